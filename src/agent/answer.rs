@@ -1,0 +1,106 @@
+//! Finding the agent's JSON answer, and holding it to a schema.
+//!
+//! Models are given the strict schema. Answers are held to a looser one, in which keys may be
+//! missing or extra, because not every agent is a model that a schema can bind.
+
+use serde_json::Value;
+
+pub(super) fn find(structured: Option<Value>, message: &str, schema: &Value) -> Option<Value> {
+    let mut answer = structured.or_else(|| last_object(message.trim()))?;
+    // A line of JSON logging has none of the keys that were asked for.
+    if !schema["properties"].as_object().is_none_or(|known| known.keys().any(|key| answer.get(key).is_some()))
+    {
+        return None;
+    }
+    drop_stray_nulls(&mut answer, schema);
+    let mut schema = schema.clone();
+    loosen(&mut schema);
+    jsonschema::validator_for(&schema).ok()?.is_valid(&answer).then_some(answer)
+}
+
+/// The last object that has a line, or a run of lines, to itself.
+fn last_object(message: &str) -> Option<Value> {
+    if let Ok(whole @ Value::Object(_)) = serde_json::from_str(message) {
+        return Some(whole);
+    }
+    let (mut last, mut rest) = (None, message);
+    while !rest.is_empty() {
+        let start = rest.trim_start();
+        let mut used = 0;
+        if start.starts_with('{') {
+            let mut values = serde_json::Deserializer::from_str(start).into_iter::<Value>();
+            if let Some(Ok(object)) = values.next() {
+                used = values.byte_offset();
+                if start[used..].lines().next().is_none_or(|after| after.trim().is_empty()) {
+                    last = Some(object);
+                }
+            }
+        }
+        rest = start[used..].split_once('\n').map_or("", |(_, next)| next);
+    }
+    last
+}
+
+fn loosen(schema: &mut Value) {
+    match schema {
+        Value::Object(keywords) => {
+            // The shapes tell these keywords from properties of the same names.
+            keywords.retain(|key, value| match key.as_str() {
+                "required" => !value.is_array(),
+                "additionalProperties" => !value.is_boolean(),
+                _ => true,
+            });
+            keywords.values_mut().for_each(loosen);
+        }
+        Value::Array(items) => items.iter_mut().for_each(loosen),
+        _ => {}
+    }
+}
+
+/// Takes `null` for a missing key, where the schema wants a value of just one other type.
+fn drop_stray_nulls(answer: &mut Value, schema: &Value) {
+    match answer {
+        Value::Object(fields) => fields.retain(|key, value| {
+            let schema = &schema["properties"][key];
+            drop_stray_nulls(value, schema);
+            !(value.is_null() && schema["type"].as_str().is_some_and(|kind| kind != "null"))
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_stray_nulls(item, &schema["items"])),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_last_object_is_the_answer_if_it_fits() {
+        let schema = json!({
+            "type": "object",
+            "properties": {"status": {"enum": ["done", "blocked"]}, "note": {"type": "string"}},
+            "required": ["status", "note"],
+            "additionalProperties": false,
+        });
+        let done = Some(json!({"status": "done"}));
+        let nested = Some(json!({"status": "done", "more": [{"status": "blocked"}]}));
+        for (message, expected) in [
+            (r#"{"status":"done"}"#, &done),
+            ("```json\n{\n  \"status\": \"done\"\n}\n```", &done),
+            ("{\"status\":\"blocked\"}\r\nwait\r\n  {\"status\":\"done\"}\r\nbye", &done),
+            ("{ broken\n{\"status\":\"done\",\"note\":null}", &done),
+            ("So:\n{\"status\": \"done\", \"more\": [\n{\"status\": \"blocked\"}\n]}\nBye", &nested),
+            ("{\"status\":\"done\"}\n{\"status\":\"maybe\"}", &None),
+            ("{\"status\":\"done\"} is what I would say", &None),
+            (r#"{"status":"done","note":7}"#, &None),
+            (r#"{"level":"info"}"#, &None),
+            ("[1]\n한{", &None),
+            ("", &None),
+        ] {
+            assert_eq!(&find(None, message, &schema), expected, "{message}");
+        }
+        assert_eq!(find(done.clone(), r#"{"status":"blocked"}"#, &schema), done);
+    }
+}

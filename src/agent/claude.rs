@@ -1,0 +1,243 @@
+//! Anthropic's Claude Code, as `claude -p --output-format stream-json`.
+
+use std::path::Path;
+
+use chrono::DateTime;
+use serde_json::{Value, json};
+
+use super::Usage;
+use super::cli::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
+use super::fault::{Cause, Fault};
+use super::stream::Stream;
+use crate::base::{files, text};
+use crate::process::{self, Child, Ending};
+
+/// The categories that it gives to API errors.
+const CATEGORIES: &[(&str, Cause)] = &[
+    ("authentication_failed", Cause::Login),
+    ("billing_error", Cause::Credit),
+    ("model_not_found", Cause::Model),
+    ("rate_limit", Cause::Outage),
+    ("overloaded", Cause::Outage),
+    ("server_error", Cause::Outage),
+];
+
+pub(super) struct Claude;
+
+impl Cli for Claude {
+    fn facts(&self) -> &'static Facts {
+        &Facts {
+            name: "claude",
+            package: "@anthropic-ai/claude-code",
+            login: "run `claude auth login`, or set ANTHROPIC_API_KEY to a valid key",
+            billed_key: Some("ANTHROPIC_API_KEY"),
+            confinement: Confinement::SandboxOrRules,
+            output: Output::Events,
+            reports_cost: true,
+        }
+    }
+
+    fn arguments(&self, launch: &Launch) -> Vec<String> {
+        let mut args = words("-p --output-format stream-json --verbose");
+        args.extend(words(match launch.access {
+            // No Bash, which the user's own allow rules could open up for writing.
+            Access::ReadOnly => "--permission-mode dontAsk --tools Read,Grep,Glob --strict-mcp-config",
+            Access::Workspace if launch.fallback => "--permission-mode acceptEdits",
+            Access::Workspace | Access::Full => "--permission-mode acceptEdits --allowedTools Bash",
+            Access::Dangerous => "--dangerously-skip-permissions",
+        }));
+        if let Some((command, server_args)) = launch.browser_server() {
+            let servers = json!({"mcpServers": {"playwright": {"command": command, "args": server_args}}});
+            args.extend(words("--allowedTools mcp__playwright --mcp-config"));
+            args.push(servers.to_string());
+        }
+        for folder in launch.image_folders() {
+            args.extend(["--add-dir".into(), folder.into()]);
+        }
+        args.extend(["--settings".into(), settings(launch).to_string()]);
+        if let Some(schema) = launch.schema {
+            args.extend(["--json-schema".into(), schema.json.to_string()]);
+        }
+        args.extend(launch.choices("--model"));
+        args
+    }
+
+    fn environment(&self, _launch: &Launch, child: Child) -> Child {
+        // A background task would keep it alive after its result. Without them, a command is killed
+        // at this timeout, whose default is too short for a build.
+        let patience = std::env::var_os("BASH_DEFAULT_TIMEOUT_MS").unwrap_or_else(|| "600000".into());
+        let child = child.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+        child.env("BASH_DEFAULT_TIMEOUT_MS", patience).env_remove("CLAUDECODE")
+    }
+
+    fn read(&self, event: &Value, stream: &mut Stream) {
+        match (event["type"].text(), event["subtype"].text()) {
+            ("assistant", _) => read_assistant(event, stream),
+            ("result", _) => read_result(event, stream),
+            ("system", "api_retry") => read_retry(event, stream),
+            ("rate_limit_event", _) => {
+                let limit = &event["rate_limit_info"];
+                if limit["status"] == "rejected" && limit["isUsingOverage"] != true {
+                    let reset = limit["resetsAt"].as_i64().and_then(|time| DateTime::from_timestamp(time, 0));
+                    stream.stumble(Fault::new(Cause::Limit(reset), "usage limit reached"));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// It reports a missing bubblewrap by itself, but not one that the system won't let work.
+    fn sandbox_fault(&self, _program: &Path) -> Option<String> {
+        let trial = words("--ro-bind / / --dev /dev --unshare-net --unshare-pid --proc /proc /bin/sh -c :");
+        match Child::new(process::which("bwrap")?).args(trial).probe().ok()? {
+            (Ending::Exited(1..), output) => Some(text::one_line(&output, 300)),
+            _ => None,
+        }
+    }
+
+    fn is_logged_in(&self, program: &Path) -> Option<bool> {
+        let (ending, output) = Child::new(program).args(["auth", "status"]).probe().ok()?;
+        output.contains("loggedIn").then_some(ending == Ending::Exited(0))
+    }
+}
+
+fn settings(launch: &Launch) -> Value {
+    // Its sandbox would put a placeholder file at a path that does not exist.
+    let sealed = launch.request.sealed.iter().filter(|path| path.exists());
+    let sealed: Vec<String> = sealed.map(|path| files::resolved(path).display().to_string()).collect();
+    let no_edits = sealed.iter().map(|path| format!("Edit(/{})", escaped(path)));
+    let mut settings = json!({"permissions": {"deny": no_edits.collect::<Vec<_>>()}});
+    match launch.access {
+        // A project's hooks run outside any sandbox, and the implementer may have written them.
+        Access::ReadOnly => return json!({"disableAllHooks": true}),
+        Access::Dangerous => return json!({}),
+        Access::Full => {}
+        Access::Workspace if launch.fallback => {
+            let rules = launch.request.checks.iter().map(|check| format!("Bash({})", escaped(check)));
+            settings["permissions"]["allow"] = rules.collect();
+        }
+        Access::Workspace => {
+            let caches: Vec<_> = launch.caches.iter().map(|cache| cache.to_string_lossy()).collect();
+            settings["sandbox"] = json!({
+                "enabled": true,
+                "autoAllowBashIfSandboxed": true,
+                "allowUnsandboxedCommands": false,
+                "failIfUnavailable": true,
+                "filesystem": {"allowWrite": caches, "denyWrite": sealed},
+            });
+            if launch.config.network {
+                settings["sandbox"]["network"] = json!({"allowedDomains": ["*"]});
+            }
+        }
+    }
+    settings
+}
+
+/// Text that stands for itself inside a permission rule.
+fn escaped(text: &str) -> String {
+    ['\\', '(', ')', '*'].iter().fold(text.to_owned(), |text, c| text.replace(*c, &format!("\\{c}")))
+}
+
+fn category(event: &Value) -> Option<Cause> {
+    CATEGORIES.iter().find(|(name, _)| event["error"] == *name).map(|(_, cause)| *cause)
+}
+
+fn read_assistant(event: &Value, stream: &mut Stream) {
+    let message = &event["message"];
+    if event["error"].is_string() {
+        let mut fault = Fault::from_error(message["content"][0]["text"].text(), None);
+        if !matches!(fault.cause, Cause::Limit(_)) {
+            fault.cause = category(event).unwrap_or(fault.cause);
+        }
+        return stream.stumble(fault);
+    }
+    // A call that is cut short has no result, so its tokens are counted as they come. Each block
+    // of one reply repeats the reply's count.
+    if stream.is_new_reply(message["id"].text()) {
+        let kinds =
+            ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+        stream.spend(message["usage"].sum(&kinds), None);
+    }
+    for block in message["content"].list() {
+        match block["type"].text() {
+            "text" if event["parent_tool_use_id"].is_null() => stream.say(block["text"].text()),
+            "tool_use" if block["name"] != "StructuredOutput" => {
+                stream.use_tool(block["name"].text(), &block["input"]);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn read_retry(event: &Value, stream: &mut Stream) {
+    let (attempt, error) = (event.sum(&["attempt"]), event["error"].text().replace('_', " "));
+    let error = match event["error_status"].as_u64() {
+        Some(status) => format!("API error {status}, {error}"),
+        None => "no connection to the API".to_owned(),
+    };
+    match category(event).unwrap_or(Cause::Outage) {
+        // The first retry may come with a refreshed token.
+        cause @ (Cause::Login | Cause::Credit) if attempt > 1 => stream.abandon(Fault::new(cause, &error)),
+        cause => stream.stumble(Fault::new(cause, &format!("{error} (retry {attempt})"))),
+    }
+}
+
+fn read_result(event: &Value, stream: &mut Stream) {
+    let kinds = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
+    let models = event["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+    let tokens = models.map(|model| model.sum(&kinds)).reduce(u64::saturating_add);
+    let own_tokens = || event["usage"].sum(&["input_tokens", "cache_read_input_tokens", "output_tokens"]);
+    stream.usage =
+        Usage { tokens: tokens.unwrap_or_else(own_tokens), cost_usd: event["total_cost_usd"].as_f64() };
+    for denial in event["permission_denials"].list() {
+        stream.deny_tool(denial["tool_name"].text(), &denial["tool_input"]);
+    }
+    let (result, errors) = (event["result"].text(), event["errors"].list());
+    if event["is_error"] != true && !event["subtype"].text().starts_with("error") {
+        stream.structured = Some(event["structured_output"].clone()).filter(Value::is_object);
+        if !result.is_empty() {
+            stream.set_message(result);
+        }
+        return stream.end(Ok(()));
+    }
+    let errors = errors.iter().map(Value::text).collect::<Vec<_>>().join("; ");
+    stream.end(Err(match errors.as_str() {
+        "" if result.is_empty() => Fault::new(Cause::Other, event["subtype"].text()),
+        "" => Fault::from_error(result, event["api_error_status"].as_u64()),
+        _ if errors.starts_with("Sandbox required but unavailable") => Fault::from_start_up(&errors),
+        // These can quote the model, so they are not searched for causes.
+        _ => Fault::new(Cause::Other, &errors),
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::cli::sample;
+    use crate::agent::{Config, Program, Request};
+
+    #[test]
+    fn each_access_has_its_flags_and_settings() {
+        let config = Config { network: true, ..sample::config(Program::Auto) };
+        let (checks, sealed) = (["ls *.rs".to_owned()], ["/".into(), "/no/such/path".into()]);
+        let request =
+            Request { checks: &checks, sealed: &sealed, ..sample::request(Path::new("/"), Path::new("log")) };
+        for (access, fallback, present, absent) in [
+            (Access::ReadOnly, false, r#"--tools Read,Grep,Glob "disableAllHooks":true"#, "Bash acceptEdits"),
+            (
+                Access::Workspace,
+                false,
+                r#""failIfUnavailable":true "denyWrite":["/"] "allowedDomains""#,
+                "danger",
+            ),
+            (Access::Workspace, true, r#"acceptEdits "allow":["Bash(ls \\*.rs)"]"#, "--allowedTools sandbox"),
+            (Access::Full, true, "--allowedTools", "sandbox danger"),
+            (Access::Dangerous, false, "--dangerously-skip-permissions", "sandbox deny"),
+        ] {
+            let launch = Launch { fallback, ..sample::launch(&config, &request, access) };
+            let line = Claude.arguments(&launch).join(" ");
+            assert!(present.split(' ').all(|word| line.contains(word)), "{line}");
+            assert!(!absent.split(' ').any(|word| line.contains(word)), "{line}");
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! OpenAI's Codex, as `codex exec --json`.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::cli::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
+use super::fault::{Cause, Fault};
+use super::stream::Stream;
+use crate::base::text;
+use crate::process::{self, Child, Ending};
+
+pub(super) struct Codex;
+
+impl Cli for Codex {
+    fn facts(&self) -> &'static Facts {
+        &Facts {
+            name: "codex",
+            package: "@openai/codex",
+            login: "run `codex login`, or set CODEX_API_KEY to a valid key",
+            billed_key: Some("CODEX_API_KEY"),
+            confinement: Confinement::Sandbox,
+            output: Output::Events,
+            reports_cost: false,
+        }
+    }
+
+    fn arguments(&self, launch: &Launch) -> Vec<String> {
+        let mut args = words("exec --json");
+        args.extend(words(match launch.access {
+            Access::ReadOnly => "--sandbox read-only -c approval_policy=never",
+            Access::Workspace if launch.fallback => "--sandbox workspace-write -c approval_policy=never",
+            Access::Workspace => "--full-auto",
+            Access::Full => "--sandbox danger-full-access -c approval_policy=never",
+            Access::Dangerous => "--dangerously-bypass-approvals-and-sandbox",
+        }));
+        if launch.access == Access::Workspace && launch.config.network {
+            args.extend(words("-c sandbox_workspace_write.network_access=true"));
+            let caches = launch.caches.iter().map(|cache| cache.display().to_string());
+            args.extend(caches.flat_map(|cache| ["--add-dir".into(), cache]));
+        }
+        if !launch.request.dir.ancestors().any(|folder| folder.join(".git").exists()) {
+            args.push("--skip-git-repo-check".into());
+        }
+        if let Some((program, server_args)) = launch.browser_server() {
+            let settings = [
+                ("command", json!(program)),
+                ("args", json!(server_args)),
+                ("default_tools_approval_mode", json!("approve")),
+                ("startup_timeout_sec", json!(120)),
+                ("required", json!(true)),
+            ];
+            for (key, value) in settings {
+                args.extend(["-c".into(), format!("mcp_servers.playwright.{key}={value}")]);
+            }
+        }
+        // With `=`, because the flag would otherwise take every word after it.
+        args.extend(launch.request.images.iter().map(|image| format!("--image={}", image.display())));
+        if let Some(schema) = launch.schema {
+            args.extend(["--output-schema".into(), schema.file.display().to_string()]);
+        }
+        args.extend(launch.choices("--model"));
+        args.push("-".into());
+        args
+    }
+
+    fn read(&self, event: &Value, stream: &mut Stream) {
+        match event["type"].text() {
+            "item.started" => read_started(&event["item"], stream),
+            "item.completed" => read_completed(&event["item"], stream),
+            "turn.completed" => {
+                stream.spend(event["usage"].sum(&["input_tokens", "output_tokens"]), None);
+                stream.end(Ok(()));
+            }
+            "turn.failed" => stream.end(Err(Fault::from_error(event["error"]["message"].text(), None))),
+            "error" => {
+                let message = event["message"].text();
+                let fault = Fault::from_error(message, None);
+                // Other refusals, such as a 403 on its WebSocket, it can still get around.
+                if fault.cause == Cause::Login && message.contains("401") {
+                    stream.abandon(fault);
+                } else {
+                    stream.stumble(fault);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn sandbox_fault(&self, program: &Path) -> Option<String> {
+        process::which("git")?;
+        match Child::new(program).args(["sandbox", "--", "git", "--version"]).probe().ok()? {
+            // 2 is a usage error: older versions spell this command differently.
+            (Ending::Exited(code), output) if code != 0 && code != 2 => {
+                Some(format!("exit {code}: {}", text::one_line(text::tail(&output, 300), 300)))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_logged_in(&self, program: &Path) -> Option<bool> {
+        // `login status` knows of neither this key nor a custom provider, though `exec` uses both.
+        if std::env::var_os("CODEX_API_KEY").is_some_and(|key| !key.is_empty()) || has_custom_provider() {
+            return Some(true);
+        }
+        Some(Child::new(program).args(["login", "status"]).probe().ok()?.0 == Ending::Exited(0))
+    }
+}
+
+fn has_custom_provider() -> bool {
+    let provider = || {
+        let home = std::env::var_os("CODEX_HOME").map(Into::into);
+        let home = home.or_else(|| Some(std::env::home_dir()?.join(".codex")))?;
+        let config: toml::Table = std::fs::read_to_string(home.join("config.toml")).ok()?.parse().ok()?;
+        config.get("model_provider")?.as_str().map(str::to_owned)
+    };
+    provider().is_some_and(|name| name != "openai")
+}
+
+fn read_started(item: &Value, stream: &mut Stream) {
+    match item["type"].text() {
+        "command_execution" => stream.act("$", &unwrapped(item["command"].text())),
+        "mcp_tool_call" => stream.act(item["server"].text(), item["tool"].text()),
+        "web_search" => stream.act("search", item["query"].text()),
+        _ => {}
+    }
+}
+
+fn read_completed(item: &Value, stream: &mut Stream) {
+    match item["type"].text() {
+        "agent_message" => stream.say(item["text"].text()),
+        "reasoning" => stream.act("", item["text"].text()),
+        "file_change" => {
+            for change in item["changes"].list() {
+                stream.act(if change["kind"] == "delete" { "delete" } else { "edit" }, change["path"].text());
+            }
+        }
+        "command_execution" if item["status"] == "declined" => {
+            stream.deny("$", &unwrapped(item["command"].text()));
+        }
+        "mcp_tool_call" if item["error"]["message"].text().contains("approval") => {
+            stream.deny(item["server"].text(), item["tool"].text());
+        }
+        _ => {}
+    }
+}
+
+/// The script inside `bash -lc '…'`.
+fn unwrapped(command: &str) -> String {
+    match shell_words::split(command).as_deref() {
+        Ok([_, flag, script]) if flag == "-lc" || flag == "-c" => script.clone(),
+        _ => command.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::cli::sample;
+    use crate::agent::{Config, Program};
+
+    #[test]
+    fn each_access_has_its_flags() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join(".git")).unwrap();
+        let config = Config { network: true, args: words("--oss"), ..sample::config(Program::Auto) };
+        let request = sample::request(folder.path(), Path::new("log"));
+        let online = "-c sandbox_workspace_write.network_access=true --add-dir /cache";
+        for (access, fallback, flags) in [
+            (Access::ReadOnly, false, "--sandbox read-only -c approval_policy=never".to_owned()),
+            (Access::Workspace, false, format!("--full-auto {online}")),
+            (Access::Workspace, true, format!("--sandbox workspace-write -c approval_policy=never {online}")),
+            (Access::Full, true, "--sandbox danger-full-access -c approval_policy=never".to_owned()),
+            (Access::Dangerous, true, "--dangerously-bypass-approvals-and-sandbox".to_owned()),
+        ] {
+            let (model, caches) = (Some("m"), &["/cache".into()][..]);
+            let launch = Launch { fallback, model, caches, ..sample::launch(&config, &request, access) };
+            assert_eq!(Codex.arguments(&launch).join(" "), format!("exec --json {flags} --model m --oss -"));
+        }
+    }
+
+    #[test]
+    fn outside_git_the_repository_check_is_skipped() {
+        let (config, request) =
+            (sample::config(Program::Auto), sample::request(Path::new("/"), Path::new("log")));
+        let args = Codex.arguments(&sample::launch(&config, &request, Access::ReadOnly));
+        assert!(args.contains(&"--skip-git-repo-check".into()));
+    }
+}

@@ -1,0 +1,177 @@
+//! Telling why a call failed from the CLI's own error text. Never give it the model's words.
+
+use std::sync::LazyLock;
+
+use chrono::{DateTime, Local, Utc};
+use regex::Regex;
+
+use super::cli::Facts;
+use super::{Outcome, reset};
+use crate::base::{secrets, text};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Cause {
+    Login,
+    Credit,
+    Model,
+    Limit(Option<DateTime<Utc>>),
+    Outage,
+    FullAutoRejected,
+    NoSandbox,
+    Root,
+    /// It refused its arguments or its configuration.
+    Setup,
+    /// The event says only that something went wrong.
+    SeeStderr,
+    Other,
+}
+
+/// Patterns over lower-case text. The first that matches decides.
+type Signs = Vec<(Cause, Regex)>;
+
+static API_ERRORS: LazyLock<Signs> = LazyLock::new(|| {
+    compile(&[
+        (
+            Cause::Limit(None),
+            r"usage.limit|(hit|reached) your [^.]*limit|(hour|daily|weekly|session) (limit|quota)",
+        ),
+        (Cause::Limit(None), r"exhausted your (capacity|quota)"),
+        // Ahead of credit, because a limit per minute may mention quotas and billing.
+        (Cause::Outage, r"(retry|try again) in [0-9]"),
+        (
+            Cause::Credit,
+            r"status:? 402|quota exceeded|insufficient.(quota|credit|balance|funds)|credit balance",
+        ),
+        (Cause::Credit, r"out of credits|billing|payment required|upgrade to plus|spend(ing)? cap"),
+        (Cause::Model, MODEL),
+        (Cause::Login, r"(status|error):? 40[13]|unauthori[sz]ed|authentication|not logged in|/login"),
+        (
+            Cause::Login,
+            r"(invalid|incorrect|missing) [a-z-]*api.key|api.key (is )?(not valid|missing|expired)",
+        ),
+        (
+            Cause::Login,
+            r"(log|sign) ?in again|token (has |was |is )?(expired|revoked)|could not be refreshed",
+        ),
+        (Cause::Other, r"context (window|length)|too long|too large"),
+        (Cause::Outage, r"(status|error):? (408|429|5[0-9][0-9])|rate.limit|too many requests|overloaded"),
+        (
+            Cause::Outage,
+            r"at capacity|high demand|server.error|bad gateway|unavailable|resource.{1,10}exhausted",
+        ),
+        (Cause::Outage, r"connect|network|timed out|timeout|fetch failed|error sending request|socket"),
+        (Cause::Outage, r"econn|enotfound|eai_again|internal error|error occurred while processing"),
+    ])
+});
+
+static START_UP_ERRORS: LazyLock<Signs> = LazyLock::new(|| {
+    compile(&[
+        (Cause::FullAutoRejected, r"(?m)^error.*--full-auto"),
+        (Cause::NoSandbox, r"sandbox required but unavailable"),
+        (Cause::Root, r"cannot be used with root"),
+        (Cause::Model, MODEL),
+        (Cause::Login, r"set an auth method|not logged in|invalid api.key|error authenticating|_api_key"),
+        (Cause::Setup, r"unexpected argument|unknown (option|argument)|invalid value|multiple times"),
+        (Cause::Setup, r"error loading config|not inside a trusted directory|required mcp server"),
+    ])
+});
+
+const MODEL: &str = concat!(
+    r"model.not.found|(unknown|invalid|unsupported) model|issue with the selected model|",
+    r"model\S*( \S+)? (does not exist|is not found|not found|is not supported)",
+);
+
+fn compile(table: &[(Cause, &str)]) -> Signs {
+    table.iter().filter_map(|(cause, pattern)| Some((*cause, Regex::new(pattern).ok()?))).collect()
+}
+
+fn first_sign(signs: &Signs, text: &str) -> Cause {
+    let text = text::head(text, 4000).to_lowercase();
+    signs.iter().find(|(_, sign)| sign.is_match(&text)).map_or(Cause::Other, |(cause, _)| *cause)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Fault {
+    pub cause: Cause,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(cause: Cause, message: &str) -> Self {
+        Self { cause, message: text::one_line(&secrets::mask(text::head(message, 8000)), 400) }
+    }
+
+    /// From an error event, with the HTTP status if the event has one.
+    pub fn from_error(message: &str, status: Option<u64>) -> Self {
+        let status = status.map(|status| format!("status {status}. ")).unwrap_or_default();
+        let cause = match first_sign(&API_ERRORS, &(status + message)) {
+            Cause::Limit(_) => Cause::Limit(reset::stated(message, &Local::now())),
+            cause => cause,
+        };
+        Self::new(cause, message)
+    }
+
+    /// From the stderr of a CLI that gave up before it did any work.
+    pub fn from_start_up(stderr: &str) -> Self {
+        let mut faults = stderr.lines().map(|line| (first_sign(&START_UP_ERRORS, line), line));
+        match faults.find(|(cause, _)| *cause != Cause::Other) {
+            Some((cause, line)) => Self::new(cause, line),
+            None => Self::new(Cause::Other, text::tail(stderr, 400)),
+        }
+    }
+
+    pub fn outcome(self, facts: &Facts) -> Outcome {
+        let (name, message) = (facts.name, self.message);
+        let (problem, fix) = match self.cause {
+            Cause::Limit(reset) => return Outcome::Limited(reset),
+            Cause::Outage => return Outcome::Outage(message),
+            Cause::Other | Cause::SeeStderr => return Outcome::Failed(message),
+            Cause::Login => ("is not logged in, or its key was refused", facts.login),
+            Cause::Credit => ("has no credit", "add credit to the account, or log in to another"),
+            Cause::Model => ("does not know the model", "name another with --model or --reviewer-model"),
+            Cause::NoSandbox => ("can't start its sandbox", "run `ralph-flow doctor`"),
+            Cause::Root => ("refuses --dangerous as root", "run as another user, or drop --dangerous"),
+            Cause::Setup | Cause::FullAutoRejected => {
+                ("refused to start", "check --agent-arg and its own configuration, or update it")
+            }
+        };
+        Outcome::Unavailable(format!("{name} {problem} ({message}); {fix}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pattern_compiles() {
+        assert_eq!((API_ERRORS.len(), START_UP_ERRORS.len()), (14, 7));
+    }
+
+    #[test]
+    fn errors_are_sorted_by_cause() {
+        for (message, status, cause) in [
+            ("You've hit your usage limit. Try again later.", None, Cause::Limit(None)),
+            ("Weekly limit reached", Some(429), Cause::Limit(None)),
+            ("You exceeded your quota, check billing. Please retry in 20.5s.", None, Cause::Outage),
+            ("unexpected status 502 Bad Gateway", None, Cause::Outage),
+            ("stream disconnected before completion", None, Cause::Outage),
+            ("no words of note", Some(529), Cause::Outage),
+            ("unexpected status 402 Payment Required", None, Cause::Credit),
+            ("Your access token could not be refreshed. Please sign in again.", None, Cause::Login),
+            ("OAuth token has expired", None, Cause::Login),
+            ("The 'x' model is not supported when using Codex with a ChatGPT account.", None, Cause::Model),
+            ("stream disconnected: input exceeds the context window of 500000", None, Cause::Other),
+            ("Invalid schema at line 429", Some(400), Cause::Other),
+            ("", None, Cause::Other),
+        ] {
+            assert_eq!(Fault::from_error(message, status).cause, cause, "{message}");
+        }
+    }
+
+    #[test]
+    fn stderr_never_gives_a_limit_or_an_outage() {
+        let fault = Fault::from_start_up("You've hit your usage limit\nstatus 503\n");
+        assert_eq!(fault.cause, Cause::Other);
+    }
+}

@@ -1,0 +1,201 @@
+//! Calling a coding agent: argv out, activity and outcome in.
+//!
+//! Each CLI is one file that implements [`cli::Cli`]. [`Agent`] launches it, reads its stream, and
+//! takes the fallbacks that should cost no attempt.
+
+mod answer;
+mod call;
+mod claude;
+mod cli;
+mod codex;
+mod custom;
+mod doctor;
+mod fault;
+mod gemini;
+mod litter;
+mod opencode;
+#[cfg(test)]
+mod recordings;
+mod reset;
+mod stream;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+
+pub use call::Agent;
+pub use doctor::diagnose;
+
+use crate::process;
+
+/// An agent CLI with built-in support.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Codex,
+    Claude,
+    Gemini,
+    Opencode,
+}
+
+impl Kind {
+    fn cli(self) -> &'static dyn cli::Cli {
+        match self {
+            Self::Codex => &codex::Codex,
+            Self::Claude => &claude::Claude,
+            Self::Gemini => &gemini::Gemini,
+            Self::Opencode => &opencode::Opencode,
+        }
+    }
+
+    /// The program that `CODEX_BIN` or its like names, else the one on PATH.
+    pub fn locate(self) -> Option<PathBuf> {
+        process::which(self.named_program().unwrap_or_else(|| self.to_string().into()))
+    }
+
+    fn variable(self) -> String {
+        format!("{}_BIN", self.to_string().to_uppercase())
+    }
+
+    fn named_program(self) -> Option<PathBuf> {
+        std::env::var_os(self.variable()).filter(|name| !name.is_empty()).map(Into::into)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.cli().facts().name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sandbox {
+    ReadOnly,
+    #[default]
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Program {
+    /// Codex if it is installed, else Claude Code.
+    Auto,
+    Known(Kind),
+    Shell(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub program: Program,
+    pub model: Option<String>,
+    pub sandbox: Sandbox,
+    pub dangerous: bool,
+    pub network: bool,
+    pub browser_tools: bool,
+    pub args: Vec<String>,
+    pub timeout: Duration,
+    pub idle_timeout: Duration,
+}
+
+/// Reviewers and planners are read-only wherever the CLI can be, even with `--dangerous`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Implement,
+    Review,
+    Plan,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Implement => "implement",
+            Self::Review => "review",
+            Self::Plan => "plan",
+        })
+    }
+}
+
+/// The agent can't work at all. Holds the cause and the fix.
+#[derive(Debug)]
+pub struct Unavailable(pub String);
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unavailable {}
+
+pub struct Request<'a> {
+    pub role: Role,
+    pub prompt: &'a str,
+    pub dir: &'a Path,
+    pub env: &'a [(&'static str, String)],
+    /// The JSON Schema of the answer, in the strict form: every key required, no others allowed.
+    pub schema: Option<&'a str>,
+    /// The story's model. [`Config::model`] wins over it.
+    pub model: Option<&'a str>,
+    /// What Claude Code may run where it has no sandbox.
+    pub checks: &'a [String],
+    /// Attached where the CLI can do that, else made readable. The prompt should name them.
+    pub images: &'a [PathBuf],
+    /// Paths that the agent may not write to, where its sandbox can see to that.
+    pub sealed: &'a [PathBuf],
+    /// The prompt, the schema and the log are kept in files whose names start with this.
+    pub log_stem: &'a Path,
+}
+
+pub enum Activity {
+    /// One short line: a command, an edit, a message or a retry.
+    Doing(String),
+    /// A fallback was taken.
+    Warning(String),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// Input, cached or not, plus output.
+    pub tokens: u64,
+    pub cost_usd: Option<f64>,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub outcome: Outcome,
+    /// The final message, or its end if it is very long.
+    pub message: String,
+    /// Fits the request's schema, except that keys may be missing or extra.
+    pub answer: Option<serde_json::Value>,
+    pub usage: Usage,
+    /// The tool calls that the CLI refused.
+    pub denied: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// It ended in order, which says nothing of its work.
+    Finished,
+    Failed(String),
+    TimedOut(String),
+    Halted,
+    /// A usage limit, and when it resets.
+    Limited(Option<DateTime<Utc>>),
+    /// An overload, or a server or network error.
+    Outage(String),
+    /// The cause and the fix.
+    Unavailable(String),
+}
+
+/// One finding of `doctor`.
+#[derive(Debug)]
+pub struct Diagnosis {
+    pub topic: &'static str,
+    pub ok: bool,
+    pub detail: String,
+    pub fix: String,
+}

@@ -1,0 +1,72 @@
+//! opencode, as `opencode run --format json`.
+
+use serde_json::{Value, json};
+
+use super::cli::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
+use super::fault::{Cause, Fault};
+use super::stream::Stream;
+use crate::process::Child;
+
+pub(super) struct Opencode;
+
+impl Cli for Opencode {
+    fn facts(&self) -> &'static Facts {
+        &Facts {
+            name: "opencode",
+            package: "opencode-ai",
+            login: "run `opencode auth login`, or set the provider's API key",
+            billed_key: None,
+            confinement: Confinement::None,
+            output: Output::OpenEndedEvents,
+            reports_cost: true,
+        }
+    }
+
+    fn arguments(&self, launch: &Launch) -> Vec<String> {
+        let mut args = words("run --pure --format json --auto --print-logs --log-level ERROR");
+        args.extend(launch.request.images.iter().map(|image| format!("--file={}", image.display())));
+        args.extend(launch.choices("--model"));
+        args
+    }
+
+    fn environment(&self, launch: &Launch, child: Child) -> Child {
+        // It takes its project from PWD, which would still be ours.
+        let child = child.env("PWD", launch.request.dir);
+        match launch.access {
+            Access::ReadOnly => {
+                child.env("OPENCODE_PERMISSION", json!({"edit": "deny", "bash": "deny"}).to_string())
+            }
+            _ => child,
+        }
+    }
+
+    fn read(&self, event: &Value, stream: &mut Stream) {
+        let part = &event["part"];
+        match event["type"].text() {
+            "text" => stream.say(part["text"].text()),
+            "tool_use" if part["tool"] == "invalid" => stream.deny("", part["state"]["input"]["tool"].text()),
+            "tool_use" => stream.use_tool(part["tool"].text(), &part["state"]["input"]),
+            "step_finish" => {
+                let own = part["tokens"].sum(&["input", "output", "reasoning"]);
+                let cached = part["tokens"]["cache"].sum(&["read", "write"]);
+                stream.spend(own.saturating_add(cached), part["cost"].as_f64());
+                if part["reason"] != "tool-calls" {
+                    stream.end(Ok(()));
+                }
+            }
+            "error" => stream.end(Err(fault(&event["error"]))),
+            _ => {}
+        }
+    }
+}
+
+fn fault(error: &Value) -> Fault {
+    let (name, data) = (error["name"].text(), &error["data"]);
+    let message = data["message"].as_str().unwrap_or(name);
+    match name {
+        "ProviderAuthError" => Fault::new(Cause::Login, message),
+        // Its own "unexpected server error" is no outage. The real cause is in the log on stderr.
+        "UnknownError" if data["ref"].is_string() => Fault::new(Cause::SeeStderr, message),
+        _ => Fault::from_error(message, data["statusCode"].as_u64()),
+    }
+}
