@@ -1,0 +1,72 @@
+//! Whole checks. Those that need Chromium and Python are run with `--ignored`.
+
+use std::net::{TcpListener, TcpStream};
+
+use super::*;
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn browser(serve: &str, port: u16) -> Browser {
+    Browser {
+        serve: Some(serve.into()),
+        url: format!("http://127.0.0.1:{port}"),
+        pages: Vec::new(),
+        program: None,
+    }
+}
+
+#[test]
+fn a_check_that_cannot_begin_says_why() {
+    let (logs, taken) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    for (serve, port, seconds, words) in [
+        ("echo no such script >&2; exit 1", free_port(), 30, "must keep running\nno such script"),
+        ("sleep 60", free_port(), 0, "never answered"),
+        ("true", taken.local_addr().unwrap().port(), 30, "already listens"),
+        ("", 0, 30, "did not start"),
+    ] {
+        let mut browser = Browser { program: Some("false".into()), ..browser(serve, port) };
+        browser.serve.take_if(|serve| serve.is_empty());
+        let error = browser.check(&Child::shell, logs.path(), Duration::from_secs(seconds)).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium and Python"]
+fn chromium_reports_each_kind_of_fault() {
+    let cases = [
+        ("<script>console.warn('old'); alert('hi')</script>", ""),
+        ("<script>setTimeout(() => null.x, 200)</script>", "Uncaught TypeError"),
+        ("<script>Promise.reject(new Error('late'))</script>", "Error: late"),
+        ("<script>let 1</script>", "3.html:1"),
+        ("<script>console.error('%s is 5%', 'x', {a: 1})</script>", "console error: x is 5% {a: 1}"),
+        ("<script>console.error('half \\ud83d')</script>", "console error: half"),
+        ("<img src=gone.png>", "gone.png (HTTP 404)"),
+        ("<script>location = '0.html'</script>", ""),
+    ];
+    let (site, port) = (tempfile::tempdir().unwrap(), free_port());
+    let mut browser = browser(&format!("python3 -m http.server -b 127.0.0.1 {port}"), port);
+    let index = "<title>Shop</title><h1>Basket</h1><label><input type=checkbox checked>Gift</label>";
+    std::fs::write(site.path().join("index.html"), index).unwrap();
+    for (number, (html, _)) in cases.iter().enumerate() {
+        browser.pages.push(format!("{number}.html"));
+        std::fs::write(site.path().join(format!("{number}.html")), html).unwrap();
+    }
+    let server = |serve: &str| Child::shell(serve).dir(site.path());
+    let visits = browser.check(&server, &site.path().join("logs"), Duration::from_secs(120)).unwrap();
+
+    let home = &visits[0];
+    assert!(home.errors.is_empty() && home.tree.contains("checkbox \"Gift\" checked"), "{home:?}");
+    assert!(std::fs::read(home.screenshot.as_ref().unwrap()).unwrap().starts_with(b"\x89PNG"));
+    assert_eq!(visits[1].warnings, ["console warning: old", "a dialog opened: hi"]);
+    for (visit, (_, words)) in visits[1..].iter().zip(cases) {
+        let errors = &visit.errors;
+        assert!(
+            errors.len() == usize::from(!words.is_empty()) && errors.concat().contains(words),
+            "{visit:?}"
+        );
+    }
+    assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
+}
