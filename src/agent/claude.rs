@@ -113,7 +113,8 @@ fn settings(launch: &Launch) -> Value {
         Access::Dangerous => return json!({}),
         Access::Full => {}
         Access::Workspace if launch.fallback => {
-            let rules = launch.request.checks.iter().map(|check| format!("Bash({})", escaped(check)));
+            let commands = launch.request.checks.iter().flat_map(|check| with_parts(check));
+            let rules = commands.map(|command| format!("Bash({})", escaped(command)));
             settings["permissions"]["allow"] = rules.collect();
         }
         Access::Workspace => {
@@ -133,9 +134,26 @@ fn settings(launch: &Launch) -> Value {
     settings
 }
 
-/// Text that stands for itself inside a permission rule.
+/// A command and, if it is a pipeline or a list, the commands in it, which are judged one by one.
+fn with_parts(command: &str) -> Vec<&str> {
+    let (mut quote, mut previous) = (None, ' ');
+    let parts = command.split(|c: char| {
+        let before = std::mem::replace(&mut previous, c);
+        match (quote, c) {
+            _ if before == '\\' && quote != Some('\'') => {}
+            (None, '\'' | '"') => quote = Some(c),
+            (None, '|' | '&' | ';' | '\n') => return before != '>',
+            _ => quote = quote.filter(|open| *open != c),
+        }
+        false
+    });
+    let parts = parts.map(str::trim).filter(|part| !part.is_empty() && *part != command);
+    std::iter::once(command).chain(parts).collect()
+}
+
+/// Text inside a permission rule. A `*` stays a wildcard, since an escaped one matches nothing.
 fn escaped(text: &str) -> String {
-    ['\\', '(', ')', '*'].iter().fold(text.to_owned(), |text, c| text.replace(*c, &format!("\\{c}")))
+    ['\\', '(', ')'].iter().fold(text.to_owned(), |text, c| text.replace(*c, &format!("\\{c}")))
 }
 
 fn category(event: &Value) -> Option<Cause> {
@@ -217,6 +235,17 @@ mod tests {
     use crate::agent::{Config, Program, Request};
 
     #[test]
+    fn commands_are_split_outside_quotes() {
+        for (command, parts) in [
+            ("npm test", &[][..]),
+            ("make && make test 2>&1 | tail -1", &["make", "make test 2>&1", "tail -1"]),
+            (r#"grep "a|\";b" 'c && d' e\;f"#, &[]),
+        ] {
+            assert_eq!(with_parts(command)[1..], *parts);
+        }
+    }
+
+    #[test]
     fn each_access_has_its_flags_and_settings() {
         let config = Config { network: true, ..sample::config(Program::Auto) };
         let (checks, sealed) = (["ls *.rs".to_owned()], ["/".into(), "/no/such/path".into()]);
@@ -230,7 +259,7 @@ mod tests {
                 r#""failIfUnavailable":true "denyWrite":["/"] "allowedDomains""#,
                 "danger",
             ),
-            (Access::Workspace, true, r#"acceptEdits "allow":["Bash(ls \\*.rs)"]"#, "--allowedTools sandbox"),
+            (Access::Workspace, true, r#"acceptEdits "allow":["Bash(ls *.rs)"]"#, "--allowedTools sandbox"),
             (Access::Full, true, "--allowedTools", "sandbox danger"),
             (Access::Dangerous, false, "--dangerously-skip-permissions", "sandbox deny"),
         ] {

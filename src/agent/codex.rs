@@ -78,7 +78,9 @@ impl Cli for Codex {
                 let fault = Fault::from_error(message, None);
                 // Other refusals, such as a 403 on its WebSocket, it can still get around.
                 if fault.cause == Cause::Login && message.contains("401") {
-                    stream.abandon(fault);
+                    // Without the `Reconnecting... 1/5 (…)` around it.
+                    let reason = message.strip_suffix(')').and_then(|rest| rest.split_once(" ("));
+                    stream.abandon(reason.map_or(fault, |(_, reason)| Fault::new(Cause::Login, reason)));
                 } else {
                     stream.stumble(fault);
                 }
