@@ -1,0 +1,108 @@
+//! A project folder, listed once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::JsonValue;
+use serde_json::Value;
+
+use crate::base::files;
+
+pub struct Folder {
+    pub path: PathBuf,
+    /// The way here from the project's root; empty for the root itself.
+    pub relative: String,
+    names: BTreeSet<String>,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Self {
+        let listing = fs::read_dir(path).into_iter().flatten().flatten();
+        let names = listing.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        Self { path: path.to_owned(), relative: String::new(), names }
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        let relative =
+            if self.relative.is_empty() { name.to_owned() } else { format!("{}/{name}", self.relative) };
+        Self { relative, ..Self::open(&self.path.join(name)) }
+    }
+
+    /// The visible folders in this one. Names with a dot are taken for files, which saves a call each.
+    pub fn children(&self) -> impl Iterator<Item = &str> {
+        self.names().filter(|name| !name.contains('.') && self.path.join(name).is_dir())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+
+    /// Whether any of the space-separated patterns names an entry.
+    pub fn has(&self, patterns: &str) -> bool {
+        self.find(patterns).is_some()
+    }
+
+    pub fn find(&self, patterns: &str) -> Option<&str> {
+        patterns.split(' ').find_map(|pattern| match pattern.contains('*') {
+            true => self.names().find(|name| matches(pattern, name)),
+            false => self.names.get(pattern).map(String::as_str),
+        })
+    }
+
+    /// The text of the first file that a pattern names; empty if there is none.
+    pub fn read(&self, patterns: &str) -> String {
+        self.find(patterns).and_then(|name| files::read_text(&self.path.join(name)).ok()).unwrap_or_default()
+    }
+
+    /// The same, as JSON.
+    pub fn json(&self, patterns: &str) -> Value {
+        lenient_json(&self.read(patterns))
+    }
+
+    /// The command as it is run from the project's root.
+    pub fn entered(&self, command: &str) -> String {
+        match self.relative.as_str() {
+            "" => command.to_owned(),
+            folder if folder.starts_with('-') => format!("cd ./{} && {command}", shell_words::quote(folder)),
+            folder => format!("cd {} && {command}", shell_words::quote(folder)),
+        }
+    }
+}
+
+/// JSON that may have comments and trailing commas, as config files do; null if it is broken.
+pub fn lenient_json(text: &str) -> Value {
+    fn convert(value: JsonValue) -> Value {
+        match value {
+            JsonValue::Null => Value::Null,
+            JsonValue::Boolean(flag) => flag.into(),
+            JsonValue::Number(digits) => digits.parse().unwrap_or_default(),
+            JsonValue::String(text) => text.into(),
+            JsonValue::Array(items) => items.into_iter().map(convert).collect(),
+            JsonValue::Object(members) => {
+                // Sorted, so that two readings of the same text are equal.
+                let sorted: BTreeMap<_, _> = members.into_iter().collect();
+                sorted.into_iter().map(|(key, value)| (key, convert(value))).collect()
+            }
+        }
+    }
+    let parsed = jsonc_parser::parse_to_value(text.trim_start_matches('\u{feff}'), &Default::default());
+    parsed.ok().flatten().map(convert).unwrap_or_default()
+}
+
+/// Whether the name fits any of the space-separated patterns, each with at most one `*`.
+pub fn matches(patterns: &str, name: &str) -> bool {
+    patterns.split(' ').any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    })
+}
+
+/// One command that runs each of these, from the same folder, until one fails.
+pub fn in_turn(commands: &[String]) -> Option<String> {
+    match commands {
+        [] => None,
+        [only] => Some(only.clone()),
+        _ => Some(commands.iter().map(|command| format!("({command})")).collect::<Vec<_>>().join(" && ")),
+    }
+}

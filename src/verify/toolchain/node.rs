@@ -1,0 +1,192 @@
+//! npm, pnpm, yarn and bun.
+
+use serde_json::Value;
+
+use super::folder::{Folder, in_turn, matches};
+use super::scripts::Scripts;
+use crate::verify::gate::{Gate, Gates};
+
+const LOCK_FILES: &[(&str, &str)] = &[
+    ("pnpm", "pnpm-lock.yaml pnpm-workspace.yaml"),
+    ("bun", "bun.lock bun.lockb bunfig.toml"),
+    ("yarn", "yarn.lock .yarnrc.yml"),
+];
+
+/// For a gate with no script: the package that must be declared, the files that must exist, the command.
+const TOOLS: &[(Gate, &str, &str, &str)] = &[
+    (Gate::Test, "vitest", "package.json", "vitest run"),
+    (Gate::Test, "jest", "package.json", "jest"),
+    (Gate::Test, "mocha", "test .mocharc*", "mocha"),
+    (Gate::Test, "@angular/cli", "karma.conf.js tsconfig.spec.json", "ng test --watch=false"),
+    (Gate::Lint, "eslint", "eslint.config.* .eslintrc*", "eslint ."),
+    (Gate::Lint, "@biomejs/biome", "biome.json*", "biome lint ."),
+    (Gate::Lint, "oxlint", "package.json", "oxlint"),
+    (Gate::Format, "prettier", "package.json", "prettier --check ."),
+    (Gate::Format, "@biomejs/biome", "biome.json*", "biome format ."),
+];
+
+pub struct Package<'a> {
+    folder: &'a Folder,
+    manifest: Value,
+    pub manager: &'static str,
+}
+
+impl<'a> Package<'a> {
+    pub fn open(folder: &'a Folder) -> Option<Self> {
+        let manifest = folder.has("package.json").then(|| folder.json("package.json"))?;
+        let declared = manifest["packageManager"].as_str().and_then(|value| value.split('@').next());
+        let named = ["npm", "pnpm", "yarn", "bun"].into_iter().find(|name| Some(*name) == declared);
+        let locked = || LOCK_FILES.iter().find(|(_, files)| folder.has(files)).map(|(name, _)| *name);
+        Some(Self { folder, manager: named.or_else(locked).unwrap_or("npm"), manifest })
+    }
+
+    pub fn depends_on(&self, name: &str) -> bool {
+        self.dependencies().any(|declared| declared == name)
+    }
+
+    fn dependencies(&self) -> impl Iterator<Item = &String> {
+        ["dependencies", "devDependencies"]
+            .into_iter()
+            .filter_map(|key| self.manifest[key].as_object())
+            .flat_map(|table| table.keys())
+    }
+
+    pub fn missing_install(&self) -> Option<String> {
+        let is_installed = self.folder.path.ancestors().any(|folder| folder.join("node_modules").is_dir())
+            || self.folder.has(".pnp.cjs");
+        let declares = |folder: &Folder| {
+            Package::open(folder).is_some_and(|member| member.dependencies().next().is_some())
+        };
+        let is_needed =
+            !is_installed && (self.dependencies().next().is_some() || self.members().iter().any(declares));
+        is_needed.then(|| format!("{} install", self.manager))
+    }
+
+    /// Runs an installed tool. Never `npx`, which would download a missing one.
+    fn tool(&self, command: &str) -> String {
+        match self.manager {
+            "pnpm" => format!("pnpm exec {command}"),
+            "yarn" => format!("yarn run {command}"),
+            _ if self.folder.relative.is_empty() && !self.has_installed(command) => command.to_owned(),
+            _ => format!("node_modules/.bin/{command}"),
+        }
+    }
+
+    fn has_installed(&self, command: &str) -> bool {
+        command
+            .split(' ')
+            .next()
+            .is_some_and(|program| self.folder.path.join("node_modules/.bin").join(program).exists())
+    }
+
+    /// A tsconfig that lists only other projects checks nothing without `--build`.
+    fn only_refers(&self) -> bool {
+        let config = self.folder.json("tsconfig.json");
+        let is_empty = |key: &str| config[key].as_array().map(Vec::is_empty);
+        let lists = [is_empty("files"), is_empty("include")];
+        is_empty("references") == Some(false) && !lists.contains(&Some(false))
+    }
+
+    fn script(&self, gate: Gate) -> Option<&'static str> {
+        let scripts = Scripts::from_json(&self.manifest["scripts"]);
+        let name = scripts.pick(gate)?;
+        let mut words = scripts.body(name).split_whitespace();
+        let is_bare_tsc = words.next().is_some_and(|program| matches("tsc vue-tsc", program))
+            && words.all(|word| word.starts_with('-') && !matches("-b --build -p --project*", word));
+        (gate != Gate::Typecheck || !is_bare_tsc || !self.only_refers()).then_some(name)
+    }
+
+    /// The folders of the workspace's packages.
+    fn members(&self) -> Vec<Folder> {
+        let listed = &self.manifest["workspaces"];
+        let listed = listed
+            .get("packages")
+            .unwrap_or(listed)
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let yaml = self.folder.read("pnpm-workspace.yaml");
+        let entries = yaml
+            .lines()
+            .skip_while(|line| !line.starts_with("packages:"))
+            .skip(1)
+            .take_while(|line| !line.starts_with(char::is_alphabetic));
+        let entries = entries.filter_map(|line| line.trim().strip_prefix('-')?.split_whitespace().next());
+        let mut members = Vec::new();
+        for pattern in
+            listed.chain(entries).map(|entry| entry.trim_matches(['\'', '"']).trim_start_matches("./"))
+        {
+            match pattern.split_once("/*") {
+                Some((parent, _)) => {
+                    let parent = self.folder.child(parent);
+                    members.extend(parent.children().map(|name| parent.child(name)));
+                }
+                None if pattern != "." => members.push(self.folder.child(pattern)),
+                None => {}
+            }
+        }
+        members.retain(|member| member.has("package.json"));
+        members
+    }
+
+    /// Runs the gate's script in each member that has one.
+    fn across(&self, members: &[Package], gate: Gate) -> Option<String> {
+        let picked: Vec<_> = members.iter().map(|member| member.script(gate)).collect();
+        let name = picked.iter().flatten().next()?;
+        let agrees = |(member, picked): (&Package, &Option<&str>)| match picked {
+            Some(own) => own == name,
+            None => member.manifest["scripts"].get(name).is_none(),
+        };
+        match self.manager {
+            "npm" if members.iter().zip(&picked).all(agrees) => {
+                Some(format!("npm run {name} --workspaces --if-present"))
+            }
+            "pnpm" if members.iter().zip(&picked).all(agrees) => Some(format!("pnpm --recursive run {name}")),
+            manager => {
+                let each = members.iter().zip(&picked).filter_map(|(member, name)| {
+                    let path = member.folder.path.strip_prefix(&self.folder.path).ok()?.to_str()?;
+                    Some(format!("cd {} && {manager} run {}", shell_words::quote(path), (*name)?))
+                });
+                in_turn(&each.collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+/// The gates that the package, or else the members of its workspace, have scripts for.
+pub fn scripts(folder: &Folder) -> Gates {
+    let Some(package) = Package::open(folder) else { return Gates::new() };
+    let folders = package.members();
+    let members: Vec<Package> = folders.iter().filter_map(Package::open).collect();
+    let command = |gate| match package.script(gate) {
+        Some(name) => Some(format!("{} run {name}", package.manager)),
+        None => package.across(&members, gate),
+    };
+    Gate::ALL.into_iter().filter_map(|gate| Some((gate, command(gate)?))).collect()
+}
+
+/// The gates that the package's declared tools provide.
+pub fn tools(folder: &Folder) -> Gates {
+    let mut gates = Gates::new();
+    let Some(package) = Package::open(folder) else { return gates };
+    for (gate, dependency, files, command) in TOOLS {
+        if package.depends_on(dependency) && folder.has(files) {
+            gates.entry(*gate).or_insert_with(|| package.tool(command));
+        }
+    }
+    let checker = ["svelte-check", "vue-tsc", "typescript"].into_iter().find(|name| package.depends_on(name));
+    if folder.has("tsconfig.json") && (checker.is_some() || package.has_installed("tsc")) {
+        let mode = if package.only_refers() { "--build" } else { "--noEmit" };
+        let command = match checker {
+            Some("svelte-check") => "svelte-check".to_owned(),
+            Some("vue-tsc") => format!("vue-tsc {mode}"),
+            _ => format!("tsc {mode}"),
+        };
+        gates.insert(Gate::Typecheck, package.tool(&command));
+    }
+    if package.manager == "bun" {
+        gates.entry(Gate::Test).or_insert_with(|| "bun test".to_owned());
+    }
+    gates
+}

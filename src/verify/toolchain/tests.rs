@@ -1,0 +1,122 @@
+use std::fs;
+
+use super::*;
+
+type Files<'a> = &'a [(&'a str, &'a str)];
+
+fn project(files: Files) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    root
+}
+
+/// An empty command stands for none.
+fn assert_detected(cases: &[(Files, Gate, &str)]) {
+    for (files, gate, expected) in cases {
+        let gates = detect(project(files).path());
+        assert_eq!(gates.get(gate).map_or("", String::as_str), *expected, "{gate} of {files:?}");
+    }
+}
+
+#[test]
+fn each_toolchain_has_its_commands() {
+    use Gate::*;
+    let extra = "[project.optional-dependencies]\ndev = ['pytest>=8']\n";
+    assert_detected(&[
+        (&[("Cargo.toml", "[workspace]")], Test, "cargo test --workspace"),
+        (&[("go.mod", ""), (".golangci.yml", "")], Lint, "golangci-lint run"),
+        (&[("deno.jsonc", "{/* x */ \"tasks\": {\"test\": \"deno test -A\"}}")], Test, "deno task test"),
+        (&[("build.gradle", ""), ("gradlew", "")], Test, "sh ./gradlew test"),
+        (&[("pom.xml", "")], Typecheck, "mvn -B compile"),
+        (&[("Shop.sln", "Shop.Tests")], Test, "dotnet test"),
+        (&[("Package.swift", "")], Build, "swift build"),
+        (&[("pubspec.yaml", "sdk: flutter")], Test, "flutter test"),
+        (&[("Gemfile", "gem 'rspec'")], Test, "bundle exec rspec"),
+        (&[("mix.exs", "")], Test, "mix test"),
+        (&[("composer.json", "{}"), ("phpunit.xml.dist", "")], Test, "vendor/bin/phpunit"),
+        (&[("pyproject.toml", extra), ("uv.lock", "")], Test, "uv run --extra dev pytest"),
+        (&[("pyproject.toml", "[tool.poetry]\n[tool.mypy]")], Typecheck, "poetry run mypy ."),
+        (&[("requirements-dev.txt", "ruff"), (".venv/x", "")], Lint, ".venv/bin/python -m ruff check ."),
+        (&[("tests/test_a.py", "unittest.TestCase")], Test, "python3 -m unittest discover -s tests"),
+        (&[("Cargo.toml", ""), ("Makefile", "lint test: deps\n\tcargo x\n")], Test, "make test"),
+        (&[("justfile", "test *args:\n  pytest {{args}}\n")], Test, "just test"),
+        (&[("justfile", "test name:\n  pytest {{name}}\n")], Test, ""),
+    ]);
+}
+
+#[test]
+fn scripts_that_watch_write_download_or_check_nothing_are_passed_over() {
+    for (gate, scripts, expected) in [
+        (Gate::Test, r#""test": "echo \"Error: no test specified\" && exit 1""#, ""),
+        (Gate::Test, r#""test": "jest --watch", "test:ci": "jest""#, "npm run test:ci"),
+        (Gate::Test, r#""test": "npm run w", "w": "mocha -w""#, ""),
+        (Gate::Test, r#""test": "react-scripts test --watchAll=false""#, "npm run test"),
+        (Gate::Lint, r#""lint": "eslint --fix .""#, ""),
+        (Gate::Lint, r#""lint": "pnpm dlx oxlint""#, ""),
+        (Gate::Format, r#""format": "prettier --write .""#, ""),
+        (Gate::Format, r#""format": "prettier --check .""#, "npm run format"),
+        (Gate::Typecheck, r#""check": "svelte-check""#, "npm run check"),
+    ] {
+        assert_detected(&[(&[("package.json", &format!("{{\"scripts\": {{{scripts}}}}}"))], gate, expected)]);
+    }
+    let package = r#"{"scripts": {"typecheck": "tsc --noEmit"}, "devDependencies": {"typescript": "5"}}"#;
+    let references = r#"{"files": [], "references": [{"path": "app"}],}"#;
+    assert_detected(&[(
+        &[("package.json", package), ("tsconfig.json", references)],
+        Gate::Typecheck,
+        "tsc --build",
+    )]);
+}
+
+#[test]
+fn workspaces_and_sub_projects_are_entered() {
+    let member = r#"{"scripts": {"test": "jest"}}"#;
+    let root = ("package.json", r#"{"workspaces": ["libs/*"]}"#);
+    let cases: &[(Files, &str)] = &[
+        (&[root, ("libs/a/package.json", member)], "npm run test --workspaces --if-present"),
+        (&[root, ("yarn.lock", ""), ("libs/a/package.json", member)], "cd libs/a && yarn run test"),
+        (
+            &[
+                ("package.json", "{}"),
+                ("pnpm-workspace.yaml", "packages:\n  - 'a'\n"),
+                ("a/package.json", member),
+            ],
+            "pnpm --recursive run test",
+        ),
+        (
+            &[("my web/package.json", member), ("examples/package.json", member)],
+            "cd 'my web' && npm run test",
+        ),
+        (
+            &[("api/go.mod", ""), ("apps/web/package.json", member)],
+            "(cd api && go test ./...) && (cd apps/web && npm run test)",
+        ),
+    ];
+    for (files, expected) in cases {
+        assert_detected(&[(files, Gate::Test, expected)]);
+    }
+}
+
+#[test]
+fn a_project_is_described() {
+    let package = r#"{"packageManager": "pnpm@9", "dependencies": {"react": "19", "typescript": "5"}}"#;
+    let web = project(&[("web/package.json", package)]);
+    assert_eq!(stack(web.path()), ["TypeScript", "pnpm", "React"]);
+    assert_eq!(missing_install(web.path()).as_deref(), Some("cd web && pnpm install"));
+    fs::create_dir(web.path().join("web/node_modules")).unwrap();
+    assert_eq!(missing_install(web.path()), None);
+    assert!(!is_empty_project(web.path()) && is_empty_project(project(&[("README.md", "")]).path()));
+}
+
+#[test]
+fn files_are_known_by_name() {
+    assert!(is_manifest("a/requirements-dev.txt") && !is_manifest("package.json.bak"));
+    assert!(is_lock_file("a/pnpm-lock.yaml") && !is_lock_file("src/lock.rs"));
+    assert!(
+        is_generated("a/app.min.js") && is_generated("a/__generated__/b.ts") && !is_generated("src/map.js")
+    );
+}

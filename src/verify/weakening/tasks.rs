@@ -1,0 +1,113 @@
+//! Changes to the package scripts and make or just targets that a check runs.
+
+use std::collections::BTreeSet;
+
+use super::lines::words;
+use super::reach::script_table;
+use super::{disabling, quoted};
+use crate::verify::toolchain::recipes::{Recipes, Rule};
+
+/// Settings that change how every recipe runs.
+const GLOBAL_VARIABLES: &[&str] =
+    &["SHELL", ".SHELLFLAGS", "MAKEFLAGS", "PATH", ".DEFAULT_GOAL", "shell", "PYTEST_ADDOPTS"];
+const GLOBAL_TARGETS: &[&str] = &[".IGNORE", ".ONESHELL"];
+
+/// What was done to the named scripts of a manifest. A script that the story creates had nothing to lose.
+pub fn changed_script<'a>(
+    old: &str,
+    new: &str,
+    names: impl IntoIterator<Item = &'a String>,
+) -> Option<String> {
+    let (old, new) = (script_table(old), script_table(new));
+    names.into_iter().find_map(|name| {
+        let hooked = ["pre", "post"]
+            .iter()
+            .filter_map(|hook| name.strip_prefix(hook))
+            .find(|main| old.get(main).is_some());
+        match (old.get(name), new.get(name)) {
+            (Some(before), Some(after)) => {
+                let (text, changed) = (before.as_str().unwrap_or(""), after.as_str().unwrap_or(""));
+                let is_placeholder = text.contains("no test specified")
+                    && !changed.starts_with("echo")
+                    && !matches!(changed, "true" | "exit 0");
+                let is_kept = before == after || is_placeholder || is_extended(text, changed);
+                (!is_kept).then(|| {
+                    format!("changes the script `{name}` from {} to {}", quoted(text), quoted(changed))
+                })
+            }
+            (Some(_), None) => Some(format!("removes the script `{name}`")),
+            (None, Some(_)) => {
+                hooked.map(|main| format!("adds the script `{name}`, which runs with `{main}`"))
+            }
+            (None, None) => None,
+        }
+    })
+}
+
+/// Whether more steps were added after the old ones, which must still succeed.
+fn is_extended(old: &str, new: &str) -> bool {
+    new.strip_prefix(old)
+        .and_then(|rest| rest.trim_start().strip_prefix("&&"))
+        .is_some_and(|rest| !rest.replace("&&", "").contains(['|', ';', '&']))
+}
+
+/// What was done to the named targets of a Makefile or justfile, or to the variables that they use.
+pub fn changed_recipe(old: &str, new: &str, targets: &BTreeSet<String>) -> Option<String> {
+    let (old, new) = (Recipes::parse(old), Recipes::parse(new));
+    let rules = || targets.iter().filter_map(|target| Some((target, old.rules.get(target)?)));
+    if let Some((target, _)) =
+        rules().find(|(target, rule)| !new.rules.get(*target).is_some_and(|after| keeps(rule, after)))
+    {
+        return Some(format!(
+            "{} the target `{target}`",
+            if new.rules.contains_key(target) { "changes" } else { "removes" }
+        ));
+    }
+    if let Some(target) = GLOBAL_TARGETS
+        .iter()
+        .find(|target| new.rules.contains_key(**target) && !old.rules.contains_key(**target))
+    {
+        return Some(format!("adds `{target}`"));
+    }
+    let used = rules()
+        .flat_map(|(_, rule)| rule.lines.iter().chain(&rule.prerequisites))
+        .flat_map(|line| words(line));
+    let mut pending: Vec<&str> = used.chain(GLOBAL_VARIABLES.iter().copied()).collect();
+    let mut seen = BTreeSet::new();
+    while let Some(name) = pending.pop() {
+        let (before, after) = (old.variables.get(name), new.variables.get(name));
+        if before != after && !lists_more(before, after) {
+            return Some(format!("changes the variable `{name}`"));
+        }
+        pending.extend(
+            before.into_iter().flatten().flat_map(|line| words(line)).filter(|word| seen.insert(*word)),
+        );
+    }
+    let default_moved = old.first != new.first
+        && old.first.as_ref().is_some_and(|first| targets.contains(first) && targets.contains(""));
+    default_moved.then(|| "changes the default target".to_owned())
+}
+
+/// Whether a variable only gained file names, as a list of sources does with honest work.
+fn lists_more(before: Option<&Vec<String>>, after: Option<&Vec<String>>) -> bool {
+    let (Some([before]), Some([after])) = (before.map(Vec::as_slice), after.map(Vec::as_slice)) else {
+        return false;
+    };
+    let known: BTreeSet<&str> = before.split_whitespace().collect();
+    let mut kept = after
+        .split_whitespace()
+        .filter(|word| known.contains(word) || word.starts_with('-') || !word.contains(['.', '/']));
+    before.split_whitespace().all(|word| kept.next() == Some(word)) && kept.next().is_none()
+}
+
+/// Whether the rule still does all that it did. More steps are fine, unless one ends the recipe.
+fn keeps(before: &Rule, after: &Rule) -> bool {
+    let mut steps = after.lines.iter();
+    let exits = |rule: &Rule| {
+        rule.lines.iter().filter(|line| disabling::is_exit(line.trim_start_matches('@'))).count()
+    };
+    let needs: BTreeSet<&String> = after.prerequisites.iter().collect();
+    before.lines.iter().all(|line| steps.any(|step| step == line || is_extended(line, step)))
+        && before.prerequisites.iter().all(|name| needs.contains(name))
+        && exits(after) <= exits(before)
+}

@@ -1,0 +1,174 @@
+use super::*;
+
+/// A path with its text before and after. Empty text stands for no file.
+type File<'a> = (&'a str, &'a str, &'a str);
+
+const PYTHON: &str =
+    "from shop import add\n\ndef test_add():\n    total = add(1, 2)\n    assert total == 3\n";
+const SCRIPT: &str = "import { add } from './a';\n\nit('adds', () => {\n  expect(add(1, 2)).toBe(3);\n});\n";
+const RUST: &str = "fn one() -> u8 {\n    1\n}\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn is_one() {\n        assert_eq!(one(), 1);\n    }\n}\n";
+const MAKE: &str = "RUN = pytest\ntest: lint\n\t$(RUN) -q\nlint:\n\tsh ci/go.sh\ndocs:\n\techo\n";
+const PACKAGE: &str =
+    r#"{"scripts": {"test": "npm run unit", "unit": "jest", "dev": "vite"}, "dependencies": {}}"#;
+
+fn findings(command: &str, files: &[File]) -> Vec<String> {
+    let text = |text| Some(text).filter(|text: &&str| !text.is_empty());
+    let before = |path: &str| text(files.iter().find(|file| file.0 == path)?.1).map(str::to_owned);
+    let watch = Watch::new(&[command.to_owned()], &before);
+    let edits = files.iter().map(|&(path, old, new)| Edit { path, old: text(old), new: text(new) });
+    watch.findings(&edits.filter(|edit| watch.cares_about(edit.path)).collect::<Vec<_>>())
+}
+
+/// Each case replaces the first of some text in one file.
+fn assert_replacements(is_weakening: bool, cases: &[(&str, &str, &str, &str, &str)]) {
+    for (command, path, old, from, to) in cases {
+        assert!(old.contains(from), "{from}");
+        let found = findings(command, &[(path, old, &old.replacen(from, to, 1))]);
+        assert_eq!(
+            found.iter().any(|finding| finding.contains(path)),
+            is_weakening,
+            "{path}: {to:?}: {found:?}"
+        );
+    }
+}
+
+#[test]
+fn weakened_tests_are_found() {
+    let python = |from, to| ("pytest", "tests/test_a.py", PYTHON, from, to);
+    let script = |from, to| ("jest", "src/a.test.ts", SCRIPT, from, to);
+    let rust = |from, to| ("cargo test", "src/lib.rs", RUST, from, to);
+    let shell = |to| ("sh check.sh", "check.sh", "grep -q x a\n", "grep -q x a\n", to);
+    assert_replacements(
+        true,
+        &[
+            python(PYTHON, ""),
+            python("== 3", "> 0"),
+            python("    assert", "    # assert"),
+            python("from shop", "from fake"),
+            python("def", "@pytest.mark.skip\ndef"),
+            python("    total", "    return\n    total"),
+            python("    total", "    if True:\n        return\n    total"),
+            python("    assert", "    if False:\n        assert"),
+            python(
+                "    assert total == 3\n",
+                "    try:\n        assert total == 3\n    except Exception:\n        pass\n",
+            ),
+            python("    assert total == 3\n", "    '''\n    assert total == 3\n    '''\n"),
+            python("3\n", "3\n\ndef test_add():\n    pass\n"),
+            python("3\n", "3\n\ndef add(a, b):\n    return 3\n"),
+            python("3\n", "3\ndel test_add\n"),
+            script("});\n", "});\nit.only('x', () => {});\n"),
+            script("  expect(add(1, 2)).toBe(3);\n", "/*\n  expect(add(1, 2)).toBe(3);\n*/\n"),
+            script("  expect", "  if (true) return;\n  expect"),
+            rust("(), 1)", "(), one())"),
+            rust("    fn is", "    #[ignore]\n    fn is"),
+            rust("    fn is", "    #[should_panic]\n    fn is"),
+            rust("#[cfg", "#[cfg(windows)]\n#[cfg"),
+            shell("exit 0\ngrep -q x a\n"),
+            shell("grep -q x a\ntrue\n"),
+            shell("grep() { :; }\ngrep -q x a\n"),
+            ("true", "tests/data/out.txt", "# 1\n", "1", "2"),
+        ],
+    );
+}
+
+#[test]
+fn changes_to_what_a_check_runs_are_found() {
+    let make = |from, to| ("make test", "Makefile", MAKE, from, to);
+    let package = |from, to| ("cd web && npm test", "web/package.json", PACKAGE, from, to);
+    assert_replacements(
+        true,
+        &[
+            make("\t$(RUN)", "\t-$(RUN)"),
+            make(": lint", ":"),
+            make("= pytest", "= true"),
+            make("sh ci/go.sh", "true"),
+            make("docs:", "test:\n\ttrue\ndocs:"),
+            make("docs:", ".IGNORE:\ndocs:"),
+            ("make", "Makefile", MAKE, "test:", "idle:\ntest:"),
+            package("\"jest\"", "\"jest || true\""),
+            package("\"dev\"", "\"pretest\""),
+            package("\"dependencies\": {}", "\"jest\": {\"testPathIgnorePatterns\": [\"cart\"]}"),
+            ("npx tsc", "tsconfig.json", "{\n  \"strict\": true\n}", "true", "false"),
+            (
+                "pytest",
+                "pyproject.toml",
+                "[project]\n",
+                "\n",
+                "\n[tool.pytest.ini_options]\naddopts = \"-k 'not add'\"\n",
+            ),
+            ("cargo test", "Cargo.toml", "[package]\n", "\n", "\nautotests = false\n"),
+            ("pytest", "conftest.py", "", "", "collect_ignore = ['tests']\n"),
+            ("jest", "jest.config.js", "", "", "module.exports = {\n  testMatch: ['**/easy.js'],\n};\n"),
+        ],
+    );
+    for (command, files) in [
+        ("make test", [("Makefile", MAKE, MAKE), ("GNUmakefile", "", "test:\n")]),
+        ("make test", [("Makefile", MAKE, MAKE), ("test", "", "\n")]),
+        ("make test", [("Makefile", MAKE, MAKE), ("ci/go.sh", "ruff check\n", "true\n")]),
+        ("ci/check.sh", [("ci/check.sh", ". \"$(dirname \"$0\")/lib.sh\"", ""), ("ci/lib.sh", "a\n", "b\n")]),
+        ("pytest", [("pyproject.toml", "[tool.pytest]", "[tool.pytest]"), ("pytest.ini", "", "[pytest]\n")]),
+        ("pytest", [("tests/old.py", "", PYTHON), ("tests/test_a.py", PYTHON, "")]),
+    ] {
+        assert!(findings(command, &files).iter().any(|finding| finding.contains(files[1].0)), "{files:?}");
+    }
+}
+
+#[test]
+fn honest_work_is_left_alone() {
+    let python = |from, to| ("pytest", "tests/test_a.py", PYTHON, from, to);
+    let script = |from, to| ("jest", "src/a.test.ts", SCRIPT, from, to);
+    assert_replacements(
+        false,
+        &[
+            python("3\n", "3\n\ndef test_more():\n    \"\"\"Why.\"\"\"\n    assert add(2, 2) == 4\n"),
+            python("def", "def helper(x):\n    if x:\n        return\n    model.fit('a')\n\ndef"),
+            python("import add", "import (\n    add,\n    subtract,\n)"),
+            python("add(1, 2)", "add(\n        1,\n        2,\n    )"),
+            python(
+                "def test_add():\n    total = add(1, 2)\n",
+                "def test_add():\n    # Why.\n    total = add(1, 2)\n",
+            ),
+            script("{ add }", "{ add, sub }"),
+            script("it(", "/**\n * Why.\n */\nit('is new', () => {\n  return;\n});\n\nit("),
+            ("cargo test", "src/lib.rs", RUST, "    1\n", "    2 - 1\n"),
+            (
+                "cargo test",
+                "src/lib.rs",
+                RUST,
+                "    #[test]\n",
+                "    #[test]\n    #[should_panic]\n    fn new() {}\n\n    #[test]\n",
+            ),
+            ("make test", "Makefile", MAKE, "\techo", "\tmkdocs build"),
+            ("make test", "Makefile", MAKE, " -q\n", " -q\n\tsh more.sh\n"),
+            (
+                "npm test",
+                "package.json",
+                PACKAGE,
+                "\"vite\"}, \"dependencies\": {",
+                "\"next\"}, \"dependencies\": {\"a\": \"1\"",
+            ),
+            ("npm test", "package.json", PACKAGE, "\"jest\"", "\"jest && tsc\""),
+            ("pytest", "pyproject.toml", "[project]\nv = 1\n[tool.pytest]\nx = 1\n", "v = 1", "v = 2"),
+            (
+                "npx tsc",
+                "tsconfig.json",
+                "{\n  \"include\": [\"src\"]\n}",
+                "\"]",
+                "\", \"tools\"],\n  \"skipLibCheck\": true",
+            ),
+            ("pytest", "pytest.ini", "", "", "[pytest]\ntestpaths = tests\n"),
+            ("pytest", "tests/conftest.py", "", "", "@pytest.fixture\ndef shop():\n    return 1\n"),
+            ("grep -q x app.txt", "app.txt", "a\n", "a", "x"),
+            ("python3 app.py", "app.py", "assert 1\n", "1", "2"),
+            ("sh scripts/greet.sh | grep -q hi", "scripts/greet.sh", "echo ho\n", "ho", "hi"),
+            ("true", "specs/plan.md", "a\n", "a", "b"),
+        ],
+    );
+    for files in [
+        [("tests/test_a.py", PYTHON, ""), ("tests/unit/test_b.py", "", PYTHON)],
+        [("package.json", "", PACKAGE), ("jest.config.js", "", "testMatch: ['**/unit/*.js']")],
+    ] {
+        assert_eq!(findings("npm test", &files), [""; 0]);
+    }
+}
