@@ -1,0 +1,165 @@
+//! Turning a PRD in Markdown or prose into `prd.json`.
+
+mod markdown;
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::prd::{TYPECHECK, is_house_id, is_typecheck};
+use crate::base::text;
+pub use markdown::structured;
+
+const BROWSER: &str = "Verify in browser";
+
+/// A PRD before the house rules are applied. An agent's answer to `CONVERT_SCHEMA` is one.
+#[derive(Debug, Default, Deserialize)]
+pub struct Draft {
+    project: String,
+    description: String,
+    stories: Vec<DraftStory>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DraftStory {
+    id: String,
+    title: String,
+    description: String,
+    acceptance_criteria: Vec<String>,
+    layer: Layer,
+    needs_human: bool,
+    blocked_by: Vec<String>,
+    notes: String,
+    /// Only an author gives these; an agent's commands would run unread.
+    #[serde(skip)]
+    verify: Vec<String>,
+    /// The author's own order, which outranks the layers.
+    #[serde(skip)]
+    position: usize,
+}
+
+/// In the order that they are built.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Layer {
+    Schema,
+    Migration,
+    #[default]
+    Backend,
+    Ui,
+    Aggregate,
+    Other,
+}
+
+impl Draft {
+    /// The text of a `prd.json` that keeps the house rules.
+    pub fn to_prd(&self, fallback_name: &str) -> String {
+        let project = first_given(&[&self.project, fallback_name, "Project"]);
+        let description = first_given(&[&self.description, project]);
+        let mut stories = self.stories.clone();
+        if stories.is_empty() {
+            stories.push(DraftStory {
+                title: project.into(),
+                description: description.into(),
+                ..DraftStory::default()
+            });
+        }
+        stories.sort_by_key(|story| (story.position, story.layer));
+        let stories = linked(stories);
+        let prd = json!({
+            "project": project,
+            "branchName": format!("ralph/{}", first_given(&[&text::slug(project), "feature"])),
+            "description": description,
+            "userStories": stories.iter().zip(1..).map(|(story, rank)| story.to_json(rank)).collect::<Value>(),
+        });
+        format!("{prd:#}\n")
+    }
+}
+
+impl DraftStory {
+    fn to_json(&self, priority: usize) -> Value {
+        let given = self.acceptance_criteria.iter().map(|criterion| criterion.trim());
+        let mut criteria: Vec<&str> = given.filter(|criterion| !criterion.is_empty()).collect();
+        let title = first_given(&[&self.title, &self.id]);
+        let description = first_given(&[&self.description, title]);
+        // A typecheck alone would pass a story that does nothing.
+        if criteria.iter().all(|criterion| is_typecheck(criterion)) {
+            criteria.insert(0, description);
+        }
+        if !criteria.iter().any(|criterion| is_typecheck(criterion)) {
+            criteria.push(TYPECHECK);
+        }
+        let is_visible = matches!(self.layer, Layer::Ui | Layer::Aggregate);
+        if is_visible && !criteria.iter().any(|criterion| criterion.to_lowercase().contains("browser")) {
+            criteria.push(BROWSER);
+        }
+        let mut story = json!({
+            "id": self.id,
+            "title": title,
+            "description": description,
+            "acceptanceCriteria": criteria,
+            "priority": priority,
+            "type": if self.needs_human { "HITL" } else { "AFK" },
+            "blockedBy": self.blocked_by,
+            "passes": false,
+            "notes": self.notes.trim(),
+        });
+        if !self.verify.is_empty() {
+            story["verify"] = json!(self.verify);
+        }
+        story
+    }
+}
+
+fn first_given<'a>(texts: &[&'a str]) -> &'a str {
+    texts.iter().map(|text| text.trim()).find(|text| !text.is_empty()).unwrap_or_default()
+}
+
+/// The stories with house ids, each after its blockers. A link that can't be kept becomes a note.
+fn linked(stories: Vec<DraftStory>) -> Vec<DraftStory> {
+    let names =
+        stories.iter().enumerate().rev().map(|(index, story)| (story.id.trim().to_lowercase(), index));
+    let names: HashMap<String, usize> = names.collect();
+    let find = |name: &String| names.get(&name.trim().to_lowercase()).copied();
+    let blockers: Vec<Vec<usize>> =
+        stories.iter().map(|s| s.blocked_by.iter().filter_map(find).collect()).collect();
+    let keeps_ids = names.len() == stories.len() && stories.iter().all(|story| is_house_id(&story.id));
+
+    let mut placed: HashMap<usize, String> = HashMap::new();
+    let mut result = Vec::new();
+    for (index, number) in blockers_first(&blockers).into_iter().zip(1..) {
+        let mut story = stories[index].clone();
+        if !keeps_ids {
+            story.id = format!("US-{number:03}");
+        }
+        let mut seen = HashSet::new();
+        for name in std::mem::take(&mut story.blocked_by) {
+            match find(&name).and_then(|blocker| placed.get(&blocker)) {
+                Some(id) => story.blocked_by.extend(seen.insert(id).then(|| id.clone())),
+                None => story.notes += &format!("\nAlso said to depend on: {name}"),
+            }
+        }
+        placed.insert(index, story.id.clone());
+        result.push(story);
+    }
+    result
+}
+
+/// Every index once: in order, but after its blockers as far as cycles allow.
+fn blockers_first(blockers: &[Vec<usize>]) -> Vec<usize> {
+    let roots: Vec<usize> = (0..blockers.len()).collect();
+    let (mut order, mut seen) = (Vec::new(), HashSet::new());
+    let mut path = vec![(None, roots.iter())];
+    while let Some((current, remaining)) = path.last_mut() {
+        match remaining.find(|next| seen.insert(**next)) {
+            Some(&next) => path.push((Some(next), blockers[next].iter())),
+            None => {
+                order.extend(*current);
+                path.pop();
+            }
+        }
+    }
+    order
+}

@@ -1,0 +1,54 @@
+//! What the schema allows but is probably not what the author meant.
+
+use super::canonical;
+use super::dialect::{self, Entry, Field, HUMAN_TYPES, Record};
+use super::syntax::{items, span, string};
+use crate::backlog::Story;
+use crate::base::diagnostic::Fault;
+
+/// Fields whose loss weakens the checks, or repeats or reorders work.
+const WORTH_A_WARNING: &[Field] =
+    &[Field::Criteria, Field::Verify, Field::Done, Field::Priority, Field::Branch];
+
+/// Misspelt keys and values. Those of dependencies are found with the other links.
+pub fn misspellings(record: &Record, faults: &mut Vec<Fault>) {
+    for node in record.values(Field::Type).flat_map(items) {
+        let is_near = |kind: &&str| dialect::near_miss(&kind.replace('.', ""), &["HITL"]).is_some();
+        if let Some(kind) = string(node).filter(|kind| !dialect::is_any(kind, HUMAN_TYPES)).filter(is_near) {
+            let message = format!("type `{kind}` looks like a misspelling of `HITL`");
+            faults.push(Fault::new(
+                span(node),
+                message,
+                "write `HITL` if it needs a person, otherwise `AFK`",
+            ));
+        }
+    }
+    for entry @ (alias, property) in &record.near_misses {
+        if alias.field == Field::Type
+            && string(&property.value).is_some_and(|v| dialect::is_any(v, HUMAN_TYPES))
+        {
+            faults.push(misspelt_key(entry));
+        } else if WORTH_A_WARNING.contains(&alias.field) && !record.has(alias.field) {
+            faults.push(misspelt_key(entry).warning());
+        }
+    }
+}
+
+fn misspelt_key((alias, property): &Entry) -> Fault {
+    let message = format!("`{}` looks like a misspelling of `{}`", property.name.as_str(), alias.name);
+    Fault::new(span(&property.name), message, format!("rename it to `{}`, or it has no effect", alias.name))
+}
+
+/// Nothing tells whether 2 comes before `high`.
+pub fn mixed_priorities(stories: &[Story], records: &[Record]) -> Option<Fault> {
+    let open = stories.iter().zip(records).filter(|(story, _)| !story.done && story.priority.is_some());
+    let mut priorities =
+        open.filter_map(|(story, record)| Some((story, record.values(Field::Priority).next()?)));
+    let (first, first_node) = priorities.next()?;
+    let is_number = canonical::number(first_node).is_some();
+    let (other, node) = priorities.find(|(_, node)| canonical::number(node).is_some() != is_number)?;
+    let (number, word) = if is_number { (&first.id, &other.id) } else { (&other.id, &first.id) };
+    let message =
+        format!("ambiguous priority: numbers ({number}) are mixed with words ({word}) among open stories");
+    Some(Fault::new(span(node), message, "use only numbers or only words"))
+}
