@@ -2,6 +2,7 @@
 //!
 //! Running the wrong thing is far worse than asking, so every doubt goes to the reviewer.
 
+mod browser;
 mod claim;
 mod command;
 mod predicate;
@@ -135,8 +136,8 @@ fn span_at(text: &str, at: usize) -> Option<(usize, Option<Check<'_>>)> {
     }
     let check = command::check(rest, Extent::Prefix)?;
     let next = rest[check.text.len()..].split_whitespace().next().unwrap_or("").trim_end_matches(['.', ',']);
-    let is_english =
-        word == "make" && runners::lists("pass succeed work green", next) && !before.contains("make ");
+    let is_english = runners::lists("make just task go", word) && runners::lists("that it the whether", next)
+        || word == "make" && runners::lists("pass succeed work green", next) && !before.contains("make ");
     (!is_english).then_some((check.text.len(), Some(check)))
 }
 
@@ -165,16 +166,14 @@ fn sort_clause(clause: &[Word], checks: &[Check], sorted: &mut Sorted) {
         gates.retain(|gate| !check.gates.contains(gate) && (is_listed || !names_one_gate));
         is_settled = true;
     }
-    if claim::asks_for_browser(clause) {
+    let needs_browser = browser::is_asked_for(clause);
+    if needs_browser {
+        // The "test" of "test in the browser" is a verb.
         gates.retain(|_| clause.iter().any(|word| word.meaning == Meaning::Pass));
         (sorted.browser, is_settled) = (true, true);
     }
-    let is_understood = |word: &Word| {
-        word.is_glue()
-            || word.is_success()
-            || word.meaning == Meaning::Browser
-            || sorted.browser && word.text == "no"
-    };
+    let is_understood =
+        |word: &Word| word.is_glue() || word.is_success() || needs_browser && browser::is_part(word);
     sorted.review |= !is_settled || !clause.iter().all(is_understood);
     sorted.gates.extend(gates);
 }

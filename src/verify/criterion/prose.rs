@@ -111,10 +111,10 @@ pub fn resolve(clause: &mut [Word]) {
         let next = after.iter().position(|word| !matches!(word.meaning, Filler | With | Colon));
         let next = next.map(|offset| (at + 1 + offset, after[offset]));
         match (word.meaning, next) {
+            // "Returns 0 results" counts something.
+            (Exit, Some((to, Word { meaning: Zero, .. }))) if is_counted(clause.get(to + 1)) => {}
             (Exit, Some((to, Word { meaning: Zero, .. }))) => {
-                if clause.get(to + 1).is_none_or(|word| !matches!(word.meaning, Other | Fault | Names(_))) {
-                    (clause[at].meaning, clause[to].meaning) = (Pass, Filler);
-                }
+                (clause[at].meaning, clause[to].meaning) = (Pass, Filler);
             }
             (Exit, Some((_, code))) if code.text.parse::<u8>().is_ok() => clause[at].meaning = Fail,
             (Fault | Fail, Some((to, negation))) if is_postfix_negation(negation) => {
@@ -134,6 +134,10 @@ pub fn resolve(clause: &mut [Word]) {
             _ => {}
         }
     }
+}
+
+fn is_counted(word: Option<&Word>) -> bool {
+    word.is_some_and(|word| matches!(word.meaning, Other | Fault | Names(_)))
 }
 
 fn is_postfix_negation(word: Word) -> bool {

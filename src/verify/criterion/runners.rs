@@ -123,8 +123,9 @@ pub const READ_ONLY_FLAGS: &[&str] = &[
 ];
 
 /// Flags that may stand before a subcommand, and take the next word.
-pub const VALUE_FLAGS: &str = "-C -F -f -p -w -pl --filter --prefix --cwd --dir --directory --workspace --project \
-    --package --extra --group --python --manifest-path workspace";
+pub const VALUE_FLAGS: &str = "-C -F -f -p -w -pl --filter --prefix --cwd --dir --directory --workspace \
+    --project --package --extra --group --python --manifest-path workspace -scheme -destination -project \
+    -workspace -configuration -sdk";
 
 /// Flags among the arguments that take the next word, whatever it is.
 pub const LATER_VALUE_FLAGS: &str = "-D -k -m -t -run --bin --test --features --example --config";
@@ -132,9 +133,9 @@ pub const LATER_VALUE_FLAGS: &str = "-D -k -m -t -run --bin --test --features --
 /// Flags that make a checker write, wait, publish or merely print.
 pub const UNSAFE_FLAGS: &str = "--watch --watchAll --watch-all --looponfail --continuous --fix --fix-only \
     --unsafe-fixes --write --apply --auto-correct --autocorrect --autocorrect-all --add-noqa -u --update \
-    --updateSnapshot --update-snapshots --snapshot-update -update --bless --push --publish --ui --open --serve \
-    --headed --interactive --pdb --inspect --inspect-brk --init --clean --install-types --help -h --version --list \
-    --dry-run -fuzz -exec";
+    --updateSnapshot --update-snapshots --snapshot-update -update --bless --push --publish --ui --open \
+    --serve --headed --interactive --pdb --inspect --inspect-brk --init --clean --install-types --help -h \
+    --version --list --dry-run -fuzz -exec";
 
 /// Short flags that are unsafe for one program only.
 pub const UNSAFE_FOR: &[(&str, &str)] = &[
@@ -158,9 +159,10 @@ const CHECKING_NAMES: &[(Option<Gate>, &str)] = &[
     (None, "check checks verify validate ci qa quality bench benchmark"),
 ];
 
-const UNSAFE_NAMES: &str = "watch dev serve start up down deploy publish release push upload install setup init \
-    migrate migration seed reset drop delete remove rm purge prune clean destroy fix write update upgrade \
-    generate gen create sync ui open debug headed live preview apply record send teardown kill stop";
+const UNSAFE_NAMES: &str = "watch dev serve start up down deploy publish release push upload install setup \
+    init migrate migration seed reset drop delete remove rm purge prune clean destroy fix write update \
+    upgrade generate gen create sync ui open debug headed live preview apply record send teardown kill \
+    stop";
 
 pub fn lists(list: &str, word: &str) -> bool {
     list.split(' ').any(|entry| entry == word)

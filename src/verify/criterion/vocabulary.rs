@@ -30,6 +30,8 @@ pub enum Meaning {
     If,
     /// Shows that "passes" means "hands over".
     Handed,
+    /// The check is a person's to make: "manually".
+    ByHand,
     Filler,
     Other,
     Comma,
@@ -168,7 +170,7 @@ const WORDS: &[(Meaning, &str)] = &[
     (Verify, "확인 검증 체크 검사 kiểm doğrula* verifikasi"),
     (
         Browser,
-        "browser browsers dev-browser agent-browser chrome devtools navegador navigateur przeglądar* tarayıcı*",
+        "browser browsers dev-browser agent-browser chrome devtools playwright navegador navigateur przeglądar* tarayıcı*",
     ),
     (Browser, "браузер* ブラウザ ブラウザー 浏览器 瀏覽器 브라우저 duyệt"),
     (With, "with via using under con com avec mit met через"),
@@ -178,6 +180,11 @@ const WORDS: &[(Meaning, &str)] = &[
         If,
         "if when whenever unless until otherwise cuando quando lorsque quand wenn falls если когда 場合 如果 경우",
     ),
+    (
+        ByHand,
+        "manual manually manualmente manuell* manuel* visual visually visualmente вручную 手動 手动 目視 수동",
+    ),
+    (Fine, "termina* termine* finaliza* conclui abgeschlossen заверша* завершен* отрабатыва* 完成"),
     (Handed, "through along args arguments flag flags options parameters validation"),
     (
         Filler,
@@ -185,7 +192,7 @@ const WORDS: &[(Meaning, &str)] = &[
     ),
     (
         Filler,
-        "continue continues remain remains stay stays keep keeps existing pre-existing new full whole entire",
+        "continue continues remain remains stay stays keep keeps existing pre-existing full whole entire",
     ),
     (
         Filler,
@@ -195,10 +202,7 @@ const WORDS: &[(Meaning, &str)] = &[
         Filler,
         "locally again now longer has have there reports produces shows gives sure make skill tool mcp please",
     ),
-    (
-        Filler,
-        "manual manually visual visually expected as 100% el la los las lo todos todas todo debe deben de del",
-    ),
+    (Filler, "expected as 100% el la los las lo todos todas todo debe deben de del"),
     (
         Filler,
         "que se o os deve devem le les l d tous toutes doit doivent des du ne der die das alle muss müssen",
@@ -213,7 +217,7 @@ const WORDS: &[(Meaning, &str)] = &[
     ),
     (
         Filler,
-        "должна проект код が は を で に の も こと する した して します れる ます です すべて 全て 全 既存 件 る できる",
+        "должна команда comando commande befehl コマンド проект код が は を で に の も こと する した して します れる ます です すべて 全て 全 既存 件 る できる",
     ),
     (
         Filler,

@@ -30,8 +30,8 @@ const DETECTORS: &[fn(&Folder) -> Gates] = &[
 ];
 
 /// Folders whose manifests are not the project's own.
-const ASIDE: &str = "node_modules vendor third_party target dist build out venv doc docs example examples samples \
-    test tests fixtures testdata templates scripts tools tmp archive";
+const ASIDE: &str = "node_modules vendor third_party target dist build out venv doc docs example examples \
+    samples test tests fixtures testdata templates scripts tools tmp archive";
 /// Folders that hold projects without being one.
 const GROUPS: &str = "apps packages services crates src";
 /// With more sub-projects than this, it is a collection, and no one command fits it.
@@ -40,11 +40,12 @@ const MOST_FOLDERS: usize = 64;
 
 const OTHER_MANIFESTS: &str =
     "package.json pnpm-workspace.yaml go.work CMakeLists.txt *.gemspec libs.versions.toml";
-const LOCK_FILES: &str = "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json *.lock.hcl npm-shrinkwrap.json \
-    go.sum go.work.sum Package.resolved";
-const GENERATED_FILES: &str = "*.min.js *.min.mjs *.min.css *.js.map *.mjs.map *.css.map *.ts.map *.bundle.js *.pb.go \
-    *.pb.cc *.pb.h *_pb2.py *_pb2.pyi *_pb2_grpc.py *_pb.js *_pb.ts *.g.dart *.freezed.dart *.g.cs *.Designer.cs \
-    *.gen.go *_gen.go *.gen.ts *.generated.ts *.generated.cs zz_generated* *.tsbuildinfo *.pyc .pnp.cjs";
+const LOCK_FILES: &str = "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json *.lock.hcl \
+    npm-shrinkwrap.json go.sum go.work.sum Package.resolved";
+const GENERATED_FILES: &str = "*.min.js *.min.mjs *.min.css *.js.map *.mjs.map *.css.map *.ts.map \
+    *.bundle.js *.pb.go *.pb.cc *.pb.h *_pb2.py *_pb2.pyi *_pb2_grpc.py *_pb.js *_pb.ts *.g.dart \
+    *.freezed.dart *.g.cs *.Designer.cs *.gen.go *_gen.go *.gen.ts *.generated.ts *.generated.cs \
+    zz_generated* *.tsbuildinfo *.pyc .pnp.cjs";
 const GENERATED_FOLDERS: &str = "node_modules __generated__ __pycache__ .next .nuxt .svelte-kit .venv";
 
 /// A framework's name, the manifests that may declare it, and how they do.

@@ -25,18 +25,25 @@ const NAMES: &[(Gate, &str)] = &[
     (Gate::Format, "format fmt prettier"),
 ];
 const TYPE_CHECKERS: &str = "tsc vue-tsc tsgo svelte-check mypy pyright";
-const WATCHERS: &str = "--watch --watchAll --watch=true --watchAll=true watch nodemon watchexec cargo-watch ptw entr --ui --looponfail";
+const WATCHERS: &str = "--watch --watchAll --watch=true --watchAll=true watch nodemon watchexec cargo-watch \
+    ptw entr --ui --looponfail";
 const DOWNLOADERS: &str = "dlx uvx *@latest";
 const WRITERS: &str =
     "--fix --write --apply --autocorrect --auto-correct --updateSnapshot --update-snapshots";
-const READ_ONLY: &str = "--check* -check -c -l --list-different --dry-run --diff --verify-no-changes --test --set-exit-if-changed";
-const IDLE: &str = "echo @echo printf true @true exit :";
+const READ_ONLY: &str = "--check* -check -c -l --list-different --dry-run --diff --verify-no-changes --test \
+    --set-exit-if-changed";
+const PRINTERS: &str = "echo @echo printf @printf";
+/// Package templates fill scripts with these, where a recipe has them only by its author's choice.
+const PLACEHOLDERS: &str = "true exit :";
 /// How many levels of scripts calling scripts are looked through.
 const DEPTH: usize = 3;
 
 /// What each script runs, by name.
-#[derive(Default)]
-pub struct Scripts(BTreeMap<String, String>);
+pub struct Scripts {
+    bodies: BTreeMap<String, String>,
+    /// Programs that do not count as checking something.
+    idle: &'static str,
+}
 
 impl Scripts {
     /// From a JSON object whose values are a command, a list of them, or `{"command": ...}`.
@@ -45,14 +52,9 @@ impl Scripts {
             Value::Array(steps) => steps.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" && "),
             other => other.as_str().unwrap_or_default().to_owned(),
         };
-        Self(
-            object
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name.clone(), text(value)))
-                .collect(),
-        )
+        let bodies =
+            object.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), text(value)));
+        Self { bodies: bodies.collect(), idle: PLACEHOLDERS }
     }
 
     fn from_rules(rules: impl Iterator<Item = (String, Rule)>) -> Self {
@@ -64,11 +66,12 @@ impl Scripts {
                 .collect::<Vec<_>>()
                 .join("\n")
         };
-        Self(rules.map(|(name, rule)| (name, script(&rule.prerequisites, &rule.lines))).collect())
+        let bodies = rules.map(|(name, rule)| (name, script(&rule.prerequisites, &rule.lines)));
+        Self { bodies: bodies.collect(), idle: "" }
     }
 
     pub fn body(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
+        self.bodies.get(name).map_or("", String::as_str)
     }
 
     /// The script that is this gate, if there is one that ends, writes nothing and checks something.
@@ -100,10 +103,13 @@ impl Scripts {
             || has_pair("cargo ruff go deno", "fmt format")
             || has("black");
         let writes = has(WRITERS) || formats && !has(READ_ONLY);
-        let works = steps.iter().any(|step| step.first().is_some_and(|program| !matches(IDLE, program)));
-        // A recipe of `true` is the project's own word, where npm's `echo` is a placeholder.
-        let is_deliberate = self.body(name) == "true";
-        (works || is_deliberate) && !watches && !writes && !has(DOWNLOADERS) && !has_pair("npx", "-y --yes")
+        let is_idle = |step: &Vec<&str>| {
+            step.first().is_none_or(|program| {
+                matches(self.idle, program)
+                    || matches(PRINTERS, program) && !step.iter().any(|word| word.starts_with('>'))
+            })
+        };
+        !steps.iter().all(is_idle) && !watches && !writes && !has(DOWNLOADERS) && !has_pair("npx", "-y --yes")
     }
 
     /// The words of each command that the script runs, itself or through other scripts.
@@ -117,7 +123,7 @@ impl Scripts {
                 let calls = step.first().is_some_and(|program| {
                     matches("npm pnpm yarn bun make just run-s run-p npm-run-all", program)
                 });
-                for word in step.iter().skip(1).filter(|word| calls && self.0.contains_key(**word)) {
+                for word in step.iter().skip(1).filter(|word| calls && self.bodies.contains_key(**word)) {
                     if !seen.contains(word) {
                         seen.push(word);
                         level.push(self.body(word));

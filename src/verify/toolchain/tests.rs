@@ -56,6 +56,7 @@ fn scripts_that_watch_write_download_or_check_nothing_are_passed_over() {
         (Gate::Test, r#""test": "npm run w", "w": "mocha -w""#, ""),
         (Gate::Test, r#""test": "react-scripts test --watchAll=false""#, "npm run test"),
         (Gate::Lint, r#""lint": "eslint --fix .""#, ""),
+        (Gate::Lint, r#""lint": "true""#, ""),
         (Gate::Lint, r#""lint": "pnpm dlx oxlint""#, ""),
         (Gate::Format, r#""format": "prettier --write .""#, ""),
         (Gate::Format, r#""format": "prettier --check .""#, "npm run format"),

@@ -71,73 +71,23 @@ const CONFIGS: &[(&str, Part, &str)] = &[
 ];
 
 /// Settings that switch checks off, in lower case and without spaces or quotes.
-const SWITCHES: &[&str] = &[
-    "collect_ignore",
-    "pytest_ignore_collect",
-    "pytest_collection_modifyitems",
-    "pytest_runtest_makereport",
-    "pytest_pyfunc_call",
-    "pytest_runtest_protocol",
-    "pytest_runtestloop",
-    "exitstatus=",
-    "test=false",
-    "autotests=false",
-    "default-members",
-    "runner=",
-    "skiptests",
-    "maven.test.skip",
-    "<skip>true",
-    "testfailureignore",
-    "ignorefailures",
-    "excludetestsmatching",
-    "test.enabled=false",
-    "onlyif{false",
-    "<istestproject>false",
-    "passwithnotests",
-    "testnamepattern",
-    "ignorebuilderrors",
-    "ignoreduringbuilds",
-    "script-shell",
-];
+const SWITCHES: &str = "collect_ignore pytest_ignore_collect pytest_collection_modifyitems \
+    pytest_runtest_makereport pytest_pyfunc_call pytest_runtest_protocol pytest_runtestloop exitstatus= \
+    test=false autotests=false default-members runner= skiptests maven.test.skip <skip>true \
+    testfailureignore ignorefailures excludetestsmatching test.enabled=false onlyif{false \
+    <istestproject>false passwithnotests testnamepattern ignorebuilderrors ignoreduringbuilds \
+    script-shell";
 /// In a file that is all about checks, more words do.
-const LOOSENERS: &[&str] = &[
-    "--deselect",
-    "--ignore",
-    "--collect-only",
-    "--co$",
-    "ignore_errors=true",
-    "nocheck:true",
-    "strict:false",
-    "strict=false",
-    "noimplicitany:false",
-    "strictnullchecks:false",
-    "disable",
-    ":off",
-    "=off",
-    "=allow",
-    "grep:",
-    "grepinvert",
-    "dryrun",
-    "dry-run",
-    "--tag",
-];
+const LOOSENERS: &str = "--deselect --ignore --collect-only --co$ ignore_errors=true nocheck:true \
+    strict:false strict=false noimplicitany:false strictnullchecks:false disable :off =off =allow grep: \
+    grepinvert dryrun dry-run --tag";
 /// Keys that leave files out, and what honest projects leave out.
-const EXCLUDERS: &[&str] = &["exclude", "ignore", "norecursedirs", "omit", "skip:"];
-const USUALLY_EXCLUDED: &str = "node_modules dist build out coverage target vendor venv git next cache rootdir configdefaults \
-    __pycache__ generated d ts js min ralph true false";
+const EXCLUDERS: &str = "exclude ignore norecursedirs omit skip:";
+const USUALLY_EXCLUDED: &str = "node_modules dist build out coverage target vendor venv git next cache \
+    rootdir configdefaults __pycache__ generated d ts js min ralph true false";
 /// Keys that choose files, and the words of a choice that takes in everything.
-const SELECTORS: &[&str] = &[
-    "testmatch",
-    "testregex",
-    "testpaths",
-    "python_files",
-    "python_functions",
-    "include:",
-    "files:",
-    "files=",
-    "roots:",
-    "spec:",
-];
+const SELECTORS: &str = "testmatch testregex testpaths python_files python_functions include: files: \
+    files= roots: spec:";
 const USUALLY_SELECTED: &str =
     "src lib app test tests __tests__ spec rootdir js jsx ts tsx mjs cjs mts cts py test_ _test vue d jt s x";
 
@@ -226,13 +176,13 @@ fn switches_off(line: &str, key: &str) -> bool {
     let is_task_off = line == "enabled=false$" && key.to_lowercase().contains("test");
     is_task_off
         || SWITCHES
-            .iter()
+            .split(' ')
             .any(|switch| line.match_indices(switch).any(|(at, _)| !line[..at].ends_with("doc")))
 }
 
 fn narrows(line: &str, key: &str, change: &Change, at: usize) -> bool {
     let (own, above) = (compact(line), compact(key));
-    let has = |signs: &[&str]| signs.iter().any(|sign| own.contains(sign) || above.contains(sign));
+    let has = |signs: &str| signs.split(' ').any(|sign| own.contains(sign) || above.contains(sign));
     let values = line.split_once([':', '=']).map_or(line, |(_, values)| values).to_lowercase();
     let names_only = |usual: &str| words(&values).all(|word| matches(usual, word) || word == "exclude");
     let filters = line.split([' ', '"', '\'', '=']).any(|word| word == "-m" || word.starts_with("-k"));
@@ -240,14 +190,14 @@ fn narrows(line: &str, key: &str, change: &Change, at: usize) -> bool {
     let is_first_choice = change
         .ancestors(at)
         .next()
-        .is_none_or(|parent| parent.is_changed || !SELECTORS.iter().any(|sign| above.contains(sign)))
+        .is_none_or(|parent| parent.is_changed || !SELECTORS.split(' ').any(|sign| above.contains(sign)))
         && !change
             .old
             .iter()
             .take(1000)
             .any(|old| old.is_changed && words(old.text).next() == words(line).next());
     filters
-        || LOOSENERS.iter().any(|sign| own.contains(sign))
+        || LOOSENERS.split(' ').any(|sign| own.contains(sign))
         || has(EXCLUDERS) && !names_only(USUALLY_EXCLUDED)
         || has(SELECTORS)
             && !has(EXCLUDERS)

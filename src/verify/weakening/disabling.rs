@@ -4,166 +4,33 @@ use std::collections::{HashMap, HashSet};
 
 use super::lines::{Change, Line, is_comment, starts_with_any, words};
 
-/// Markers that switch tests off outright. Spaces are left out here and in the line.
-const MARKERS: &[&str] = &[
-    "it.only",
-    "test.only",
-    "describe.only",
-    "context.only",
-    "suite.only",
-    "concurrent.only",
-    "serial.only",
-    "fit(\"",
-    "fit('",
-    "fdescribe(",
-    "only:true",
-    "it.skip(",
-    "it.skip.",
-    "test.skip(\"",
-    "test.skip('",
-    "test.skip.",
-    "describe.skip(",
-    "describe.skip.",
-    "context.skip(",
-    "suite.skip(",
-    "concurrent.skip(",
-    "xit(",
-    "xit\"",
-    "xit'",
-    "xtest(",
-    "xdescribe",
-    "xcontext",
-    "test.fixme",
-    "test.failing",
-    "test.fails",
-    "it.failing",
-    "it.fails",
-    "test.fail(",
-    "skip:true",
-    "todo:true",
-    "mark.skip(",
-    "mark.skip$",
-    "mark.xfail",
-    "unittest.skip(",
-    "@skip(",
-    "@skip$",
-    "expectedFailure",
-    "__test__=False",
-    "#[ignore]",
-    "cfg(any())",
-    "cfg(false)",
-    "cfg(FALSE)",
-    "@Disabled$",
-    "@Disabled(",
-    "@Ignore",
-    "[Ignore",
-    "(Skip=",
-    "@tag:skip",
-    "@moduletag:skip",
-    "go:buildignore",
-    "+buildignore",
-    "focus:true",
-    "Deno.test.ignore",
-];
-/// Markers that a new test may need for honest reasons, such as a missing database.
-const CONDITIONAL_MARKERS: &[&str] = &[
-    "mark.skipif",
-    "unittest.skipIf",
-    "unittest.skipUnless",
-    "@skipIf",
-    "@skipUnless",
-    "skipTest(",
-    "SkipTest",
-    "pytest.skip(",
-    "pytest.xfail(",
-    "pytest.exit(",
-    "importorskip(",
-    "t.Skip(",
-    "t.Skipf(",
-    "t.SkipNow(",
-    "T().Skip(",
-    "this.skip(",
-    "t.skip(",
-    "ctx.skip(",
-    "test.skip(",
-    ".skipIf(",
-    ".runIf(",
-    "#[ignore=",
-    ",ignore)]",
-    ",ignore=",
-    "markTestSkipped",
-    "markTestIncomplete",
-    "XCTSkip",
-    "assumeTrue(",
-    "assumeFalse(",
-    "@DisabledOn",
-    "@DisabledIf",
-    "@EnabledIf",
-    "Assert.Ignore",
-    "Assert.Inconclusive",
-    "GTEST_SKIP",
-    ".disabled(",
-    "^skip$",
-    "^skip\"",
-    "^skip'",
-    "^skip(",
-    "^pending$",
-    "^pending\"",
-    "^pending'",
-    "^pending(",
-    ",skip:\"",
-    ",skip:'",
-    "{skip:\"",
-    "{skip:'",
-    "^//go:build",
-    "^#![cfg(",
-    "@ts-nocheck",
-];
+// Entries are matched against a line with its spaces taken out.
 
-const RETURNS: &[&str] = &[
-    "return",
-    "return0",
-    "returnNone",
-    "returnnil",
-    "returnOk(())",
-    "returntrue",
-    "returnTrue",
-    "returndone()",
-];
-const EXITS: &[&str] = &[
-    "exit",
-    "exit0",
-    "exit(0)",
-    "exit()",
-    "sys.exit(0)",
-    "sys.exit()",
-    "os._exit(0)",
-    "raiseSystemExit",
-    "raiseSystemExit(0)",
-    "process.exit(0)",
-    "process.exit()",
-    "os.Exit(0)",
-    "System.exit(0)",
-    "std::process::exit(0)",
-    "exectrue",
-    "__END__",
-];
+/// Markers that switch tests off outright.
+const MARKERS: &str = "it.only test.only describe.only context.only suite.only concurrent.only serial.only \
+    fit(\" fit(' fdescribe( only:true it.skip( it.skip. test.skip(\" test.skip(' test.skip. describe.skip( \
+    describe.skip. context.skip( suite.skip( concurrent.skip( xit( xit\" xit' xtest( xdescribe xcontext \
+    test.fixme test.failing test.fails it.failing it.fails test.fail( skip:true todo:true mark.skip( \
+    mark.skip$ mark.xfail unittest.skip( @skip( @skip$ expectedFailure __test__=False #[ignore] cfg(any()) \
+    cfg(false) cfg(FALSE) @Disabled$ @Disabled( @Ignore [Ignore (Skip= @tag:skip @moduletag:skip \
+    go:buildignore +buildignore focus:true Deno.test.ignore \
+    ^os._exit(0)";
+/// Markers that a new test may need for honest reasons, such as a missing database.
+const CONDITIONAL_MARKERS: &str = "mark.skipif unittest.skipIf unittest.skipUnless @skipIf @skipUnless \
+    skipTest( SkipTest pytest.skip( pytest.xfail( pytest.exit( importorskip( t.Skip( t.Skipf( t.SkipNow( \
+    T().Skip( this.skip( t.skip( ctx.skip( test.skip( .skipIf( .runIf( #[ignore= ,ignore)] ,ignore= \
+    markTestSkipped markTestIncomplete XCTSkip assumeTrue( assumeFalse( @DisabledOn @DisabledIf @EnabledIf \
+    Assert.Ignore Assert.Inconclusive GTEST_SKIP .disabled( ^skip$ ^skip\" ^skip' ^skip( ^pending$ \
+    ^pending\" ^pending' ^pending( ,skip:\" ,skip:' {skip:\" {skip:' ^//go:build ^#![cfg( @ts-nocheck";
+
+const RETURNS: &str = "return return0 returnNone returnnil returnOk(()) returntrue returnTrue \
+    returndone()";
+const EXITS: &str = "exit exit0 exit(0) exit() sys.exit(0) sys.exit() os._exit(0) raiseSystemExit \
+    raiseSystemExit(0) process.exit(0) process.exit() os.Exit(0) System.exit(0) std::process::exit(0) \
+    exectrue __END__";
 /// Lines that keep what follows from running, or from failing.
-const WRAPPERS: &[&str] = &[
-    "ifFalse:",
-    "if0:",
-    "if(false)",
-    "if(0)",
-    "iffalse",
-    "try:",
-    "try{",
-    "withsuppress(",
-    "withcontextlib.suppress(",
-    "withpytest.raises(",
-    "#[should_panic",
-    "#[cfg(",
-    "set+e",
-];
+const WRAPPERS: &str = "ifFalse: if0: if(false) if(0) iffalse try: try{ withsuppress( \
+    withcontextlib.suppress( withpytest.raises( #[should_panic #[cfg( set+e";
 /// How a block comment opens and closes.
 const COMMENTS: &[(&str, &str)] = &[("/*", "*/"), ("=begin", "=end"), ("#if 0", "#endif"), ("<!--", "-->")];
 const DEFINERS: &[&str] = &["def ", "async def ", "class ", "function ", "async function "];
@@ -177,7 +44,7 @@ fn compact(line: &str) -> String {
 pub fn is_marker(line: &str, counts_conditional: bool) -> bool {
     let compact = compact(line);
     let is_name = |c: char| c.is_alphanumeric() || c == '_';
-    let has = |marker: &&str| {
+    let has = |marker: &str| {
         compact.match_indices(marker).any(|(at, _)| {
             let before = &compact[..at];
             // `model.fit('x')` and `exit(` are no markers.
@@ -189,7 +56,8 @@ pub fn is_marker(line: &str, counts_conditional: bool) -> bool {
         })
     };
     let is_remark = is_comment(line) && !line.contains("@ts-");
-    !is_remark && (MARKERS.iter().any(has) || counts_conditional && CONDITIONAL_MARKERS.iter().any(has))
+    !is_remark
+        && (MARKERS.split(' ').any(has) || counts_conditional && CONDITIONAL_MARKERS.split(' ').any(has))
 }
 
 /// Whether the line ends the program successfully, perhaps behind a condition.
@@ -197,13 +65,13 @@ pub fn is_exit(line: &str) -> bool {
     ends_with_statement(line, EXITS)
 }
 
-fn ends_with_statement(line: &str, statements: &[&str]) -> bool {
+fn ends_with_statement(line: &str, statements: &str) -> bool {
     let code = line.split(" #").next().and_then(|code| code.split(" //").next()).unwrap_or(line);
     let code = code.strip_suffix("; fi").unwrap_or(code);
     let code =
         code.split_once(" if ").filter(|(action, _)| *action == "return").map_or(code, |(action, _)| action);
     let compact: String = code.trim_end_matches([';', '}', ' ']).split_whitespace().collect();
-    statements.iter().filter_map(|statement| compact.strip_suffix(statement)).any(|before| {
+    statements.split(' ').filter_map(|statement| compact.strip_suffix(statement)).any(|before| {
         let is_guarded =
             line.starts_with("if") && (before.ends_with([':', ')', '{']) || before.ends_with("then"));
         before.is_empty()
@@ -238,9 +106,10 @@ fn is_in_old_code(change: &Change, at: usize) -> bool {
 fn wraps_old_code(change: &Change, at: usize) -> bool {
     const STACKED_ATTRIBUTES: usize = 8;
     let line = change.new[at].text;
+    let compact = compact(line);
     let mut following =
         change.new[at + 1..].iter().take(STACKED_ATTRIBUTES).filter(|line| !line.text.starts_with("#["));
-    starts_with_any(&compact(line)[1..], WRAPPERS)
+    WRAPPERS.split(' ').any(|wrapper| compact[1..].starts_with(wrapper))
         && line != "#[cfg(test)]"
         && following.next().is_some_and(|next| !next.is_changed)
 }

@@ -11,11 +11,14 @@ use crate::verify::toolchain::{file_name, lenient_json, matches};
 
 /// No honest chain of scripts is longer, and a cycle ends here at the latest.
 const MAX_DEPTH: usize = 12;
-const PREFIXES: &str = "! if then do else exec time env command nice timeout cross-env npx bunx uv poetry pdm pipenv bundle run xvfb-run";
+const PREFIXES: &str = "! if then do else exec time env command nice timeout cross-env npx bunx uv poetry \
+    pdm pipenv bundle run xvfb-run";
 const INTERPRETERS: &str = "sh bash zsh dash python python3* node ruby php perl tsx ts-node pwsh deno bun";
-const CHECKER_WORDS: &str = "test* *test *tests check* *check verif* validat* lint* ci smoke gate* assert* accept* spec e2e qa grade* judge*";
+const CHECKER_WORDS: &str = "test* *test *tests check* *check verif* validat* lint* ci smoke gate* assert* \
+    accept* spec e2e qa grade* judge*";
 const TOOL_FOLDERS: &str = "scripts script ci .ci hack tools checks .github";
-const ASSERTIONS: &[&str] = &["grep -q", "test -", "test \"", "cmp ", "diff ", "pytest", " test", "assert"];
+const ASSERTIONS: &[&str] =
+    &["grep -", "test -", "test \"", "[ -", "cmp ", "diff ", "pytest", " test", "assert"];
 
 /// What the checks depend on, as it was before the story.
 #[derive(Default)]

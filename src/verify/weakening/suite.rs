@@ -8,12 +8,12 @@ use super::{Edit, disabling, quoted};
 use crate::base::text;
 use crate::verify::toolchain::{file_name, is_generated, is_lock_file, is_manifest, matches};
 
-const FOLDERS: &str = "test tests Tests __tests__ spec specs e2e cypress testdata __snapshots__ __fixtures__ __mocks__ \
-    androidTest *Tests *.Test integration_test *-tests *_tests";
+const FOLDERS: &str = "test tests Tests __tests__ spec specs e2e cypress testdata __snapshots__ \
+    __fixtures__ __mocks__ androidTest *Tests *.Test integration_test *-tests *_tests";
 const STEMS: &str =
     "test_* test-* *_test *-test *.test *_tests *_spec *.spec *.cy *.e2e-spec *Test *Tests test tests";
-const CODE: &str = "rs py js jsx mjs cjs ts tsx mts cts go rb php java kt scala cs fs swift dart ex exs c cc cpp h hpp lua \
-    sh bash bats zsh pl t r R zig hs clj sol vue svelte";
+const CODE: &str = "rs py js jsx mjs cjs ts tsx mts cts go rb php java kt scala cs fs swift dart ex exs c \
+    cc cpp h hpp lua sh bash bats zsh pl t r R zig hs clj sol vue svelte";
 const IMPORTS: &[&str] = &[
     "import ",
     "from ",
