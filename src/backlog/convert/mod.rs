@@ -19,6 +19,9 @@ pub struct Draft {
     project: String,
     description: String,
     stories: Vec<DraftStory>,
+    /// The author gave the order, which then outranks the layers.
+    #[serde(skip)]
+    is_ordered: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,9 +38,8 @@ struct DraftStory {
     /// Only an author gives these; an agent's commands would run unread.
     #[serde(skip)]
     verify: Vec<String>,
-    /// The author's own order, which outranks the layers.
     #[serde(skip)]
-    position: usize,
+    priority: Option<f64>,
 }
 
 /// In the order that they are built.
@@ -66,7 +68,9 @@ impl Draft {
                 ..DraftStory::default()
             });
         }
-        stories.sort_by_key(|story| (story.position, story.layer));
+        if !self.is_ordered {
+            stories.sort_by_key(|story| story.layer);
+        }
         let stories = linked(stories);
         let prd = json!({
             "project": project,
@@ -162,4 +166,74 @@ fn blockers_first(blockers: &[Vec<usize>]) -> Vec<usize> {
         }
     }
     order
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::backlog::{Backlog, CONVERT_SCHEMA, Format, Story};
+
+    /// Each story as `id title <blockers> criteria`, once the PRD has passed the house rules.
+    fn outline(draft: &Draft) -> Vec<String> {
+        let path = Path::new("prd.json");
+        let backlog = Backlog::parse(Format::Prd, path, draft.to_prd("?").as_bytes()).unwrap();
+        backlog.check_strict(path).unwrap();
+        let shown = |Story { id, title, blocked_by, criteria, human, .. }: &Story| {
+            let criteria: Vec<_> = criteria.iter().map(|c| c.text.replace(TYPECHECK, "T")).collect();
+            let kind = if *human { "!" } else { "" };
+            format!("{id}{kind} {title} <{}> {}", blocked_by.join(","), criteria.join("|"))
+        };
+        backlog.stories.iter().map(shown).collect()
+    }
+
+    #[test]
+    fn structured_markdown_needs_no_agent() {
+        let cases: &[(&str, &[&str])] = &[
+            (
+                "# PRD: Tags\n### US-004: Store\n**Acceptance Criteria:**\n- [ ] Typecheck passes\n- [ ] a\n  b\n\
+                 ### US-007 - Show\n#### Why\nx\n#### Acceptance\n1. Cards list tags\n## Non-goals\n- [ ] no",
+                &["US-004 Store <> T|a b", "US-007 Show <US-004> Cards list tags|T|Verify in browser"],
+            ),
+            (
+                "## 3. Stories\n### 1. Use\nDepends on: #2, Legal\n- [ ] a\n### 2. Sign\n- **Type:** HITL\n- [ ] b",
+                &["US-001! Sign <> b|T", "US-002 Use <US-001> a|T"],
+            ),
+            (
+                "## S3 sync\nPriority: low\nDone when:\n- Type: text\n## Log\nPriority: P0\nDone when: b",
+                &["US-001 Log <> b|T", "US-002 S3 sync <US-001> Type: text|T"],
+            ),
+            (
+                "**Story 1:** A\r\n- [x] a\r\n**Story 2: B**\r\nwhy",
+                &["US-001 A <> a|T", "US-002 B <US-001> why|T"],
+            ),
+        ];
+        for (markdown, expected) in cases {
+            assert_eq!(outline(&structured(markdown).unwrap()), *expected);
+        }
+    }
+
+    #[test]
+    fn prose_is_left_to_an_agent() {
+        let fenced = "```\n### US-001: Example\n- [ ] a\n```";
+        for prose in ["", "# Tags\nWe want tags.", "## Goal\nTags\n### Acceptance criteria\n- Fast", fenced] {
+            assert!(structured(prose).is_none(), "{prose}");
+        }
+    }
+
+    #[test]
+    fn a_careless_answer_still_keeps_the_house_rules() {
+        let story = |id, layer, blockers: &[&str]| {
+            json!({"id": id, "title": id, "description": "", "acceptanceCriteria": [" "], "layer": layer,
+                   "needsHuman": false, "blockedBy": blockers, "notes": ""})
+        };
+        let stories =
+            [story("c", "ui", &["c", "x"]), story("b", "backend", &["a"]), story("a", "schema", &["b"])];
+        let answer = json!({"project": "", "description": "", "stories": stories});
+        assert!(jsonschema::is_valid(&serde_json::from_str(CONVERT_SCHEMA).unwrap(), &answer));
+        let expected = ["US-001 b <> b|T", "US-002 a <US-001> a|T", "US-003 c <> c|T|Verify in browser"];
+        assert_eq!(outline(&serde_json::from_value(answer).unwrap()), expected);
+        assert_eq!(outline(&Draft::default()).len(), 1);
+    }
 }
