@@ -1,0 +1,84 @@
+//! Faults in a user's file, shown with their place and a fix.
+
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use super::text;
+
+/// More than this many faults have one cause, as a rule.
+const MOST_SHOWN: usize = 100;
+/// How much of a long line is shown on either side of a fault.
+const CONTEXT: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub span: Range<usize>,
+    pub message: String,
+    pub fix: String,
+    pub is_warning: bool,
+}
+
+impl Fault {
+    pub fn new(span: Range<usize>, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { span, message: message.into(), fix: fix.into(), is_warning: false }
+    }
+
+    pub fn warning(self) -> Self {
+        Self { is_warning: true, ..self }
+    }
+
+    fn render(&self, path: &Path, source: &str) -> String {
+        let start = source.floor_char_boundary(self.span.start);
+        let line_start = source[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let line_end = source[start..].find('\n').map_or(source.len(), |length| start + length);
+        let end = source.floor_char_boundary(self.span.end).clamp(start, line_end);
+        let line = source[..start].matches('\n').count() + 1;
+        let column = source[line_start..start].chars().count() + 1;
+
+        let before = text::printable(text::tail(&source[line_start..start], CONTEXT));
+        let marked = text::printable(text::head(&source[start..end], CONTEXT));
+        let after = text::printable(text::head(&source[end..line_end], CONTEXT));
+        let shown = format!("{before}{marked}{after}");
+        let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
+
+        let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
+        let title = format!("{}:{line}:{column}: {}", path.display(), text::one_line(&self.message, 600));
+        let report = level
+            .primary_title(title)
+            .element(Snippet::source(&shown).line_start(line).annotation(mark))
+            .element(Level::HELP.message(text::one_line(&self.fix, 600)));
+        Renderer::plain().render(&[report])
+    }
+}
+
+/// Every fault, in file order.
+pub fn render(path: &Path, source: &str, faults: &[Fault]) -> String {
+    let mut sorted: Vec<&Fault> = faults.iter().collect();
+    sorted.sort_by_key(|fault| fault.span.start);
+    let mut parts: Vec<String> =
+        sorted.iter().take(MOST_SHOWN).map(|fault| fault.render(path, source)).collect();
+    if faults.len() > MOST_SHOWN {
+        parts.push(format!("… and {} more", faults.len() - MOST_SHOWN));
+    }
+    parts.join("\n\n")
+}
+
+/// An error that is worded in full already, to be printed as it is.
+#[derive(Debug)]
+pub struct Faulty(String);
+
+impl Faulty {
+    pub fn new(path: &Path, source: &str, faults: &[Fault]) -> Self {
+        Self(render(path, source, faults))
+    }
+}
+
+impl std::fmt::Display for Faulty {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Faulty {}

@@ -1,0 +1,156 @@
+//! Reading files within a limit, and writing them whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::encoding;
+
+/// The largest PRD, checklist, prompt or config file that is read.
+pub const SIZE_LIMIT: u64 = 32 << 20;
+
+/// How the names of half-written files start. Snapshots skip them, in case a crash leaves one.
+pub const TEMPORARY_PREFIX: &str = ".ralph-flow-tmp";
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let failed = || format!("cannot read {}", path.display());
+    let metadata = fs::metadata(path).with_context(failed)?;
+    if !metadata.is_file() {
+        bail!("{} is not a regular file; name the file itself", path.display());
+    }
+    if metadata.len() > SIZE_LIMIT {
+        let (path, limit) = (path.display(), SIZE_LIMIT >> 20);
+        bail!("{path} is over the size limit of {limit} MiB; split it, or check that it is the right file");
+    }
+    fs::read(path).with_context(failed)
+}
+
+/// Reads text in any encoding that editors save.
+pub fn read_text(path: &Path) -> Result<String> {
+    match encoding::decode(&read(path)?) {
+        Some((text, _)) => Ok(text),
+        None => bail!("{} is not text; save it as UTF-8", path.display()),
+    }
+}
+
+/// Replaces a user's file atomically and durably, keeping its mode and any symlink to it.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    swap_in(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), bytes, true)
+}
+
+/// Replaces one of our own files atomically, without waiting for the disk.
+pub fn store(path: &Path, bytes: &[u8]) -> Result<()> {
+    swap_in(path, bytes, false)
+}
+
+fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let folder = make_parent(path)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(TEMPORARY_PREFIX)
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        if let Ok(existing) = fs::metadata(path) {
+            file.as_file().set_permissions(existing.permissions())?;
+        }
+        file.write_all(bytes)?;
+        if durable {
+            file.as_file().sync_data()?;
+        }
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Creates the folder that `path` is in, and returns it.
+pub fn make_parent(path: &Path) -> io::Result<&Path> {
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    if !folder.is_dir() {
+        fs::create_dir_all(folder)?;
+    }
+    Ok(folder)
+}
+
+/// Removes a file, link or folder. One that is not there is no error.
+pub fn remove(path: &Path) -> Result<()> {
+    let removed = match fs::symlink_metadata(path) {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    };
+    removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// Copies a file or symlink over whatever is at `to`, keeping its mode and modification time.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    let copy = || -> Result<()> {
+        let metadata = fs::symlink_metadata(from)?;
+        let draft = make_parent(to)?.join(TEMPORARY_PREFIX);
+        remove(&draft)?;
+        if metadata.is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(from)?, &draft)?;
+        } else {
+            fs::copy(from, &draft)?;
+            File::open(&draft)?.set_modified(metadata.modified()?)?;
+        }
+        if fs::symlink_metadata(to).is_ok_and(|existing| existing.is_dir()) {
+            remove(to)?;
+        }
+        Ok(fs::rename(&draft, to)?)
+    };
+    copy().with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
+}
+
+/// Whether the file at `path` begins with all the bytes of the file at `start`.
+pub fn starts_with(path: &Path, start: &Path) -> io::Result<bool> {
+    let (mut whole, mut start) = (File::open(path)?, File::open(start)?);
+    let (mut seen, mut expected) = ([0; 16 << 10], [0; 16 << 10]);
+    loop {
+        let count = start.read(&mut expected)?;
+        if count == 0 {
+            return Ok(true);
+        }
+        if whole.read_exact(&mut seen[..count]).is_err() || seen[..count] != expected[..count] {
+            return Ok(false);
+        }
+    }
+}
+
+/// The entries of a folder in name order; none if it can't be read.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listing = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = listing.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Up to `limit` files and symlinks at or under `path`. Links are not followed.
+pub fn walk(path: &Path, limit: usize) -> Vec<PathBuf> {
+    let (mut found, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while found.len() < limit
+        && let Some(next) = pending.pop()
+    {
+        match fs::symlink_metadata(&next) {
+            Ok(metadata) if metadata.is_dir() => pending.extend(entries(&next)),
+            Ok(metadata) if metadata.is_file() || metadata.is_symlink() => found.push(next),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// The path with links and `..` resolved, as far as it exists.
+pub fn resolved(path: &Path) -> PathBuf {
+    match (fs::canonicalize(path), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (_, Some(parent), Some(name)) => resolved(parent).join(name),
+        _ => path.to_owned(),
+    }
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}

@@ -1,0 +1,14 @@
+//! Text and file helpers that know nothing of stories, agents or git.
+
+pub mod diagnostic;
+pub mod encoding;
+pub mod files;
+pub mod secrets;
+pub mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex even if a worker panicked with it, so that the run can still end in order.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,170 @@
+//! Making other people's text safe to print and short enough to use.
+
+use std::time::Duration;
+
+/// Drops escape sequences and control characters, keeping newlines and tabs.
+pub fn printable(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' if chars.next_if_eq(&'[').is_some() => {
+                while chars.next_if(|c| ('\x20'..'\x40').contains(c)).is_some() {}
+                chars.next_if(|c| ('\x40'..'\x7f').contains(c));
+            }
+            '\x1b' if chars.next_if_eq(&']').is_some() => {
+                while chars.next_if(|c| !c.is_control()).is_some() {}
+                if chars.next_if_eq(&'\x1b').is_some() {
+                    chars.next_if_eq(&'\\');
+                }
+            }
+            '\n' | '\t' => clean.push(c),
+            // Direction overrides can make a line read as something else.
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
+            _ if c.is_control() => {}
+            _ => clean.push(c),
+        }
+    }
+    clean
+}
+
+/// The text on one printable line, cut to `limit` characters.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let line = printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+/// At most the first `limit` bytes.
+pub fn head(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
+
+/// At most the last `limit` bytes.
+pub fn tail(text: &str, limit: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
+}
+
+/// The text, or its two ends with a note of what was left out between them.
+pub fn abridged(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let (start, end) = (head(text, limit / 2), tail(text, limit / 2));
+    let missing = text.len() - start.len() - end.len();
+    format!("{start}\n[… {missing} bytes left out …]\n{end}")
+}
+
+/// `a, b, c and 4 more`.
+pub fn listed<S: AsRef<str>>(items: &[S], limit: usize) -> String {
+    let shown: Vec<&str> = items.iter().take(limit).map(AsRef::as_ref).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `1 story`, `2 stories`.
+pub fn counted(count: usize, noun: &str) -> String {
+    match (count, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{count} {stem}ies"),
+        (_, None) => format!("{count} {noun}s"),
+    }
+}
+
+/// `0.4s`, `3m 20s`, `2h 05m`.
+pub fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.1}s", time.as_secs_f64()),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m {:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+/// `12,345`.
+pub fn thousands(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
+    }
+}
+
+/// Lower-case words joined by hyphens, fit for a file or branch name. May be empty.
+pub fn slug(text: &str) -> String {
+    let lower = text.to_lowercase();
+    let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    head(&words.collect::<Vec<_>>().join("-"), 48).trim_end_matches('-').to_owned()
+}
+
+/// A short name for any bytes. FNV-1a, because stored names must not change between releases.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
+    format!("{:016x}", bytes.as_ref().iter().fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let allowed = if word.len() > 5 { 2 } else { 1 };
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(word.len()) <= allowed)
+        .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}
+
+/// The lines of Markdown that are outside code fences, each with its byte offset.
+pub fn unfenced_lines(markdown: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut open: Option<&str> = None;
+    let mut next_offset = 0;
+    markdown.split_inclusive('\n').filter_map(move |line| {
+        let offset = next_offset;
+        next_offset += line.len();
+        let trimmed = line.trim();
+        let info = trimmed.trim_start_matches(if trimmed.starts_with('~') { '~' } else { '`' });
+        let fence = &trimmed[..trimmed.len() - info.len()];
+        match open {
+            Some(opener) if info.is_empty() && fence.starts_with(opener) => open = None,
+            Some(_) => {}
+            None if fence.len() >= 3 && !info.contains('`') => open = Some(fence),
+            None => return Some((offset, line.trim_end_matches(['\r', '\n']))),
+        }
+        None
+    })
+}
+
+/// The text in a code fence that nothing inside it can close.
+pub fn fenced(text: &str, language: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_controls_are_dropped() {
+        assert_eq!(printable("a\x1b[31mb\x1b]0;title\x07c\r\n\u{9b}d\u{202e}"), "abc\nd");
+    }
+
+    #[test]
+    fn cuts_fall_between_characters() {
+        assert_eq!((head("한글", 4), tail("한글", 4)), ("한", "글"));
+        assert_eq!(one_line("한글\n글자", 3), "한글 …");
+    }
+
+    #[test]
+    fn a_fence_closes_only_on_its_own_kind() {
+        let text = "a\n````md\n```\nb\n~~~~\n````\n```c``` d\n";
+        assert_eq!(unfenced_lines(text).collect::<Vec<_>>(), [(0, "a"), (25, "```c``` d")]);
+        assert_eq!(fenced("```", ""), "````\n```\n````");
+    }
+}

@@ -1,0 +1,87 @@
+//! `pause`, `resume`, `steer`, `cancel`, `approve` and `reopen`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::say;
+use crate::base::files;
+use crate::engine::{self, Session};
+use crate::journal::Lock;
+use crate::journal::control::{self, Request};
+use crate::process;
+use crate::settings::Place;
+
+#[derive(clap::Args)]
+pub struct Steer {
+    /// What later prompts should say
+    #[arg(required = true)]
+    text: Vec<String>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub struct Cancel {
+    /// Keep a hook loop's files in .ralph/
+    #[arg(long)]
+    keep_logs: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub struct Mark {
+    /// The story's id
+    id: String,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub fn ask(place: &Place, request: &Request) -> Result<()> {
+    let answer = control::send(&super::site(place)?.scratch(), request)?;
+    say(&answer.context("no run is live in this project; start one with `ralph-flow`")?);
+    Ok(())
+}
+
+pub fn steer(args: Steer) -> Result<()> {
+    let text = args.text.join(" ");
+    if text.trim().is_empty() {
+        bail!("the note is empty; say what later prompts should say");
+    }
+    ask(&args.place, &Request::Steer { text })
+}
+
+pub fn cancel(args: &Cancel) -> Result<()> {
+    let site = super::site(&args.place)?;
+    if control::send(&site.scratch(), &Request::Cancel)?.is_none() {
+        say("No run is live in this project.");
+        return Ok(());
+    }
+    // So that whatever the person types next finds the lock free.
+    let is_live = |_: &u32| Lock::holder(&site.scratch()).is_some();
+    (0..750).take_while(is_live).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
+    say("The run is cancelled.");
+    Ok(())
+}
+
+pub fn mark(args: &Mark, done: bool) -> Result<()> {
+    let site = super::site(&args.place)?;
+    if process::is_supervised() && std::env::var_os("RALPH_ROLE").is_some() {
+        bail!(control::NOT_FOR_AGENTS);
+    }
+    let backlog = args.place.prd.as_ref().map(|prd| files::resolved(&site.project.join(prd)));
+    if let Some(answer) =
+        control::send(&site.scratch(), &Request::Mark { id: args.id.clone(), done, backlog })?
+    {
+        say(&answer);
+        return Ok(());
+    }
+    let session = Session::resume(&site)?;
+    let options = super::options(&args.place)?;
+    options.load_backlog()?.find(&args.id)?;
+    let session = session.map_or_else(|| Session::open(&site), Ok)?;
+    session.remarks.iter().for_each(|remark| say(remark));
+    say(&engine::overrule(&session, &options, &args.id, done)?);
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! `convert`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use crate::backlog::convert::{self, Draft};
+use crate::backlog::{Backlog, CONVERT_SCHEMA, Format};
+use crate::base::{files, text};
+use crate::engine;
+use crate::process::watchdog::Watchdog;
+use crate::report::{Terminal, out};
+use crate::settings::{self, Flags};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The Markdown PRD. One with story headings needs no agent; free prose takes a read-only call
+    file: PathBuf,
+    /// Replace the PRD if there is one
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let options = settings::resolve(super::site(&args.flags.place)?, &args.flags)?;
+    let (target, in_project) = (options.backlog_path(), options.site.project.join(&args.file));
+    if target.symlink_metadata().is_ok() && !args.force && !args.flags.dry_run {
+        bail!(
+            "{} is there already; pass --force to replace it, or name another file with --prd",
+            target.display()
+        );
+    }
+    let source = if in_project.exists() { &in_project } else { &args.file };
+    let markdown = files::read_text(source)?;
+    if files::resolved(source) == target || markdown.trim().is_empty() {
+        bail!("{} is no Markdown PRD; name a file that describes the work", source.display());
+    }
+    let draft: Draft = match convert::structured(&markdown) {
+        Some(draft) => draft,
+        None if args.flags.dry_run => bail!("this is free prose, which takes an agent call; drop --dry-run"),
+        None => {
+            let _watchdog = Watchdog::start()?;
+            engine::consult(
+                &options,
+                "convert.md",
+                &json!({ "markdown": markdown }),
+                CONVERT_SCHEMA,
+                Terminal::new(),
+            )?
+        }
+    };
+    let prd = draft.to_prd(&args.file.file_stem().unwrap_or_default().to_string_lossy());
+    let backlog = Backlog::parse(Format::Prd, target, prd.as_bytes())?;
+    if args.flags.dry_run {
+        out(prd.trim_end());
+        return Ok(());
+    }
+    files::replace(target, prd.as_bytes())?;
+    super::say(&format!(
+        "Wrote {} to {}. Read it, then try `ralph-flow --dry-run`.",
+        text::counted(backlog.stories.len(), "story"),
+        target.display()
+    ));
+    Ok(())
+}

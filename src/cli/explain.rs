@@ -1,0 +1,85 @@
+//! `explain`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::say;
+use crate::base::text;
+use crate::engine::{Options, preview};
+use crate::report::out;
+use crate::settings::Place;
+use crate::verify::Plan;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this story
+    #[arg(long, value_name = "ID")]
+    story: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let options = super::options(&args.place)?;
+    let (backlog, gates) = (options.load_backlog()?, preview::gates(&options));
+    let stories = match &args.story {
+        Some(id) => vec![backlog.find(id)?],
+        None => backlog.stories.iter().collect(),
+    };
+    let plans = stories.into_iter().map(|story| (story, preview::plan(&options, &backlog, story, &gates)));
+    if args.json {
+        let stories = plans.map(
+            |(story, plan)| json!({ "id": story.id, "criteria": plan.criteria, "checks": plan.commands() }),
+        );
+        out(&json!({ "stories": stories.collect::<Vec<_>>() }).to_string());
+    } else {
+        let stories = plans.map(|(story, plan)| {
+            format!("{} - {}\n{}", story.id, text::one_line(&story.title, 100), describe(&options, &plan))
+        });
+        say(&stories.collect::<Vec<_>>().join("\n\n"));
+    }
+    Ok(())
+}
+
+pub fn describe(options: &Options, plan: &Plan) -> String {
+    let mut lines = Vec::new();
+    for criterion in &plan.criteria {
+        let mut ways: Vec<String> =
+            criterion.commands.iter().map(|command| format!("run: {command}")).collect();
+        if ways.is_empty() {
+            ways.extend(
+                criterion
+                    .gates
+                    .iter()
+                    .map(|gate| format!("the {gate} gate, if the project has a command for it by then")),
+            );
+        }
+        match &options.browser {
+            Some(browser) if criterion.browser => ways.push(format!("open {}", browser.url)),
+            None if criterion.browser => {
+                ways.push("unchecked, as ralph-flow.toml has no [browser]".to_owned())
+            }
+            _ => {}
+        }
+        if criterion.review {
+            ways.push(
+                if options.reviewer.is_some() { "ask the reviewer" } else { "unchecked, with no reviewer" }
+                    .to_owned(),
+            );
+        }
+        lines.push(format!("  {}", text::one_line(&criterion.text, 300)));
+        lines.extend(ways.iter().map(|way| format!("    → {way}")));
+    }
+    let is_listed = |command| plan.criteria.iter().any(|criterion| criterion.commands.contains(command));
+    for check in plan.checks.iter().filter(|check| !is_listed(&check.command)) {
+        lines.push(format!(
+            "  {} run: {}",
+            if check.implied { "If it passed before the story," } else { "Also" },
+            check.command
+        ));
+    }
+    if lines.is_empty() { "  none".to_owned() } else { lines.join("\n") }
+}

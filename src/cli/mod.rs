@@ -1,0 +1,161 @@
+//! A file for each subcommand: arguments in, one call down, and the result printed.
+
+mod completions;
+mod control;
+mod convert;
+mod demo;
+mod doctor;
+mod explain;
+mod init;
+mod plan;
+mod prompt_loop;
+mod run;
+mod shelf;
+mod status;
+mod validate;
+mod verify;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use console::style;
+
+use crate::base::diagnostic::Faulty;
+use crate::base::{secrets, text};
+use crate::engine::{Options, Stop};
+use crate::journal::control::Request;
+use crate::process::watchdog;
+use crate::report::{err, out};
+use crate::settings::{self, Flags, Place};
+use crate::workspace::Site;
+
+const EXAMPLES: &str = "\
+Examples:
+  ralph-flow demo                           See it work, with no model
+  ralph-flow init                           Write a starter prd.json and ralph-flow.toml
+  ralph-flow --dry-run                      Show the first story, its checks and its prompt
+  ralph-flow --checkout-branch --commit     Run the PRD on its branch, one commit a story
+  ralph-flow --agent claude --jobs 3        Run three stories at once
+  ralph-flow loop 'Fix the tests' --check 'npm test'";
+
+/// Runs the stories of a prd.json through a coding agent, and marks one done only on evidence.
+#[derive(Parser)]
+#[command(name = "ralph-flow", version, args_conflicts_with_subcommands = true, args_override_self = true)]
+#[command(after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the PRD (what plain `ralph-flow` does)
+    Run(Box<Flags>),
+    /// Repeat one prompt until its checks pass, or work through a checklist
+    Loop(Box<prompt_loop::Args>),
+    /// Turn a request into phases, and run them with a commit each
+    Plan(Box<plan::Args>),
+    /// Run a small project with recorded edits in place of a model
+    Demo(demo::Args),
+    /// Write a starter prd.json and ralph-flow.toml
+    Init(Place),
+    /// Turn a Markdown PRD into prd.json
+    Convert(Box<convert::Args>),
+    /// Check git, the agents, the gates and the browser
+    Doctor(Place),
+    /// Show every fault in the PRD and the config
+    Validate(validate::Args),
+    /// Show how each criterion will be checked
+    Explain(explain::Args),
+    /// Show where every story stands
+    Status(status::Args),
+    /// Pause the live run after its current attempt
+    Pause(Place),
+    /// Carry on after a pause, or end the wait for a usage limit
+    Resume(Place),
+    /// Add a note to the live run's later prompts
+    Steer(control::Steer),
+    /// Stop the live run, or a hook loop, at once
+    Cancel(control::Cancel),
+    /// Mark a story done, on your word
+    Approve(control::Mark),
+    /// Mark a story not done
+    Reopen(control::Mark),
+    /// Run the commands of the stories marked done
+    Verify(verify::Args),
+    /// List, show or apply work that was set aside
+    Shelf(shelf::Args),
+    /// Print the PRD's JSON Schema
+    Schema(Place),
+    /// Print a shell's completions
+    Completions(completions::Args),
+    /// Print the man page
+    Man(Place),
+}
+
+pub fn main() -> ExitCode {
+    if watchdog::serve_if_asked() {
+        return ExitCode::SUCCESS;
+    }
+    let cli = Cli::parse();
+    match dispatch(cli.command.unwrap_or(Command::Run(Box::new(cli.flags)))) {
+        Ok(code) => ExitCode::from(code),
+        Err(error) => ExitCode::from(complain(error)),
+    }
+}
+
+/// Gives the exit code.
+fn dispatch(command: Command) -> Result<u8> {
+    match command {
+        Command::Run(flags) => return run::run(&flags, |_| Ok(())),
+        Command::Loop(args) => return prompt_loop::run(&args),
+        Command::Plan(args) => return plan::run(&args),
+        Command::Demo(args) => return demo::run(&args),
+        Command::Doctor(place) => return doctor::run(&place),
+        Command::Verify(args) => return verify::run(args),
+        Command::Init(place) => init::run(&place)?,
+        Command::Convert(args) => convert::run(&args)?,
+        Command::Validate(args) => validate::run(&args)?,
+        Command::Explain(args) => explain::run(args)?,
+        Command::Status(args) => status::run(&args)?,
+        Command::Pause(place) => control::ask(&place, &Request::Pause)?,
+        Command::Resume(place) => control::ask(&place, &Request::Resume)?,
+        Command::Steer(args) => control::steer(args)?,
+        Command::Cancel(args) => control::cancel(&args)?,
+        Command::Approve(args) => control::mark(&args, true)?,
+        Command::Reopen(args) => control::mark(&args, false)?,
+        Command::Shelf(args) => shelf::run(&args)?,
+        Command::Schema(_) => out(crate::backlog::PRD_SCHEMA.trim_end()),
+        Command::Completions(args) => completions::print(&args),
+        Command::Man(_) => completions::man()?,
+    }
+    Ok(0)
+}
+
+/// Prints the cause, and gives the exit code.
+fn complain(error: anyhow::Error) -> u8 {
+    let message = secrets::mask(&text::printable(&format!("{error:#}"))).into_owned();
+    match error.is::<Faulty>() {
+        true => err(&message),
+        false => err(&format!("{} {message}", style("error:").for_stderr().red().bold())),
+    }
+    Stop::from_error(error).map_or(2, |stop| stop.exit_code())
+}
+
+fn site(place: &Place) -> Result<Site> {
+    Site::find(place.project.as_deref().unwrap_or(Path::new(".")))
+}
+
+/// The settings for a command that takes none of a run's flags.
+fn options(place: &Place) -> Result<Options> {
+    settings::resolve(site(place)?, &Flags { place: place.clone(), ..Flags::default() })
+}
+
+/// Prints text that holds other people's words.
+fn say(text: &str) {
+    out(&secrets::mask(&text::printable(text)));
+}

@@ -1,0 +1,64 @@
+//! `run`, and what `loop`, `plan` and `demo` share with it.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::say;
+use crate::engine::{self, Options, Session, Source, preview};
+use crate::process::watchdog::Watchdog;
+use crate::report::closing::{COMPLETE, Closing};
+use crate::report::{JsonLines, Notifier, Reader, Terminal, out};
+use crate::settings::{self, Flags};
+
+/// `adapt` points the resolved options at another backlog than the PRD.
+pub fn run(flags: &Flags, adapt: impl FnOnce(&mut Options) -> Result<()>) -> Result<u8> {
+    let site = super::site(&flags.place)?;
+    // Recovery comes first, since the config may be one of the files that it puts back.
+    let session = if flags.dry_run { None } else { Session::resume(&site)? };
+    let mut options = settings::resolve(site, flags)?;
+    adapt(&mut options)?;
+    if flags.dry_run {
+        return dry_run(&options, flags.json);
+    }
+    let _watchdog = Watchdog::start()?;
+    let mut readers: Vec<Box<dyn Reader>> = vec![Box::new(Terminal::new())];
+    readers.push(if flags.json { Box::new(JsonLines) } else { Box::new(Closing) });
+    if let Some(command) = options.notify.clone() {
+        readers.push(Box::new(Notifier::new(command, options.site.project.clone())));
+    }
+    Ok(engine::run(session, &options, readers)?.exit_code)
+}
+
+fn dry_run(options: &Options, as_json: bool) -> Result<u8> {
+    let backlog = options.load_backlog()?;
+    let first = preview::first_attempt(options, &backlog)?;
+    let file =
+        if let Source::File(_, path) = &options.source { Some(path.display().to_string()) } else { None };
+    let only_is_done =
+        options.story.as_ref().is_some_and(|id| backlog.find(id).is_ok_and(|story| story.done));
+    let code = u8::from(first.is_none() && !backlog.is_complete() && !only_is_done);
+    if as_json {
+        let (story, checks, prompt) = match &first {
+            Some((story, plan, prompt)) => (Some(&story.id), plan.commands(), Some(prompt)),
+            None => (None, Vec::new(), None),
+        };
+        let time = chrono::Local::now();
+        out(&json!({ "event": "dry_run", "time": time, "story": story, "file": file, "checks": checks, "prompt": prompt }).to_string());
+        return Ok(code);
+    }
+    let file = file.map(|path| format!("PRD file: {path}\n")).unwrap_or_default();
+    match first {
+        Some((story, plan, prompt)) => {
+            let limit = options.iteration_limit(&backlog);
+            let planned = super::explain::describe(options, &plan);
+            say(&format!(
+                "{} - {}\n{file}Max iterations: {limit}\n\nPlanned checks:\n{planned}\n\nPrompt:\n\n{prompt}",
+                story.id, story.title
+            ));
+        }
+        None if backlog.is_complete() => say(&format!("{file}Every story passes.\n{COMPLETE}")),
+        None if only_is_done => say(&format!("{file}That story passes already.")),
+        None => say(&format!("{file}No story can run; `ralph-flow status` shows who waits for what.")),
+    }
+    Ok(code)
+}

@@ -1,0 +1,34 @@
+//! `validate`.
+
+use anyhow::Result;
+
+use crate::base::text;
+use crate::engine::preview;
+use crate::report::err;
+use crate::settings::Place;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Add the house rules: canonical keys, US-NNN ids, unique priorities, a ralph/ branch, "Typecheck passes"
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let options = super::options(&args.place)?;
+    let (backlog, path) = (options.load_backlog()?, options.backlog_path());
+    backlog.warnings(path).iter().for_each(|warnings| err(warnings));
+    if args.strict {
+        backlog.check_strict(path)?;
+    }
+    preview::check_templates(&options)?;
+    let open = backlog.stories.iter().filter(|story| !story.done).count();
+    super::say(&format!(
+        "{} is valid: {}, {open} not done.",
+        path.display(),
+        text::counted(backlog.stories.len(), "story")
+    ));
+    Ok(())
+}

@@ -1,0 +1,340 @@
+//! One attempt at one story: prompt, agent, guard, checks, review. It neither marks nor commits.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::prompts::Briefing;
+use super::review::{self, Reviewed};
+use super::run::Run;
+use super::stop::Stop;
+use super::work::{self, Work};
+use super::{Source, gates};
+use crate::agent::{Outcome, Reply, Request, Role};
+use crate::base::{locked, text};
+use crate::journal::{self, Event, Stage};
+use crate::verify::browser::Visit;
+use crate::verify::gate::Gates;
+use crate::verify::{CheckResult, Evidence, Failure, Plan, Verdict, promise, toolchain};
+use crate::workspace::{Delta, Snapshot};
+
+const IMPLEMENT_SCHEMA: &str = include_str!("../../schemas/implement.schema.json");
+
+#[derive(Clone, Copy)]
+pub struct Turn {
+    /// Per story and run, from 1.
+    pub attempt: u32,
+    pub iteration: u32,
+}
+
+pub struct Attempted {
+    pub turn: Turn,
+    /// An error if the run is ending, so that there was no verdict.
+    pub verdict: Result<Verdict, Stop>,
+    /// `files` is the story's change.
+    pub report: journal::Attempt,
+    pub gates: Gates,
+    /// What the agent said, if it exited with an error and had changed nothing.
+    pub idle_error: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    status: String,
+    summary: String,
+    learnings: Vec<String>,
+}
+
+pub struct Attempt<'a> {
+    pub run: &'a Run<'a>,
+    pub work: &'a mut Work,
+    pub turn: Turn,
+    /// The tree as the guard last left it.
+    pub now: Snapshot,
+    pub evidence: Evidence,
+    pub visits: Vec<Visit>,
+    report: journal::Attempt,
+    gates: Gates,
+    idle_error: Option<String>,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(run: &'a Run<'a>, work: &'a mut Work, turn: Turn) -> Result<Self> {
+        let (story, title) = (work.story.id.clone(), work.story.title.clone());
+        Ok(Self {
+            report: journal::Attempt { story, title, attempt: turn.attempt, ..Default::default() },
+            now: work.slot.checkout.recent_snapshot()?,
+            gates: work.gates.clone(),
+            evidence: Evidence::default(),
+            visits: Vec::new(),
+            idle_error: None,
+            run,
+            work,
+            turn,
+        })
+    }
+
+    pub fn make(mut self) -> Result<Attempted> {
+        let verdict = self.implement_and_verify();
+        self.conclude(verdict)
+    }
+
+    /// Runs a passed story's commands again, now that its change is on top of other stories.
+    pub fn check_again(mut self, passed: Attempted) -> Result<Attempted> {
+        self.plan();
+        let failure = self
+            .check(Stage::Landing)
+            .map(|tampering| tampering.or(Failure::of_checks(&self.evidence.results)));
+        let verdict = failure.map(|failure| match failure {
+            None => Verdict::Pass,
+            Some(failure) => Verdict::Fail(Failure {
+                detail: format!(
+                    "It passed alone, but not on top of the stories that landed meanwhile.\n\n{}",
+                    failure.detail
+                ),
+                ..failure
+            }),
+        });
+        let again = self.conclude(verdict)?;
+        let report =
+            journal::Attempt { files: again.report.files, checks: again.report.checks, ..passed.report };
+        Ok(Attempted { report, ..again })
+    }
+
+    fn conclude(mut self, verdict: Result<Verdict>) -> Result<Attempted> {
+        let verdict = match verdict {
+            Ok(verdict) => Ok(verdict),
+            Err(error) => Err(Stop::from_error(error)?),
+        };
+        let screenshots = self.visits.iter().filter_map(|visit| visit.screenshot.as_deref());
+        let report = journal::Attempt {
+            files: self.work.change(self.run, &self.now)?,
+            criteria: self.evidence.criteria(),
+            unchecked: if matches!(verdict, Ok(Verdict::Pass)) {
+                self.evidence.unchecked()
+            } else {
+                Vec::new()
+            },
+            checks: std::mem::take(&mut self.evidence.results),
+            screenshots: screenshots.map(|path| self.run.options.stored_path(path)).collect(),
+            ..self.report
+        };
+        Ok(Attempted { turn: self.turn, verdict, report, gates: self.gates, idle_error: self.idle_error })
+    }
+
+    fn implement_and_verify(&mut self) -> Result<Verdict> {
+        let before = self.now.clone();
+        let reply = self.implement();
+        self.restore()?;
+        let reply = reply?;
+        let answer = self.take_account(&reply, &before)?;
+        if answer.status == "blocked" {
+            return Ok(Verdict::Park(format!(
+                "the agent is blocked: {}",
+                text::one_line(&answer.summary, 500)
+            )));
+        }
+
+        self.plan();
+        let changed_nested = !self.now.nested_changes(&self.work.custody.start.snapshot).is_empty();
+        let changed = changed_nested || !self.work.change(self.run, &self.now)?.is_empty();
+        self.evidence.changed = changed || self.work.is_repair || self.run.options.is_prompt_loop();
+        if let Some(tampering) = self.check(Stage::Story)? {
+            return Ok(Verdict::Fail(tampering));
+        }
+        let promise = match &self.run.options.source {
+            Source::Prompt { promise } => promise.as_deref(),
+            Source::File(..) => None,
+        };
+        if let Some(missing) = promise.and_then(|promise| promise::missing(&reply.message, promise)) {
+            return Ok(Verdict::Fail(Failure::of_checks(&self.evidence.results).unwrap_or(missing)));
+        }
+        self.evidence.promised = promise.is_some();
+        Ok(match review::review(self)? {
+            Reviewed::Unanswered(failure) => Verdict::Fail(failure),
+            Reviewed::Answered => self.evidence.verdict(self.run.options.strict),
+        })
+    }
+
+    /// Fixes the checks. Asked again after the agent, it can only add gates that had no command.
+    fn plan(&mut self) {
+        self.gates = gates::resolve(self.run.options, &self.work.slot.checkout.site.project);
+        self.gates.extend(self.work.gates.clone());
+        let (baseline, books) = (&self.work.custody.start.baseline, self.run.guard.books());
+        let plan = gates::plan(self.run.options, &books.backlog, &self.work.story, &self.gates, baseline);
+        let by_commands_alone = self.work.is_repair && !plan.checks.is_empty();
+        self.evidence.plan = if by_commands_alone { Plan { criteria: Vec::new(), ..plan } } else { plan };
+    }
+
+    fn implement(&mut self) -> Result<Reply> {
+        self.plan();
+        let (run, work) = (self.run, &*self.work);
+        let briefing = Briefing {
+            attempt: self.turn.attempt,
+            failure: work.failure.clone(),
+            shelved_patch: work.shelf.as_ref().and_then(|id| work::shelved_patch(&run.options.site, id)),
+            red_gates: gates::red(&self.gates, &work.custody.start.baseline),
+            steering: run.steering.notes(),
+        };
+        let prompt = run.prompts.implement(
+            run.options,
+            &run.guard.books().backlog,
+            &work.story,
+            &self.evidence.plan,
+            &briefing,
+        )?;
+        // A loop's promise is a line of prose, which a schema would rule out.
+        let schema = (!run.options.is_prompt_loop()).then_some(IMPLEMENT_SCHEMA);
+        self.call(Role::Implement, &prompt, schema, "implement")
+    }
+
+    pub fn call(&self, role: Role, prompt: &str, schema: Option<&str>, log: &str) -> Result<Reply> {
+        let (run, work) = (self.run, &*self.work);
+        let mut env = run.env(&work.slot);
+        env.push(("RALPH_STORY_ID", work.story.id.replace('\0', "")));
+        env.push(("RALPH_ATTEMPT", self.turn.attempt.to_string()));
+        env.push(("RALPH_ITERATION", self.turn.iteration.to_string()));
+        let request = Request {
+            role,
+            prompt,
+            schema,
+            dir: &work.slot.checkout.site.project,
+            env: &env,
+            model: work.story.model.as_deref().filter(|_| role == Role::Implement),
+            checks: &self.evidence.plan.commands(),
+            images: &self.visits.iter().filter_map(|visit| visit.screenshot.clone()).collect::<Vec<_>>(),
+            sealed: &[run.options.site.scratch()],
+            log_stem: &self.logs().join(log),
+        };
+        run.caller.call(run.options, &work.story.id, &request, &|event| run.emit(event))
+    }
+
+    /// Notes what the agent says of its work, and how it ended.
+    fn take_account(&mut self, reply: &Reply, before: &Snapshot) -> Result<Answer> {
+        let last_line = || serde_json::from_str(reply.message.trim_end().lines().last()?).ok();
+        let answer =
+            reply.answer.clone().or_else(last_line).and_then(|answer| Answer::deserialize(answer).ok());
+        let answer = answer.unwrap_or_else(|| Answer {
+            summary: text::tail(&reply.message, 400).to_owned(),
+            ..Answer::default()
+        });
+        self.report.summary = text::one_line(&answer.summary, 1000);
+        self.report.learnings =
+            answer.learnings.iter().take(10).map(|learning| text::one_line(learning, 400)).collect();
+
+        let mut remarks = Vec::new();
+        if let Outcome::Failed(cause) | Outcome::TimedOut(cause) = &reply.outcome {
+            remarks.push(format!("The agent did not end well: {}", text::one_line(cause, 400)));
+        }
+        if !reply.denied.is_empty() {
+            remarks.push(format!(
+                "Tool calls were denied: {}",
+                text::one_line(&text::listed(&reply.denied, 8), 800)
+            ));
+        }
+        remarks.iter().for_each(|remark| self.run.warn(format!("{}: {remark}", self.report.story)));
+        self.report.remarks.extend(remarks);
+        if let Outcome::Failed(cause) = &reply.outcome
+            && self.written_since(before)?.is_empty()
+        {
+            self.idle_error = Some(cause.clone());
+        }
+        Ok(answer)
+    }
+
+    /// Applies the guard. Says whether a protected file had been changed.
+    pub fn restore(&mut self) -> Result<bool> {
+        let restored = self.work.restore(self.run)?;
+        self.now = restored.snapshot;
+        self.report.remarks.extend(restored.remarks);
+        Ok(restored.tampered)
+    }
+
+    /// What has changed since `before`, apart from the books and what other people have committed.
+    pub fn written_since(&self, before: &Snapshot) -> Result<Vec<Delta>> {
+        let (objects, base) = (&self.work.slot.checkout.objects, &self.work.custody.start.snapshot.tree);
+        let mut written = Vec::new();
+        for delta in objects.diff(&before.tree, &self.now.tree)? {
+            let is_committed = || Ok::<_, anyhow::Error>(objects.file(base, &delta.path)? == delta.new);
+            if !self.run.guard.is_bookkeeping(&delta.path)
+                && !(self.work.custody.moved.contains(&delta.path) && is_committed()?)
+            {
+                written.push(delta);
+            }
+        }
+        Ok(written)
+    }
+
+    /// Runs the commands and sorts out what they wrote. Fails the attempt if they tampered.
+    fn check(&mut self, stage: Stage) -> Result<Option<Failure>> {
+        let (before, change) = (self.now.clone(), self.work.change(self.run, &self.now)?);
+        let ran = self.run_commands(stage);
+        let tampered = self.restore()?;
+
+        let storys: HashSet<&String> = change.iter().map(|delta| &delta.path).collect();
+        let mut written = self.written_since(&before)?;
+        written.retain(|delta| !storys.contains(&delta.path) && !toolchain::is_lock_file(&delta.path));
+        let (users, ours): (Vec<Delta>, _) =
+            written.into_iter().partition(|delta| self.work.custody.users.contains_key(&delta.path));
+        if !users.is_empty() {
+            self.work.slot.undo("checks", "written over your uncommitted files", &before.tree, &users)?;
+            self.now = self.work.slot.checkout.snapshot()?;
+        }
+        gates::note_written(self.run, &mut self.work.slot, ours)?;
+        ran?;
+        Ok(tampered.then(|| {
+            let detail = "The checks passed or failed on files that they had changed themselves, which proves nothing.";
+            Failure::new("running the checks changed protected files", detail, "stop the checks from writing there")
+        }))
+    }
+
+    fn run_commands(&mut self, stage: Stage) -> Result<()> {
+        let (run, id) = (self.run, self.report.story.clone());
+        if let Some(failed) = gates::set_up(run, &mut self.work.slot, Some(&id))? {
+            self.evidence.results.push(failed);
+            return Ok(());
+        }
+        for (check, number) in self.evidence.plan.checks.iter().zip(1..) {
+            let log = self.logs().join(format!("check-{number}.log"));
+            self.evidence.results.push(run.check(&self.work.slot, check, stage, Some(&id), &log)?);
+        }
+        if self.evidence.plan.needs_browser() && self.evidence.results.iter().all(|result| result.passed) {
+            self.visit_pages(stage)?;
+        }
+        Ok(())
+    }
+
+    fn visit_pages(&mut self, stage: Stage) -> Result<()> {
+        // Every job's server wants the same port.
+        static ONE_SERVER: Mutex<()> = Mutex::new(());
+        let (run, story) = (self.run, Some(self.report.story.clone()));
+        let Some(browser) = &run.options.browser else { return Ok(()) };
+        run.emit(Event::Activity { story: story.clone(), text: format!("browser: {}", browser.url) });
+        let (_turn, started, runner) = (locked(&ONE_SERVER), Instant::now(), run.runner(&self.work.slot));
+        let visits = browser.check(&|command| runner.child(command), &self.logs(), run.options.check_timeout);
+        Stop::if_halted()?;
+        let seconds = started.elapsed().as_secs_f64();
+        let results = match &visits {
+            Ok(visits) => visits
+                .iter()
+                .map(|page| CheckResult::of_browser(&page.url, &page.errors, &page.warnings, seconds))
+                .collect(),
+            Err(error) => vec![CheckResult::of_browser(&browser.url, &[format!("{error:#}")], &[], seconds)],
+        };
+        for result in results {
+            run.emit(Event::CheckFinished { story: story.clone(), stage, result: result.clone() });
+            self.evidence.results.push(result);
+        }
+        self.visits = visits.unwrap_or_default();
+        Ok(())
+    }
+
+    fn logs(&self) -> PathBuf {
+        self.run.logs.join(format!("{:03}-{}", self.turn.iteration, text::slug(&self.work.story.id)))
+    }
+}

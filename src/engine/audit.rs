@@ -1,0 +1,43 @@
+//! `verify`: the commands of the stories marked done, with no agent and no edits.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::stop::Stop;
+use super::{Options, preview};
+use crate::backlog::Story;
+use crate::process::confine::Confinement;
+use crate::verify::{CheckResult, Runner};
+
+/// Runs each distinct command once. A story named by `--story` is checked whether it is done or not.
+pub fn audit(options: &Options, on_result: &dyn Fn(&CheckResult)) -> Result<Vec<(Story, Vec<CheckResult>)>> {
+    let (backlog, gates) = (options.load_backlog()?, preview::gates(options));
+    let stories = match &options.story {
+        Some(id) => vec![backlog.find(id)?],
+        None => backlog.stories.iter().filter(|story| story.done).collect(),
+    };
+    let confinement = options.confine_checks.then(Confinement::new).transpose()?;
+    let runner = Runner {
+        site: &options.site,
+        env: Vec::new(),
+        timeout: options.check_timeout,
+        confinement: confinement.as_ref(),
+    };
+
+    let (mut known, mut audited) = (HashMap::<String, CheckResult>::new(), Vec::new());
+    for story in stories {
+        let mut results = Vec::new();
+        for check in preview::plan(options, &backlog, story, &gates).checks {
+            if !known.contains_key(&check.command) {
+                let result = runner.run(&check, None)?;
+                Stop::if_halted()?;
+                on_result(&result);
+                known.insert(check.command.clone(), result);
+            }
+            results.extend(known.get(&check.command).cloned());
+        }
+        audited.push((story.clone(), results));
+    }
+    Ok(audited)
+}

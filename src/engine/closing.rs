@@ -1,0 +1,101 @@
+//! The closing pass: does everything that passed still pass?
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::gates;
+use super::run::Run;
+use super::slot::Slot;
+use crate::backlog::Story;
+use crate::base::{locked, text};
+use crate::journal::{Event, Fate, Stage, Step};
+use crate::report::progress;
+use crate::verify::gate::Gate;
+use crate::verify::{self, Check, CheckResult, Failure, criterion};
+
+pub fn is_due(run: &Run) -> bool {
+    let has_passes = run.session.journal().history.unaudited.contains(&run.options.backlog_name());
+    has_passes && !run.options.is_prompt_loop()
+}
+
+/// Runs each distinct command again, and reopens the latest story to use one that fails twice.
+pub fn pass(run: &Run, slot: &mut Slot) -> Result<Vec<Story>> {
+    let commands = commands(run, slot);
+    let mut broken: Vec<(Story, Vec<CheckResult>)> = Vec::new();
+    if !commands.is_empty() {
+        run.note(format!("Closing pass: {}.", text::counted(commands.len(), "command")));
+        gates::set_up_between_stories(run, slot)?;
+        gates::noting_what_is_written(run, slot, |slot| {
+            for (number, (check, story)) in commands.into_iter().enumerate() {
+                let Some(failed) = failing_twice(run, slot, &check, number + 1)? else { continue };
+                match broken.iter_mut().find(|(known, _)| known.key == story.key) {
+                    Some((_, results)) => results.push(failed),
+                    None => broken.push((story, vec![failed])),
+                }
+            }
+            Ok(())
+        })?;
+    }
+    for (story, results) in &broken {
+        let mut failure = Failure::of_checks(results).unwrap_or_default();
+        failure.detail.insert_str(
+            0,
+            "This story passed earlier, and later work has broken it. Mend it without undoing that work.\n\n",
+        );
+        let reason = format!("in the closing pass, {}", failure.summary);
+        run.step(Step::Broke { story: run.name_of(story), failure })?;
+        let mut books = run.guard.books();
+        books.mark(&story.key, false)?;
+        books.append(&progress::note(&story.id, &format!("Reopened: {reason}")))?;
+        run.emit(Event::StoryReopened { story: story.id.clone(), reason });
+    }
+    run.step(Step::Audited { backlog: run.options.backlog_name() })?;
+    Ok(broken.into_iter().map(|(story, _)| story).collect())
+}
+
+fn failing_twice(run: &Run, slot: &Slot, check: &Check, number: usize) -> Result<Option<CheckResult>> {
+    let try_it = |name: &str| {
+        run.check(slot, check, Stage::Closing, None, &run.logs.join(format!("closing-{number}{name}.log")))
+    };
+    if try_it("")?.passed {
+        return Ok(None);
+    }
+    let second = try_it("-again")?;
+    if second.passed {
+        run.remark(format!(
+            "`{}` is flaky: in the closing pass it failed, then passed.",
+            text::one_line(&check.command, 200)
+        ));
+    }
+    Ok(Some(second).filter(|second| !second.passed))
+}
+
+/// Each command of the stories that we passed, with the latest story to use it.
+fn commands(run: &Run, slot: &Slot) -> Vec<(Check, Story)> {
+    let (books, baseline) = (run.guard.books(), locked(&run.baseline).clone());
+    let order_of =
+        |story: &Story| if let Fate::Passed(order) = run.past_of(story).fate { Some(order) } else { None };
+    let done = books.backlog.stories.iter().filter(|story| story.done);
+    let mut passed: Vec<(u64, &Story)> = done.filter_map(|story| Some((order_of(story)?, story))).collect();
+    passed.sort_by_key(|(order, _)| std::cmp::Reverse(*order));
+
+    let gates = gates::resolve(run.options, &slot.checkout.site.project);
+    let tests_should_fail = passed.first().is_some_and(|(_, latest)| verify::wants_failing_tests(latest));
+    let (mut seen, mut commands) = (HashSet::new(), Vec::new());
+    for (_, story) in passed {
+        let is_red_by_design = verify::wants_failing_tests(story);
+        for check in gates::plan(run.options, &books.backlog, story, &gates, &baseline).checks {
+            let runs_tests =
+                || gates.get(&Gate::Test) == Some(&check.command) || criterion::runs_tests(&check.command);
+            // A story that asked for failing tests may check that they fail, which later stories end.
+            let is_spared =
+                (tests_should_fail && runs_tests()) || (is_red_by_design && !tests_should_fail && check.own);
+            if !is_spared && seen.insert(check.command.clone()) {
+                commands.push((check, story.clone()));
+            }
+        }
+    }
+    commands.reverse();
+    commands
+}

@@ -1,0 +1,265 @@
+//! Watching over one working tree for the length of a story: whose changes are whose, and undoing
+//! those that an agent may not make.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::guard::Guard;
+use super::slot::Slot;
+use crate::base::{files, text};
+use crate::journal::{Start, StoryName};
+use crate::workspace::{self, Checkout, Copies, Delta, Site, Snapshot, shelf};
+
+/// How many ignored files are copied, so that `git clean` does not cost the user their `.env`.
+const MOST_IGNORED_FILES: usize = 1000;
+/// Ignored files that mean nothing later, or do harm if they come back.
+const TRANSIENT: &[&str] = &[
+    ".pid",
+    ".lock",
+    ".tmp",
+    ".swp",
+    ".pyc",
+    ".o",
+    ".class",
+    "-wal",
+    "-shm",
+    "-journal",
+    ".DS_Store",
+    ".tsbuildinfo",
+];
+/// Ignored files that the user's own programs may be writing.
+const LIVE: &[&str] = &[".log", ".db", ".sqlite", ".sqlite3", ".out"];
+
+pub struct Custody {
+    pub start: Start,
+    /// The user's uncommitted work, by path.
+    pub users: BTreeMap<String, Delta>,
+    /// Their files that the agent has overwritten, and that are on the shelf for that reason.
+    rescued: HashSet<String>,
+    /// The paths that other people have committed since the story began.
+    pub moved: HashSet<String>,
+}
+
+/// The tree after the guard has been over it.
+pub struct Restored {
+    pub snapshot: Snapshot,
+    pub remarks: Vec<String>,
+    /// Whether a protected file had been changed.
+    pub tampered: bool,
+}
+
+fn ignored_copies(site: &Site) -> Copies {
+    Copies::new(site, "ignored")
+}
+
+fn ignored_list(site: &Site) -> PathBuf {
+    site.scratch().join("ignored.json")
+}
+
+/// What was ignored when the killed run's story began.
+pub fn ignored_before(site: &Site) -> Vec<String> {
+    serde_json::from_slice(&std::fs::read(ignored_list(site)).unwrap_or_default()).unwrap_or_default()
+}
+
+/// Copies the files that no snapshot holds.
+pub fn keep_ignored_files(slot: &Slot, guard: &Guard) -> Result<()> {
+    let (site, mut unseen) = (&slot.checkout.site, slot.checkout.unseen());
+    if unseen != ignored_before(site) {
+        files::store(&ignored_list(site), &serde_json::to_vec(&unseen)?)?;
+    }
+    unseen.retain(|path| {
+        guard.is_protected(path) || !(workspace::is_installed_or_built(path) || path.contains(".ralph/"))
+    });
+    unseen.sort_by_cached_key(|path| (!guard.is_protected(path), site.absolute(path).is_dir()));
+    let mut kept = Vec::new();
+    for path in
+        unseen.iter().filter(|path| !guard.is_bookkeeping(path) && !site.absolute(path).join(".git").exists())
+    {
+        let found = files::walk(&site.absolute(path), MOST_IGNORED_FILES - kept.len());
+        kept.extend(found.into_iter().filter(|file| !has_ending(file, TRANSIENT)));
+    }
+    ignored_copies(site).keep(&kept)
+}
+
+/// Keeps a story's first tree, and the one it was left at, safe from `git gc`. `None` lets one go.
+pub fn pin(checkout: &Checkout, story: &StoryName, base: Option<&str>, left: Option<&str>) -> Result<()> {
+    checkout.pin(&format!("base:{}:{}", story.backlog, story.key), base)?;
+    checkout.pin(&format!("left:{}:{}", story.backlog, story.key), left)
+}
+
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
+}
+
+impl Custody {
+    pub fn new(slot: &Slot, guard: &Guard, start: Start) -> Result<Self> {
+        let objects = &slot.checkout.objects;
+        let uncommitted =
+            objects.diff(&objects.tree_of(start.head.commit.as_deref())?, &start.snapshot.tree)?;
+        let mut users = slot.leftovers.users_part(uncommitted);
+        // Outside git nothing is committed, so nothing marks the user's latest work off from the rest.
+        users.retain(|path, _| slot.checkout.site.in_git && !guard.is_bookkeeping(path));
+        Ok(Self { start, users, rescued: HashSet::new(), moved: HashSet::new() })
+    }
+
+    /// Everything that differs from the story's start, the books apart.
+    pub fn differences(&self, slot: &Slot, guard: &Guard, now: &Snapshot) -> Result<Vec<Delta>> {
+        let mut deltas = slot.checkout.objects.diff(&self.start.snapshot.tree, &now.tree)?;
+        deltas.retain(|delta| !guard.is_bookkeeping(&delta.path));
+        Ok(deltas)
+    }
+
+    /// The story's change: the differences, less what checks wrote and its removal.
+    pub fn change(&self, slot: &Slot, guard: &Guard, now: &Snapshot) -> Result<Vec<Delta>> {
+        let written = &slot.leftovers.written;
+        let mut deltas = self.differences(slot, guard, now)?;
+        deltas.retain(|delta| {
+            !slot.leftovers.is_written(delta) && written.get(&delta.path) != Some(&delta.reversed())
+        });
+        Ok(deltas)
+    }
+
+    /// The whole guard: the shared files, the branch, the index, protected paths and the user's work.
+    pub fn restore(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Restored> {
+        let mut remarks = guard.restore()?;
+        if slot.checkout.site.in_git && !guard.watched.keeps_agent_commits {
+            remarks.extend(self.reclaim_branch(slot, guard)?);
+        }
+        let mut protected =
+            if slot.is_worktree { Vec::new() } else { put_back_ignored(slot, guard, &mut remarks)? };
+        let now = slot.checkout.snapshot()?;
+
+        let mut changed = slot.checkout.objects.diff(&self.start.snapshot.tree, &now.tree)?;
+        changed.retain(|delta| match guard.is_bookkeeping(&delta.path) {
+            true => slot.is_worktree,
+            false => guard.is_protected(&delta.path),
+        });
+        if !changed.is_empty() {
+            slot.undo("guard", "changes to protected files", &self.start.snapshot.tree, &changed)?;
+            protected.extend(Delta::paths(&changed));
+        }
+        if !protected.is_empty() {
+            remarks.push(format!(
+                "Protected files were changed, and are put back: {}",
+                text::listed(&protected, 10)
+            ));
+        }
+        let discarded = self.discarded_work(slot, guard, &now, &mut remarks)?;
+        if !discarded.is_empty() {
+            slot.checkout.write(&discarded)?;
+            let paths = text::listed(&Delta::paths(&discarded), 10);
+            remarks.push(format!("The user's uncommitted work was discarded, and is put back: {paths}"));
+        }
+        Ok(Restored { snapshot: slot.checkout.recent_or_new(now)?, remarks, tampered: !protected.is_empty() })
+    }
+
+    fn reclaim_branch(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Option<String>> {
+        let (head, undone) = slot.checkout.reclaim_branch(&self.start.head)?;
+        let checkout = &slot.checkout;
+        checkout.site.restore_index()?;
+        if head != self.start.head {
+            // Somebody else has committed. That is no part of the story, so the story now starts after it.
+            let [old, new] =
+                [&self.start.head, &head].map(|head| checkout.objects.tree_of(head.commit.as_deref()));
+            let (old, new, mut start) = (old?, new?, self.start.clone());
+            checkout.advance_index(&old, &new)?;
+            checkout.site.save_index()?;
+            let committed = checkout.objects.diff(&old, &new)?;
+            start.snapshot.tree = checkout.overlay(&start.snapshot.tree, &committed)?;
+            start.head = head;
+            self.moved.extend(Delta::paths(&committed));
+            Self { start: self.start, users: self.users, .. } = Self::new(slot, guard, start)?;
+        }
+        Ok(undone
+            .then(|| "The agent's commits or change of branch are undone; its edits are kept.".to_owned()))
+    }
+
+    /// What must be written for the tree to have the user's work again.
+    fn discarded_work(
+        &mut self,
+        slot: &Slot,
+        guard: &Guard,
+        now: &Snapshot,
+        remarks: &mut Vec<String>,
+    ) -> Result<Vec<Delta>> {
+        let mut discarded = Vec::new();
+        for edit in self.differences(slot, guard, now)?.iter().filter(|edit| !guard.is_protected(&edit.path))
+        {
+            let Some(theirs) = self.users.get(&edit.path) else { continue };
+            let carried = if edit.new.is_none() {
+                Some(edit.reversed())
+            } else {
+                slot.checkout.carry(theirs, &edit.new)?
+            };
+            match carried {
+                Some(carried) if carried.old == carried.new => {}
+                Some(carried) => discarded.push(carried),
+                None if self.rescued.insert(edit.path.clone()) => {
+                    let without = slot.checkout.build(&self.start.snapshot.tree, &[theirs.reversed()])?;
+                    let reason = format!("your uncommitted {}, before an agent edited it", edit.path);
+                    let id =
+                        shelf::put(&slot.checkout, "yours", &reason, &without, std::slice::from_ref(theirs))?;
+                    remarks.push(format!("The agent edited the user's uncommitted lines in {}; theirs are on the shelf as {id}.", edit.path));
+                }
+                None => {}
+            }
+        }
+        Ok(discarded)
+    }
+
+    /// Shelves all that the story did and restores the tree. Gives the shelf entry and its paths.
+    pub fn roll_back(
+        &self,
+        slot: &mut Slot,
+        guard: &Guard,
+        owner: &str,
+        reason: &str,
+    ) -> Result<(Option<String>, Vec<String>)> {
+        let (base, mut shelved, mut id) = (&self.start.snapshot.tree, Vec::new(), None);
+        // Undoing an ignore file can bring more of the story's files to light.
+        for _ in 0..3 {
+            let now = slot.checkout.snapshot()?;
+            let mut deltas = self.differences(slot, guard, &now)?;
+            deltas.retain(|delta| !shelved.contains(delta));
+            if deltas.is_empty() {
+                break;
+            }
+            shelved.extend(deltas.iter().cloned());
+            id = Some(shelf::put(&slot.checkout, owner, reason, base, &shelved)?);
+            slot.checkout.write(&deltas.iter().map(Delta::reversed).collect::<Vec<_>>())?;
+        }
+        if !slot.is_worktree {
+            let (site, copies) = (&slot.checkout.site, ignored_copies(&slot.checkout.site));
+            for path in
+                copies.originals().iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path))
+            {
+                site.set_aside(path)?;
+                copies.put_back(path)?;
+            }
+        }
+        Ok((id, Delta::paths(&shelved)))
+    }
+}
+
+/// Brings back ignored files that were swept away, and gives the protected ones that had been changed.
+fn put_back_ignored(slot: &Slot, guard: &Guard, remarks: &mut Vec<String>) -> Result<Vec<String>> {
+    let (site, copies) = (&slot.checkout.site, ignored_copies(&slot.checkout.site));
+    let (mut protected, mut deleted) = (Vec::new(), Vec::new());
+    for (path, name) in copies.originals().iter().filter_map(|path| Some((path, site.relative(path)?))) {
+        if guard.is_protected(&name) && copies.differs(path) {
+            site.set_aside(path)?;
+            protected.push(name);
+        } else if path.symlink_metadata().is_err() {
+            deleted.push(name);
+        } else {
+            continue;
+        }
+        copies.put_back(path)?;
+    }
+    if !deleted.is_empty() {
+        remarks.push(format!("Ignored files were deleted, and are put back: {}", text::listed(&deleted, 10)));
+    }
+    Ok(protected)
+}

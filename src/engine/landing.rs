@@ -1,0 +1,254 @@
+//! Making a pass official: the done marker, the progress entry and the commit.
+//!
+//! The journal gets the whole plan first, so a killed run's landing can be finished by the next.
+
+use anyhow::{Result, bail};
+
+use super::attempt::Attempted;
+use super::run::Run;
+use super::slot::Slot;
+use super::stop::Stop;
+use super::work::Work;
+use crate::backlog::Story;
+use crate::base::text;
+use crate::journal::{Attempt, Event, Landing, Past, Reason, Step, StoryName};
+use crate::report::progress;
+use crate::verify::Failure;
+use crate::workspace::{Commit, Committed, Delta};
+
+pub enum Landed {
+    Done(Option<String>),
+    /// By the `pre-commit` hook, which the agent may be able to satisfy.
+    Refused(Failure),
+    /// These files of the user's can't take the change.
+    Overlaps(Vec<String>),
+    /// The work stays in the tree, and the next run lands it.
+    Stopped(Stop),
+}
+
+/// `home` is the user's tree when the story is in a worktree.
+pub fn land(run: &Run, work: &mut Work, home: Option<&mut Slot>, attempted: &Attempted) -> Result<Landed> {
+    let (change, head) = (&attempted.report.files, run.options.site.head()?);
+    if head.branch != run.guard.watched.branch && !run.guard.watched.keeps_agent_commits {
+        let message = "The project is no longer on the branch that the run began on.";
+        return Ok(Landed::Stopped(Stop::new(Reason::Blocked, message, "Switch back, and run again.")));
+    }
+    let (to_commit, mut overlaps) = without_users_hunks(run, work, change)?;
+    let in_worktree = home.is_some();
+    let home = home.unwrap_or(&mut work.slot);
+    let mut on_disk = change.clone();
+    if in_worktree {
+        let carried = home.checkout.transplant_here(&to_commit)?;
+        home.checkout.keep_exact(&carried.clean.iter().map(Delta::reversed).collect::<Vec<_>>())?;
+        overlaps.extend(Delta::paths(&carried.conflicts));
+        on_disk = carried.clean;
+    }
+    if !overlaps.is_empty() {
+        return Ok(Landed::Overlaps(overlaps));
+    }
+
+    let entry = progress::entry(&Attempt { passed: true, ..attempted.report.clone() });
+    let landing = Landing { head, on_disk, to_commit, entry };
+    run.step(Step::Verified { story: work.name.clone(), landing: landing.clone() })?;
+    if in_worktree {
+        home.checkout.write(&landing.on_disk)?;
+    }
+    for page in attempted.report.checks.iter().filter(|check| check.is_browser_check()) {
+        run.guard.books().note_in_handoff(&format!(
+            "Visual verification of {}: {} {}.",
+            work.story.id,
+            page.command,
+            page.outcome()
+        ))?;
+    }
+    let landed = finish(run, home, &work.story, &work.name, &landing, false)?;
+    if in_worktree && matches!(landed, Landed::Refused(_)) {
+        home.checkout.write(&landing.on_disk.iter().map(Delta::reversed).collect::<Vec<_>>())?;
+    }
+    Ok(landed)
+}
+
+/// The story's change as it applies to files without the user's work, and the paths where it can't.
+fn without_users_hunks(run: &Run, work: &Work, change: &[Delta]) -> Result<(Vec<Delta>, Vec<String>)> {
+    let (checkout, mut ours, mut overlaps) = (&work.slot.checkout, Vec::new(), Vec::new());
+    let head = checkout.head_tree()?;
+    for delta in change {
+        let Some(theirs) = work.custody.users.get(&delta.path) else {
+            let passed = work.slot.leftovers.passed.get(&delta.path);
+            let old = passed
+                .map_or_else(|| checkout.objects.file(&head, &delta.path), |passed| Ok(passed.new.clone()))?;
+            ours.push(Delta { old, ..delta.clone() });
+            continue;
+        };
+        match checkout.carry(delta, &theirs.old)? {
+            Some(carried) => ours.push(carried),
+            None if run.options.commit => overlaps.push(delta.path.clone()),
+            // With no commit to make, an overlap matters only if it has replaced the user's work outright.
+            None if !run.options.is_prompt_loop() && checkout.has_lost(theirs, &delta.new) => {
+                overlaps.push(delta.path.clone())
+            }
+            None => {}
+        }
+    }
+    ours.retain(|delta| delta.old != delta.new);
+    Ok((ours, overlaps))
+}
+
+fn finish(
+    run: &Run,
+    home: &mut Slot,
+    story: &Story,
+    name: &StoryName,
+    landing: &Landing,
+    again: bool,
+) -> Result<Landed> {
+    let mut books = run.guard.books();
+    let message = run.prompts.commit_message(story, &books.backlog.project)?;
+    books.mark(&story.key, true)?;
+    let appended =
+        if again && books.has_appended(&landing.entry) { 0 } else { books.append(&landing.entry)? };
+
+    let refusal =
+        match run.options.commit.then(|| commit(run, home, &message, &landing.to_commit)).transpose()? {
+            Some(Committed::Made(commit)) => {
+                run.step(Step::Passed { story: name.clone(), uncommitted: Vec::new() })?;
+                return Ok(Landed::Done(Some(commit)));
+            }
+            None => {
+                let uncommitted =
+                    if home.checkout.site.in_git { landing.to_commit.clone() } else { Vec::new() };
+                home.leftovers.add_passed(&uncommitted);
+                run.step(Step::Passed { story: name.clone(), uncommitted })?;
+                return Ok(Landed::Done(None));
+            }
+            Some(Committed::ContentRefused(output)) => {
+                let output = crate::verify::output::failing_part(&text::printable(&output), 6000);
+                Landed::Refused(Failure::new(
+                    "the pre-commit hook refused the commit",
+                    text::fenced(&output, ""),
+                    "satisfy the hook",
+                ))
+            }
+            Some(Committed::Failed(output)) => Landed::Stopped(not_committed(&story.id, &output)),
+            Some(Committed::Halted) => {
+                Landed::Stopped(Stop::if_halted().err().unwrap_or_else(|| not_committed(&story.id, "")))
+            }
+        };
+    books.retract(appended)?;
+    books.mark(&story.key, false)?;
+    Ok(refusal)
+}
+
+fn commit(run: &Run, home: &mut Slot, message: &str, deltas: &[Delta]) -> Result<Committed> {
+    let (from_disk, timeout) = (run.guard.bookkeeping(), run.options.check_timeout);
+    home.checkout.commit(&Commit { message, deltas, from_disk, timeout })
+}
+
+fn not_committed(what: &str, output: &str) -> Stop {
+    let said = Some(text::one_line(output, 600)).filter(|said| !said.is_empty());
+    let said = said.unwrap_or_else(|| "a hook refused the message".to_owned());
+    Stop::new(
+        Reason::Blocked,
+        format!("{what} passed, but git would not commit it: {said}"),
+        "The work is in the tree. Set commit_message in ralph-flow.toml to suit your hooks, or mend signing, and run again.",
+    )
+}
+
+/// Commits what earlier runs passed without committing, so that it goes before this run's stories.
+pub fn commit_earlier_work(run: &Run, home: &mut Slot) -> Result<()> {
+    let passed: Vec<Delta> = home.leftovers.passed.values().cloned().collect();
+    if !run.options.commit || passed.is_empty() {
+        return Ok(());
+    }
+    let earlier =
+        Story { id: "earlier".into(), title: "Work that passed in earlier runs".into(), ..Story::default() };
+    let message = run.prompts.commit_message(&earlier, &run.guard.books().backlog.project)?;
+    match commit(run, home, &message, &passed)? {
+        Committed::Made(_) => {
+            run.note(format!("Committed {} that earlier runs passed.", text::counted(passed.len(), "file")))
+        }
+        Committed::ContentRefused(output) | Committed::Failed(output) => {
+            bail!(not_committed("Earlier work", &output))
+        }
+        Committed::Halted => Stop::if_halted()?,
+    }
+    home.leftovers.passed.clear();
+    home.checkout.pin("passed", None)?;
+    run.step(Step::Leftovers(home.leftovers.clone()))
+}
+
+/// Lands a story that an earlier run verified, if its files are still as they were verified.
+pub fn resume(run: &Run, home: &mut Slot, past: Past) -> Result<()> {
+    let (name, Some(start), Some(landing)) = (past.name, past.start, past.landing) else { return Ok(()) };
+    let story = run.guard.books().backlog.by_key(&name.key).cloned();
+    let Some(story) = story else { return run.step(Step::Dropped { story: name, shelf: None }) };
+
+    let (now, head) = (home.checkout.recent_snapshot()?, home.checkout.head_tree()?);
+    let objects = &home.checkout.objects;
+    let is = |tree: &str, delta: &Delta, wanted| {
+        objects.file(tree, &delta.path).is_ok_and(|found| found == wanted)
+    };
+    let unwritten: Vec<Delta> =
+        landing.on_disk.iter().filter(|d| !is(&now.tree, d, d.new.clone())).cloned().collect();
+    let is_intact = unwritten.iter().all(|d| start.worktree.is_some() && is(&now.tree, d, d.old.clone()))
+        && (!run.options.commit
+            || landing.to_commit.iter().all(|d| is(&head, d, d.old.clone()) || is(&head, d, d.new.clone())));
+
+    let mut failure = past.failure;
+    if is_intact {
+        home.checkout.write(&unwritten)?;
+        let landing = Landing { head: run.options.site.head()?, ..landing };
+        run.step(Step::Began { story: name.clone(), start: start.clone() })?;
+        run.step(Step::Verified { story: name.clone(), landing: landing.clone() })?;
+        match finish(run, home, &story, &name, &landing, true)? {
+            Landed::Done(commit) => {
+                run.emit(Event::StoryPassed { story: story.id, title: story.title, commit });
+                return Ok(());
+            }
+            Landed::Stopped(stop) => {
+                run.step(Step::Left { story: name, tree: past.left.unwrap_or(now.tree) })?;
+                bail!(stop)
+            }
+            Landed::Refused(refusal) => failure = Some(refusal),
+            Landed::Overlaps(_) => {}
+        }
+    }
+    // It goes on as an unfinished story in the user's tree.
+    run.guard.books().mark(&story.key, false)?;
+    run.step(Step::Began { story: name.clone(), start })?;
+    if let Some(failure) = failure {
+        run.step(Step::Failed { story: name.clone(), failure, shelf: None })?;
+    }
+    run.step(Step::Left { story: name, tree: past.left.unwrap_or(now.tree) })
+}
+
+/// Puts a worktree's finished change on top of the branch. Gives the failure if the two conflict.
+pub fn rebase(run: &Run, work: &mut Work, change: &[Delta]) -> Result<Option<Failure>> {
+    let (checkout, old_tip) =
+        (&work.slot.checkout, work.custody.start.head.commit.clone().unwrap_or_default());
+    let tip = checkout.objects.tree_of(Some(&run.tip()?))?;
+    let carried = checkout.transplant(change, &tip)?;
+    if carried.conflicts.is_empty() {
+        work.move_to_tip(run, &carried.clean)?;
+        return Ok(None);
+    }
+    let paths = text::listed(&Delta::paths(&carried.conflicts), 10);
+    let landed: String =
+        run.options.site.subjects_since(&old_tip)?.iter().map(|subject| format!("- {subject}\n")).collect();
+    let mut theirs = checkout.objects.diff(&work.custody.start.snapshot.tree, &tip)?;
+    theirs.retain(|delta| carried.conflicts.iter().any(|conflict| conflict.path == delta.path));
+    let theirs =
+        crate::workspace::patch::render(&checkout.objects, &theirs, 8000, super::work::is_shown_by_name);
+    let detail = format!(
+        "The work passed, but these landed first, and the tree now has them:\n\n{landed}\n{}",
+        text::fenced(&theirs, "diff")
+    );
+    let failure = Failure::new(
+        format!("it conflicts with other stories in {paths}"),
+        detail,
+        "make the change again on the new tip",
+    );
+    work.roll_back(run, &failure.summary)?;
+    work.move_to_tip(run, &[])?;
+    Ok(Some(failure))
+}

@@ -1,0 +1,38 @@
+//! The loop. The [`dispatcher`] picks stories and lands them, an [`attempt`] works on one, and
+//! [`policy`] says what follows a failure. Nothing here prints.
+
+mod attempt;
+pub mod audit;
+mod books;
+mod caller;
+mod closing;
+mod consult;
+mod custody;
+mod dispatcher;
+mod gates;
+mod guard;
+mod landing;
+mod options;
+pub mod planner;
+mod policy;
+pub mod preview;
+mod prompts;
+mod review;
+mod run;
+mod session;
+mod slot;
+mod slots;
+mod start;
+pub mod status;
+mod steering;
+mod stop;
+mod summary;
+mod tally;
+mod work;
+
+pub use consult::consult;
+pub use options::{CONFIG_FILE, Options, Source};
+pub use session::Session;
+pub use start::run;
+pub use steering::overrule;
+pub use stop::Stop;

@@ -1,0 +1,157 @@
+//! Holding the lock and the journal, which begins with clearing up after a killed run.
+
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::Result;
+
+use super::books;
+use super::custody::{self, Custody};
+use super::guard::Guard;
+use super::slot::Slot;
+use crate::backlog::{Backlog, Story};
+use crate::base::{files, locked};
+use crate::journal::{Journal, Landing, Lock, Past, Start, Step, Watched};
+use crate::workspace::{Checkout, Site, shelf};
+
+pub struct Session {
+    pub(super) lock: Lock,
+    journal: Mutex<Journal>,
+    /// What recovery did, for the user.
+    pub remarks: Vec<String>,
+}
+
+/// How far a story had got when its run was killed.
+#[derive(Debug, PartialEq)]
+enum Interrupted {
+    /// Committed, but perhaps not yet recorded or brought into the user's index.
+    Committed(String),
+    /// Passed. The next run on its backlog lands it.
+    Verified,
+    InWorktree(usize),
+    InUsersTree,
+    /// The user has moved on to another branch since.
+    Abandoned,
+}
+
+impl Interrupted {
+    fn of(start: &Start, landing: Option<&Landing>, own_commit: Option<String>, user_switched: bool) -> Self {
+        match (own_commit, landing, start.worktree) {
+            (Some(commit), ..) => Self::Committed(commit),
+            (None, Some(_), _) if !user_switched => Self::Verified,
+            (None, _, Some(slot)) => Self::InWorktree(slot),
+            _ if user_switched => Self::Abandoned,
+            _ => Self::InUsersTree,
+        }
+    }
+}
+
+impl Session {
+    pub fn open(site: &Site) -> Result<Self> {
+        site.prepare()?;
+        let lock = Lock::take(&site.scratch())?;
+        if !site.in_git {
+            files::store(&site.journal().with_file_name(".gitignore"), b"*\n")?;
+        }
+        let mut session =
+            Self { lock, journal: Mutex::new(Journal::open(&site.journal())?), remarks: Vec::new() };
+        let watched = session.journal().history.watched.clone();
+        if let Some(watched) = watched {
+            site.refuse_unfinished_operation()?;
+            session.remarks = session.recover(site, watched)?;
+            session.journal().step(Step::StoodDown)?;
+        }
+        Ok(session)
+    }
+
+    /// Opens it only if there has been a run, so that a refused first command leaves nothing behind.
+    pub fn resume(site: &Site) -> Result<Option<Self>> {
+        site.journal().exists().then(|| Self::open(site)).transpose()
+    }
+
+    pub(super) fn journal(&self) -> MutexGuard<'_, Journal> {
+        locked(&self.journal)
+    }
+
+    fn recover(&self, site: &Site, watched: Watched) -> Result<Vec<String>> {
+        let mut remarks = vec!["The last run was cut short. Carrying on from where it was.".to_owned()];
+        let backlog = match &watched.backlog {
+            Some((format, _)) => Backlog::load(*format, &books::trusted_backlog(site)),
+            None => Ok(Backlog::single(Story::default())),
+        };
+        let user_switched = site.head()?.branch != watched.branch && !site.was_switched_by_agent();
+        let guard = backlog
+            .ok()
+            .filter(|_| !user_switched)
+            .map(|backlog| Guard::new(site, watched, backlog))
+            .transpose()?;
+        if let Some(guard) = &guard {
+            remarks.extend(guard.restore()?);
+        }
+        let running: Vec<Past> =
+            self.journal().history.in_progress().filter(|past| past.is_running()).cloned().collect();
+        for past in running {
+            remarks.extend(self.recover_story(site, guard.as_ref(), past)?);
+        }
+        site.remove_worktrees()?;
+        Ok(remarks)
+    }
+
+    fn recover_story(&self, site: &Site, guard: Option<&Guard>, past: Past) -> Result<Vec<String>> {
+        let (story, Some(start)) = (past.name, past.start) else { return Ok(Vec::new()) };
+        let own_commit = past.landing.as_ref().and_then(|landing| site.own_commit_since(&landing.head));
+        let mut remarks = Vec::new();
+        let step = match (Interrupted::of(&start, past.landing.as_ref(), own_commit, guard.is_none()), guard)
+        {
+            (Interrupted::Verified, _) => return Ok(remarks),
+            (Interrupted::Committed(commit), _) => {
+                if site.head()?.commit.as_ref() == Some(&commit) {
+                    let checkout = Checkout::open(site.clone(), &[])?;
+                    let before = past.landing.and_then(|landing| landing.head.commit);
+                    checkout.advance_index(
+                        &checkout.objects.tree_of(before.as_deref())?,
+                        &checkout.head_tree()?,
+                    )?;
+                }
+                Step::Passed { story, uncommitted: Vec::new() }
+            }
+            (Interrupted::InWorktree(slot), _) => {
+                let shelf = shelve_worktree(site, slot, &story.id, &start)?;
+                remarks.extend(
+                    shelf
+                        .iter()
+                        .map(|id| format!("The unfinished work on {} is on the shelf as {id}.", story.id)),
+                );
+                Step::Dropped { story, shelf }
+            }
+            (Interrupted::InUsersTree, Some(guard)) => {
+                let checkout = Checkout::open(site.clone(), &custody::ignored_before(site))?;
+                let mut slot = Slot::in_users_tree(checkout, self.journal().history.leftovers.clone());
+                if !slot.checkout.has_tree(&start.snapshot.tree) {
+                    return self.journal().step(Step::Dropped { story, shelf: None }).map(|()| remarks);
+                }
+                let mut custody = Custody::new(&slot, guard, start)?;
+                let restored = custody.restore(&mut slot, guard)?;
+                remarks = restored.remarks;
+                custody::pin(
+                    &slot.checkout,
+                    &story,
+                    Some(&custody.start.snapshot.tree),
+                    Some(&restored.snapshot.tree),
+                )?;
+                self.journal().step(Step::Began { story: story.clone(), start: custody.start })?;
+                Step::Left { story, tree: restored.snapshot.tree }
+            }
+            _ => Step::Dropped { story, shelf: None },
+        };
+        self.journal().step(step)?;
+        Ok(remarks)
+    }
+}
+
+fn shelve_worktree(site: &Site, slot: usize, id: &str, start: &Start) -> Result<Option<String>> {
+    let Some(worktree) = site.existing_worktree(slot) else { return Ok(None) };
+    let mut checkout = Checkout::open(worktree, &[])?;
+    let (base, now) = (&start.snapshot.tree, checkout.recent_snapshot()?);
+    let deltas = checkout.objects.diff(base, &now.tree)?;
+    (!deltas.is_empty()).then(|| shelf::put(&checkout, id, "its run was killed", base, &deltas)).transpose()
+}

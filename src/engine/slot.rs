@@ -1,0 +1,34 @@
+//! A working tree that takes one story at a time.
+
+use anyhow::Result;
+
+use crate::workspace::{Checkout, Delta, Leftovers, shelf};
+
+pub struct Slot {
+    /// From 1.
+    pub number: usize,
+    /// Otherwise it is the user's own tree.
+    pub is_worktree: bool,
+    pub checkout: Checkout,
+    pub leftovers: Leftovers,
+    /// The tree as it was when `setup` last succeeded here.
+    pub set_up_for: Option<String>,
+}
+
+impl Slot {
+    pub fn in_users_tree(checkout: Checkout, leftovers: Leftovers) -> Self {
+        Self { number: 1, is_worktree: false, checkout, leftovers, set_up_for: None }
+    }
+
+    pub fn in_worktree(checkout: Checkout, number: usize) -> Self {
+        Self { number, is_worktree: true, checkout, leftovers: Leftovers::default(), set_up_for: None }
+    }
+
+    /// Takes `deltas` back. They go on the shelf first, since they might be a person's edits.
+    pub fn undo(&mut self, owner: &str, reason: &str, base: &str, deltas: &[Delta]) -> Result<()> {
+        if self.checkout.site.in_git && !deltas.is_empty() {
+            shelf::put(&self.checkout, owner, reason, base, deltas)?;
+        }
+        self.checkout.write(&deltas.iter().map(Delta::reversed).collect::<Vec<_>>())
+    }
+}

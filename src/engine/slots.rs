@@ -1,0 +1,95 @@
+//! The working trees of a run: the user's own, or a worktree for each job.
+
+use anyhow::{Context, Result};
+
+use super::run::Run;
+use super::slot::Slot;
+use crate::base::files;
+use crate::journal::Step;
+use crate::workspace::{Checkout, Delta};
+
+pub struct Slots<'a> {
+    run: &'a Run<'a>,
+    /// The user's tree. In a serial run, the story in progress has it.
+    pub home: Option<Slot>,
+    idle: Vec<Slot>,
+    worktrees: usize,
+}
+
+impl<'a> Slots<'a> {
+    pub fn new(run: &'a Run<'a>) -> Self {
+        Self { run, home: None, idle: Vec::new(), worktrees: 0 }
+    }
+
+    /// Takes a fresh look at the user's tree, for when people may have changed it.
+    pub fn open_home(&mut self) -> Result<&mut Slot> {
+        let mut checkout = Checkout::open(self.run.options.site.clone(), &[])?;
+        let now = checkout.recent_snapshot()?;
+        let known = self.run.session.journal().history.leftovers.clone();
+        let leftovers = known.still_in(&checkout.objects.diff(&checkout.head_tree()?, &now.tree)?);
+        if leftovers != known {
+            self.run.step(Step::Leftovers(leftovers.clone()))?;
+        }
+        let set_up_for = self.home.take().and_then(|home| home.set_up_for);
+        Ok(self.home.insert(Slot { set_up_for, ..Slot::in_users_tree(checkout, leftovers) }))
+    }
+
+    /// A tree to work in. A worktree must be brought to the tip with [`refresh`] first.
+    pub fn take(&mut self) -> Result<Slot> {
+        if !self.run.options.worktree {
+            return self.home.take().context("the working tree is in use");
+        }
+        if let Some(slot) = self.idle.pop() {
+            return Ok(slot);
+        }
+        self.worktrees += 1;
+        let site = self.run.options.site.add_worktree(self.worktrees, &self.run.tip()?)?;
+        Ok(Slot::in_worktree(Checkout::open(site, &[])?, self.worktrees))
+    }
+
+    pub fn give_back(&mut self, slot: Slot) {
+        if slot.is_worktree {
+            self.idle.push(slot);
+        } else {
+            self.home = Some(slot);
+        }
+    }
+
+    /// Clears away what no later run needs, and keeps safe what one does.
+    pub fn close(self) -> Result<()> {
+        let (site, journal) = (&self.run.options.site, self.run.session.journal());
+        if self.worktrees > 0 {
+            site.remove_worktrees()?;
+        }
+        let Some(Slot { checkout, leftovers, .. }) = &self.home else { return Ok(()) };
+        let passed: Vec<Delta> = leftovers.passed.values().cloned().collect();
+        if site.in_git && !passed.is_empty() {
+            checkout.pin("passed", Some(&checkout.build(&checkout.head_tree()?, &passed)?))?;
+        }
+        if journal.history.in_progress().next().is_none() {
+            checkout.drop_exact_copies()?;
+            site.tidy()?;
+        }
+        Ok(())
+    }
+}
+
+/// Brings a worktree to the tip of the branch, with the files that `copy` names.
+pub fn refresh(run: &Run, slot: &mut Slot) -> Result<()> {
+    if !slot.is_worktree {
+        return Ok(());
+    }
+    slot.checkout.reset_worktree(&run.tip()?)?;
+    slot.leftovers = Default::default();
+    let (project, copy) = (&run.options.site.project, slot.checkout.site.project.clone());
+    for original in run.options.copy.iter().flat_map(|name| files::walk(&project.join(name), usize::MAX)) {
+        let place = original.strip_prefix(project).map(|relative| copy.join(relative));
+        if let Some(place) = place.ok().filter(|place| place.symlink_metadata().is_err()) {
+            files::copy(&original, &place)?;
+        }
+    }
+    if !run.options.copy.is_empty() {
+        slot.checkout.snapshot()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! Where every story stands, for `status` and `report`. It only reads.
+
+use anyhow::Result;
+
+use super::{Options, Source, books, summary};
+use crate::backlog::{Backlog, Story};
+use crate::journal::{Fate, History, Journal, Lock};
+use crate::report::overview::{Overview, State, StoryView};
+
+pub fn overview(options: &Options) -> Result<Overview> {
+    let (site, history) = (&options.site, Journal::history(&options.site.journal())?);
+    let running = Lock::holder(&site.scratch()).is_some();
+    let (name, backlog) = trusted_backlog(options, &history, running)?;
+
+    let view = |story: &Story| {
+        let past = history.of(&name, story).cloned().unwrap_or_default();
+        let waits = summary::waits_for(&backlog, story);
+        let (state, why) = match past.fate {
+            _ if story.done => (State::Passed, None),
+            _ if running && past.is_running() => (State::Running, None),
+            _ if story.human && backlog.waiting_for(story).is_empty() => (State::Human, waits),
+            _ if waits.is_some() => (if story.human { State::Human } else { State::Blocked }, waits),
+            Fate::Parked(reason) => (State::Parked, Some(crate::base::secrets::mask(&reason).into_owned())),
+            _ => (State::Ready, past.start.map(|_| "in progress; its edits are in the tree".to_owned())),
+        };
+        StoryView { story: story.clone(), state, why }
+    };
+    let mut ready = backlog.ready();
+    ready.retain(|story| !running || !history.of(&name, story).is_some_and(|past| past.is_running()));
+    Ok(Overview {
+        project: backlog.project.clone(),
+        next: history.first_of(&name, &ready).map(|story| story.id.clone()),
+        stories: backlog.stories.iter().map(view).collect(),
+        backlog: name.clone(),
+        running,
+    })
+}
+
+/// While an agent may have been at the file, its done markers prove nothing. The guard's copy does.
+fn trusted_backlog(options: &Options, history: &History, running: bool) -> Result<(String, Backlog)> {
+    let name = options.backlog_name();
+    let is_asked_for = |path: &String| {
+        *path == name || (running && matches!(&options.source, Source::File(_, path) if !path.exists()))
+    };
+    if let Some((format, path)) = history.watched.as_ref().and_then(|watched| watched.backlog.as_ref())
+        && is_asked_for(path)
+        && let Ok(trusted) = Backlog::load(*format, &books::trusted_backlog(&options.site))
+    {
+        return Ok((path.clone(), trusted));
+    }
+    Ok((name, options.load_backlog()?))
+}

@@ -1,0 +1,115 @@
+//! Talking to a live run from another terminal, over a Unix socket that the lock file names.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Holder, Lock};
+use crate::process;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "snake_case")]
+pub enum Request {
+    Pause,
+    Resume,
+    Cancel,
+    Steer {
+        text: String,
+    },
+    /// `approve` and `reopen`. `backlog` is the file that the person named, if any.
+    Mark {
+        id: String,
+        done: bool,
+        backlog: Option<PathBuf>,
+    },
+}
+
+pub const NOT_FOR_AGENTS: &str =
+    "this command is for people; an agent or check that ralph-flow started can't use it";
+
+/// Gives the run's answer, or `None` if no run is live.
+pub fn send(lock_folder: &Path, request: &Request) -> Result<Option<String>> {
+    // A run holds the lock for a moment before it listens, and after.
+    for _ in 0..1500 {
+        let Some(Holder { pid, socket }) = Lock::holder(lock_folder) else { return Ok(None) };
+        if process::is_descendant(std::process::id(), pid) {
+            bail!(NOT_FOR_AGENTS);
+        }
+        if let Some(reply) = socket.and_then(|socket| exchange(&socket, request).ok()) {
+            return reply.map(Some).map_err(|refusal| anyhow!(refusal));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    bail!("the run does not answer; stop it with Ctrl-C in its own terminal")
+}
+
+fn exchange(socket: &Path, request: &Request) -> Result<Result<String, String>> {
+    let mut stream = UnixStream::connect(socket)?;
+    writeln!(stream, "{}", serde_json::to_string(request)?)?;
+    Ok(serde_json::from_reader(BufReader::new(stream))?)
+}
+
+pub struct Server {
+    listener: UnixListener,
+    socket: PathBuf,
+    closed: AtomicBool,
+    _folder: tempfile::TempDir,
+}
+
+impl Server {
+    pub fn bind(lock: &Lock) -> Result<Self> {
+        // Not beside the lock: a socket's path may be only about 100 bytes long.
+        let bind_in = |parent: &Path| -> std::io::Result<Self> {
+            let private = std::fs::Permissions::from_mode(0o700);
+            let folder =
+                tempfile::Builder::new().prefix("ralph-flow-").permissions(private).tempdir_in(parent)?;
+            let socket = folder.path().join("control");
+            Ok(Self {
+                listener: UnixListener::bind(&socket)?,
+                socket,
+                closed: AtomicBool::new(false),
+                _folder: folder,
+            })
+        };
+        let server = bind_in(&std::env::temp_dir()).or_else(|_| bind_in(Path::new("/tmp")));
+        let server = server.context("cannot create a socket in the temporary folder")?;
+        lock.announce(&server.socket)?;
+        Ok(server)
+    }
+
+    /// Answers requests until [`Self::close`].
+    pub fn serve(&self, obey: impl Fn(Request) -> Result<String>) {
+        while let Ok((mut stream, _)) = self.listener.accept()
+            && !self.closed.load(SeqCst)
+        {
+            let reply = read_request(&stream).and_then(&obey).map_err(|error| format!("{error:#}"));
+            let _ = stream.write_all(&serde_json::to_vec(&reply).unwrap_or_default());
+        }
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, SeqCst);
+        // Either wakes `accept`. The first works on Linux even if somebody has removed the socket.
+        let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
+        let _ = UnixStream::connect(&self.socket);
+    }
+}
+
+fn read_request(stream: &UnixStream) -> Result<Request> {
+    stream.set_read_timeout(Some(Duration::from_secs(2)))?;
+    let mut line = String::new();
+    BufReader::new(stream.take(1 << 20)).read_line(&mut line)?;
+    #[cfg(target_os = "linux")]
+    if let Ok(peer) = rustix::net::sockopt::socket_peercred(stream)
+        && process::is_descendant(peer.pid.as_raw_pid() as u32, std::process::id())
+    {
+        bail!(NOT_FOR_AGENTS);
+    }
+    Ok(serde_json::from_str(&line)?)
+}

@@ -1,0 +1,208 @@
+//! What a run tells its readers. These are the lines of `--json`, so fields are added, never changed.
+
+use chrono::{DateTime, Local};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::{secrets, text};
+use crate::verify::{CheckResult, CriterionResult, Failure};
+use crate::workspace::Delta;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted {
+        backlog: String,
+        agent: String,
+        stories: usize,
+        open: usize,
+        max_iterations: u32,
+        jobs: usize,
+    },
+    Note {
+        message: String,
+    },
+    Warning {
+        message: String,
+    },
+    AttemptStarted {
+        story: String,
+        title: String,
+        attempt: u32,
+        iteration: u32,
+        slot: usize,
+    },
+    /// What is being done right now. Too many to keep, so not in the journal.
+    Activity {
+        story: Option<String>,
+        text: String,
+    },
+    AgentFinished {
+        story: String,
+        role: String,
+        tokens: u64,
+        cost_usd: Option<f64>,
+    },
+    Waiting {
+        reason: String,
+        until: DateTime<Local>,
+    },
+    CheckFinished {
+        story: Option<String>,
+        stage: Stage,
+        #[serde(flatten)]
+        result: CheckResult,
+    },
+    AttemptFinished(Attempt),
+    StoryPassed {
+        story: String,
+        title: String,
+        commit: Option<String>,
+    },
+    StoryParked {
+        story: String,
+        title: String,
+        reason: String,
+        shelf: Option<String>,
+        files: Vec<String>,
+    },
+    StoryApproved {
+        story: String,
+    },
+    StoryReopened {
+        story: String,
+        reason: String,
+    },
+    RunFinished(Summary),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Setup,
+    Baseline,
+    Story,
+    Landing,
+    Closing,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempt {
+    pub story: String,
+    pub title: String,
+    pub attempt: u32,
+    pub passed: bool,
+    pub failure: Option<Failure>,
+    /// The agent's own account, which proves nothing.
+    pub summary: String,
+    pub learnings: Vec<String>,
+    pub files: Vec<Delta>,
+    pub checks: Vec<CheckResult>,
+    pub criteria: Vec<CriterionResult>,
+    pub unchecked: Vec<String>,
+    pub screenshots: Vec<String>,
+    /// What the guard undid, and tool calls that were denied.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Complete,
+    MaxIterations,
+    Timeout,
+    Budget,
+    Cancelled,
+    Convergence,
+    Blocked,
+    AgentUnavailable,
+    Interrupted,
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let name = serde_json::to_value(self).unwrap_or_default();
+        formatter.write_str(&name.as_str().unwrap_or_default().replace('_', " "))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub reason: Reason,
+    pub iterations: u32,
+    pub tokens: u64,
+    pub cost_usd: Option<f64>,
+    /// 0 means no limit.
+    pub max_iterations: u32,
+    pub seconds: f64,
+    pub exit_code: u8,
+    pub message: String,
+    pub next_step: String,
+    pub stories: usize,
+    pub open: Vec<OpenStory>,
+    pub unchecked: Vec<Unchecked>,
+    pub last_result: Option<String>,
+    /// What else a person should know: flaky checks, work that was set aside.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OpenStory {
+    pub story: String,
+    pub title: String,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unchecked {
+    pub story: String,
+    pub criterion: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stamped {
+    #[serde(flatten)]
+    pub event: Event,
+    pub time: DateTime<Local>,
+}
+
+impl Stamped {
+    /// Stamps the event, and makes all its text safe to show and to store.
+    pub fn now(event: Event) -> Self {
+        let mut value = serde_json::to_value(&event).unwrap_or_default();
+        let event = if clean(&mut value) { serde_json::from_value(value).unwrap_or(event) } else { event };
+        Self { event, time: Local::now() }
+    }
+
+    /// The text as an event would hold it.
+    pub fn safe(raw: &str) -> String {
+        // Scripts look for this tag on stdout, so only the closing report may print it.
+        secrets::mask(&text::printable(raw)).replace("<promise>COMPLETE</promise>", "[promise: COMPLETE]")
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// Says whether anything had to change.
+fn clean(value: &mut Value) -> bool {
+    match value {
+        Value::String(raw) => {
+            let safe = Stamped::safe(raw);
+            safe != std::mem::replace(raw, safe.clone())
+        }
+        Value::Array(items) => items.iter_mut().fold(false, |changed, item| clean(item) | changed),
+        Value::Object(fields) => {
+            // A secret that happens to be one of our own words must not garble the event's form.
+            let is_ours = |key: &str, value: &Value| {
+                matches!(key, "event" | "stage" | "standing" | "until")
+                    || (key == "reason" && Reason::deserialize(value).is_ok())
+            };
+            let texts = fields.iter_mut().filter(|(key, value)| !is_ours(key, value));
+            texts.fold(false, |changed, (_, field)| clean(field) | changed)
+        }
+        _ => false,
+    }
+}

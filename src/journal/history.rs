@@ -1,0 +1,127 @@
+//! What the steps so far add up to. Pure.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Landing, Start, Step, StoryName, Watched};
+use crate::backlog::Story;
+use crate::verify::Failure;
+use crate::workspace::Leftovers;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Fate {
+    #[default]
+    Open,
+    /// With its place in the order of passing.
+    Passed(u64),
+    Parked(String),
+    /// It passed once, and later work broke its commands.
+    Broken,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Past {
+    pub name: StoryName,
+    pub fate: Fate,
+    /// Set while the story is in progress.
+    pub start: Option<Start>,
+    /// The tree when a run stopped in order. Without it, a story in progress is running or was killed.
+    pub left: Option<String>,
+    pub landing: Option<Landing>,
+    pub failure: Option<Failure>,
+    pub shelf: Option<String>,
+}
+
+impl Past {
+    pub fn is_running(&self) -> bool {
+        self.start.is_some() && self.left.is_none()
+    }
+
+    fn end(&mut self, fate: Fate) {
+        (self.fate, self.start, self.left, self.landing) = (fate, None, None, None);
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct History {
+    stories: HashMap<(String, String), Past>,
+    passes: u64,
+    /// The backlogs with a story that passed since their last closing pass.
+    pub unaudited: HashSet<String>,
+    /// Set if a run is guarding these files, or was killed while it did.
+    pub watched: Option<Watched>,
+    pub leftovers: Leftovers,
+}
+
+impl History {
+    pub fn of(&self, backlog: &str, story: &Story) -> Option<&Past> {
+        self.stories
+            .get(&(backlog.to_owned(), story.key.clone()))
+            .filter(|past| past.name.title == story.title)
+    }
+
+    /// The first of these stories, unless another was left in progress.
+    pub fn first_of<'a>(&self, backlog: &str, ready: &[&'a Story]) -> Option<&'a Story> {
+        let left: Vec<&StoryName> =
+            self.in_progress().map(|past| &past.name).filter(|name| name.backlog == backlog).collect();
+        let was_left = |story: &&&Story| left.iter().any(|name| name.key == story.key);
+        ready.iter().find(was_left).or(ready.first()).copied()
+    }
+
+    pub fn in_progress(&self) -> impl Iterator<Item = &Past> {
+        self.stories.values().filter(|past| past.start.is_some())
+    }
+
+    fn past(&mut self, name: StoryName) -> &mut Past {
+        let past = self.stories.entry((name.backlog.clone(), name.key.clone())).or_default();
+        if past.name.title != name.title {
+            *past = Past::default();
+        }
+        past.name = name;
+        past
+    }
+
+    pub fn apply(&mut self, step: Step) {
+        match step {
+            Step::Guarding(watched) => self.watched = Some(watched),
+            Step::StoodDown => self.watched = None,
+            Step::Began { story, start } => {
+                let past = self.past(story);
+                past.end(if past.fate == Fate::Broken { Fate::Broken } else { Fate::Open });
+                past.start = Some(start);
+            }
+            Step::Failed { story, failure, shelf } => {
+                let past = self.past(story);
+                (past.failure, past.landing, past.shelf) = (Some(failure), None, shelf);
+            }
+            Step::Verified { story, landing } => self.past(story).landing = Some(landing),
+            Step::Passed { story, uncommitted } => {
+                self.passes += 1;
+                self.leftovers.add_passed(&uncommitted);
+                self.unaudited.insert(story.backlog.clone());
+                let fate = Fate::Passed(self.passes);
+                let past = self.past(story);
+                past.end(fate);
+                (past.failure, past.shelf) = (None, None);
+            }
+            Step::Parked { story, reason, shelf } => {
+                let past = self.past(story);
+                past.end(Fate::Parked(reason));
+                past.shelf = shelf.or(past.shelf.take());
+            }
+            Step::Left { story, tree } => self.past(story).left = Some(tree),
+            Step::Dropped { story, shelf } => {
+                let past = self.past(story);
+                past.end(past.fate.clone());
+                past.shelf = shelf.or(past.shelf.take());
+            }
+            Step::Broke { story, failure } => {
+                let past = self.past(story);
+                (past.fate, past.failure) = (Fate::Broken, Some(failure));
+            }
+            Step::Overruled { story } => self.past(story).fate = Fate::Open,
+            Step::Audited { backlog } => _ = self.unaudited.remove(&backlog),
+            Step::Written { deltas } => self.leftovers.add_written(&deltas),
+            Step::Leftovers(leftovers) => self.leftovers = leftovers,
+        }
+    }
+}

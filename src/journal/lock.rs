@@ -1,0 +1,104 @@
+//! One run to a working tree.
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::base::files;
+use crate::process::halt;
+
+/// Long enough for `status` to finish its look at the lock.
+const PATIENCE: Duration = Duration::from_millis(400);
+/// Long enough for a killed run's git commands to finish, and for its watchdog to end the rest.
+const PATIENCE_WITH_ORPHANS: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Holder {
+    pub pid: u32,
+    /// Where it listens for `pause`, `approve` and the like.
+    pub socket: Option<PathBuf>,
+}
+
+pub struct Lock {
+    file: File,
+    /// A second lock, which every child inherits. It is free only when the last of them is gone.
+    family: File,
+}
+
+impl Lock {
+    pub fn take(folder: &Path) -> Result<Self> {
+        let file = open(&folder.join("lock"))?;
+        if !lock_within(&file, PATIENCE)? {
+            let pid = read_holder(folder).pid;
+            bail!(
+                "another ralph-flow (process {pid}) is at work here; wait for it, or run `ralph-flow cancel`"
+            );
+        }
+        let stale = read_holder(folder).socket;
+        if let Some(socket) = stale.filter(|socket| std::fs::remove_file(socket).is_ok()) {
+            let _ = socket.parent().map(std::fs::remove_dir);
+        }
+        announce(&file, None)?;
+
+        let path = folder.join("family-lock");
+        let mut family = open(&path)?;
+        if !lock_within(&family, PATIENCE_WITH_ORPHANS)? {
+            // Whatever still holds it is a daemon, and must not hold up every later run too.
+            files::remove(&path)?;
+            family = open(&path)?;
+            family.lock()?;
+        }
+        rustix::io::fcntl_setfd(&family, rustix::io::FdFlags::empty())?;
+        Ok(Self { file, family })
+    }
+
+    pub fn announce(&self, socket: &Path) -> Result<()> {
+        announce(&self.file, Some(socket.to_owned()))
+    }
+
+    /// Who holds the lock now, if anybody.
+    pub fn holder(folder: &Path) -> Option<Holder> {
+        let file = File::open(folder.join("lock")).ok()?;
+        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then(|| read_holder(folder))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.family.unlock();
+    }
+}
+
+fn open(path: &Path) -> Result<File> {
+    let file = File::options().write(true).create(true).truncate(false).open(path);
+    file.with_context(|| format!("cannot open {}", path.display()))
+}
+
+fn announce(file: &File, socket: Option<PathBuf>) -> Result<()> {
+    let text = serde_json::to_vec(&Holder { pid: std::process::id(), socket })?;
+    file.write_all_at(&text, 0)
+        .and_then(|()| file.set_len(text.len() as u64))
+        .context("cannot write the lock file")
+}
+
+fn read_holder(folder: &Path) -> Holder {
+    serde_json::from_slice(&std::fs::read(folder.join("lock")).unwrap_or_default()).unwrap_or_default()
+}
+
+fn lock_within(file: &File, patience: Duration) -> Result<bool> {
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(true),
+            Err(TryLockError::Error(error)) => {
+                return Err(error).context("this file system can't lock files");
+            }
+            Err(_) if started.elapsed() > patience || halt::is_urgent() => return Ok(false),
+            Err(_) => std::thread::sleep(Duration::from_millis(2)),
+        }
+    }
+}

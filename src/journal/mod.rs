@@ -1,0 +1,17 @@
+//! The events of a run, the append-only log that they are kept in, and the lock.
+//!
+//! The log holds two kinds of record. An [`Event`] is what readers are told, with secrets masked. A
+//! [`Step`] is exact and private, and is what the next run resumes from.
+
+pub mod control;
+mod event;
+mod history;
+mod lock;
+mod log;
+mod step;
+
+pub use event::{Attempt, Event, OpenStory, Reason, Stage, Stamped, Summary, Unchecked};
+pub use history::{Fate, History, Past};
+pub use lock::{Holder, Lock};
+pub use log::Journal;
+pub use step::{Baseline, Landing, Start, Step, StoryName, Watched};

@@ -1,0 +1,123 @@
+//! What a run writes down before it acts, so that the next can carry on from any moment.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::backlog::{Format, Story};
+use crate::verify::Failure;
+use crate::verify::gate::Gate;
+use crate::workspace::{Delta, Head, Leftovers, Snapshot};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "step", rename_all = "snake_case")]
+pub enum Step {
+    /// From here on, changes to these files may be an agent's.
+    Guarding(Watched),
+    /// No agent is at work, and the guard has had its last look.
+    StoodDown,
+    /// Also written again whenever the story's starting point moves.
+    Began {
+        story: StoryName,
+        start: Start,
+    },
+    Failed {
+        story: StoryName,
+        failure: Failure,
+        shelf: Option<String>,
+    },
+    /// The story has passed, and is about to be marked and committed.
+    Verified {
+        story: StoryName,
+        landing: Landing,
+    },
+    Passed {
+        story: StoryName,
+        uncommitted: Vec<Delta>,
+    },
+    Parked {
+        story: StoryName,
+        reason: String,
+        shelf: Option<String>,
+    },
+    /// The run stopped in the middle of the story, with the tree as given.
+    Left {
+        story: StoryName,
+        tree: String,
+    },
+    /// The story is no longer in progress, and whatever it left in the tree is the user's.
+    Dropped {
+        story: StoryName,
+        shelf: Option<String>,
+    },
+    /// The closing pass found the story's commands failing.
+    Broke {
+        story: StoryName,
+        failure: Failure,
+    },
+    /// A person marked the story done or not done.
+    Overruled {
+        story: StoryName,
+    },
+    /// The closing pass found nothing wrong.
+    Audited {
+        backlog: String,
+    },
+    Written {
+        deltas: Vec<Delta>,
+    },
+    Leftovers(Leftovers),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoryName {
+    pub backlog: String,
+    pub key: String,
+    pub id: String,
+    /// Tells this story from another with the same id in a PRD that has since replaced this one.
+    pub title: String,
+}
+
+impl StoryName {
+    pub fn new(backlog: String, story: &Story) -> Self {
+        Self { backlog, key: story.key.clone(), id: story.id.clone(), title: story.title.clone() }
+    }
+}
+
+/// What the guard looks after. Paths are from the root of the working tree, or absolute.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watched {
+    pub backlog: Option<(Format, String)>,
+    pub progress: String,
+    /// Files and folders that are put back byte for byte.
+    pub pinned: Vec<String>,
+    /// Globs from the root.
+    pub protect: Vec<String>,
+    pub keeps_agent_commits: bool,
+    /// The branch that the run is on.
+    pub branch: Option<String>,
+}
+
+/// For each gate that was tried before any work: `None` if it passed, else the signature of its failure.
+pub type Baseline = BTreeMap<Gate, Option<String>>;
+
+/// What a story's change is measured from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub snapshot: Snapshot,
+    pub head: Head,
+    /// The slot whose worktree it is in; `None` in the user's own tree.
+    pub worktree: Option<usize>,
+    pub baseline: Baseline,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Landing {
+    pub head: Head,
+    /// The story's change to the files in the user's tree.
+    pub on_disk: Vec<Delta>,
+    /// The same without the user's own hunks.
+    pub to_commit: Vec<Delta>,
+    /// For progress.txt.
+    pub entry: String,
+}

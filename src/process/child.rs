@@ -1,0 +1,178 @@
+//! Describing a child, starting it, and making sure that it ends.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use duct::Expression;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+
+use super::{family, watchdog};
+
+#[derive(Clone, Debug)]
+pub struct Child {
+    program: OsString,
+    args: Vec<OsString>,
+    dir: Option<PathBuf>,
+    /// `None` removes the variable.
+    env: Vec<(OsString, Option<OsString>)>,
+    bystander: bool,
+    pub(super) stdin: Option<PathBuf>,
+    pub(super) timeout: Duration,
+    pub(super) idle_timeout: Duration,
+    pub(super) patient: bool,
+}
+
+impl Child {
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            dir: None,
+            env: Vec::new(),
+            bystander: false,
+            stdin: None,
+            timeout: Duration::MAX,
+            idle_timeout: Duration::MAX,
+            patient: false,
+        }
+    }
+
+    pub fn shell(script: &str) -> Self {
+        Self::new("/bin/sh").args(["-c", script])
+    }
+
+    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn dir(self, dir: &Path) -> Self {
+        Self { dir: Some(dir.to_owned()), ..self }
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.into(), Some(value.as_ref().to_owned())));
+        self
+    }
+
+    pub fn envs(self, variables: &[(&str, String)]) -> Self {
+        variables.iter().fold(self, |child, (name, value)| child.env(name, value))
+    }
+
+    pub fn env_remove(mut self, name: &str) -> Self {
+        self.env.push((name.into(), None));
+        self
+    }
+
+    /// A file, not a pipe, so that a child which never reads it can't block us.
+    pub fn stdin(self, path: &Path) -> Self {
+        Self { stdin: Some(path.to_owned()), ..self }
+    }
+
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
+    }
+
+    /// Gives it a few seconds to finish by itself when the run is halted or killed.
+    pub fn patient(self) -> Self {
+        Self { patient: true, ..self }
+    }
+
+    /// Marks a long-lived helper that leaves no orphans, so none is spared on its account.
+    pub(super) fn bystander(self) -> Self {
+        Self { bystander: true, ..self }
+    }
+
+    /// The same command, run by `wrapper`.
+    pub(super) fn wrapped(self, wrapper: &Path, mut args: Vec<OsString>) -> Self {
+        args.push(self.program);
+        args.extend(self.args);
+        Self { program: wrapper.into(), args, ..self }
+    }
+
+    /// Starts it with the streams that `connect` sets.
+    pub fn start(&self, connect: impl FnOnce(Expression) -> Expression) -> io::Result<Running> {
+        let (mut expression, mut family) = (duct::cmd(&self.program, &self.args), family::lock());
+        let mark = family.new_mark();
+        expression = expression.unchecked().env(family::MARK, &mark);
+        for (name, value) in self.env.iter().rev() {
+            expression = match value {
+                Some(value) => expression.env(name, value),
+                None => expression.env_remove(name),
+            };
+        }
+        if let Some(dir) = &self.dir {
+            expression = expression.dir(dir);
+        }
+        let patient = self.patient;
+        let detached = expression.before_spawn(move |command| {
+            // The child enlists itself, so that no moment of our death can leave it unknown.
+            let detach = move || {
+                let pid = rustix::process::setsid()?;
+                watchdog::enlist(pid, patient);
+                Ok(())
+            };
+            // SAFETY: `setsid` and `write` are async-signal-safe, and nothing is allocated.
+            unsafe { command.pre_exec(detach) };
+            Ok(())
+        });
+        // The expression owns the far ends of any pipes, so it must not outlive this line.
+        let handle = connect(detached).start().inspect_err(|_| watchdog::forget_the_dead())?;
+        let pid = handle.pids().first().and_then(|pid| family::signallable(*pid as i32));
+        let pid = pid.ok_or_else(|| io::Error::other("the child has no process id"))?;
+        family.add(pid, mark, self.bystander);
+        Ok(Running { handle, pid, ended: false })
+    }
+
+    pub fn start_silent(&self) -> io::Result<Running> {
+        self.start(|child| child.stdin_null().stdout_null().stderr_null())
+    }
+}
+
+/// A started child. Dropping it ends the child and all that it started.
+pub struct Running {
+    handle: duct::Handle,
+    pub(super) pid: Pid,
+    ended: bool,
+}
+
+impl Running {
+    /// Does not reap it: while it is a zombie, its id can't be given to a stranger.
+    pub fn has_exited(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(rustix::process::waitid(WaitId::Pid(self.pid), options), Ok(None))
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        // It fails only when nobody is left to signal.
+        let _ = rustix::process::kill_process_group(self.pid, signal);
+    }
+
+    /// Kills what is left of it, and gives its exit code as a shell would.
+    pub(super) fn end(&mut self) -> io::Result<i32> {
+        self.ended = true;
+        family::kill_escaped_descendants(self.pid);
+        self.signal(Signal::KILL);
+        watchdog::discharge(self.pid);
+        let status = self.handle.wait().map(|output| output.status);
+        family::lock().remove_and_sweep(self.pid);
+        status.map(|status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if !self.ended {
+            self.signal(Signal::TERM);
+            super::supervise::wait_for_grace(|| self.has_exited());
+            let _ = self.end();
+        }
+    }
+}

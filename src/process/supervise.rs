@@ -1,0 +1,231 @@
+//! Reading a child's output while keeping its clocks.
+
+use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::Signal;
+
+use super::{Child, Running, Transcript, halt};
+use crate::base::text;
+
+/// From TERM to KILL.
+pub(super) const GRACE: Duration = Duration::from_secs(3);
+/// How long a patient child may go on after a halt.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a child may stay after its listener has heard the last word.
+const LINGER: Duration = Duration::from_secs(10);
+/// A longer line is handed over in pieces.
+const LONGEST_LINE: usize = 2 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Exited(i32),
+    TimedOut(Duration),
+    Idle(Duration),
+    /// Ended by us, because the listener needed no more of it.
+    Dismissed,
+    Halted,
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Exited(code) => write!(formatter, "exit {code}"),
+            Self::TimedOut(limit) => write!(formatter, "timed out after {}", text::duration(*limit)),
+            Self::Idle(limit) => write!(formatter, "timed out, silent for {}", text::duration(*limit)),
+            Self::Dismissed | Self::Halted => write!(formatter, "stopped"),
+        }
+    }
+}
+
+/// A listener's answer to a line.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flow {
+    Continue,
+    /// That was its last word, so it should exit soon.
+    Finished,
+    Abort,
+}
+
+pub struct Line<'a> {
+    /// With its newline, if it had one.
+    pub text: &'a str,
+    pub is_stderr: bool,
+}
+
+impl Child {
+    /// Runs it to its end, with stdout and stderr together in the transcript.
+    pub fn transcribe(&self, transcript: &mut Transcript) -> io::Result<Ending> {
+        self.supervise(true, &mut |line| {
+            transcript.push(line.text);
+            Flow::Continue
+        })
+    }
+
+    /// Runs a quick probe, and gives how it ended and what it printed.
+    pub fn probe(self) -> io::Result<(Ending, String)> {
+        let mut transcript = Transcript::default();
+        let ending = self.timeout(Duration::from_secs(20)).transcribe(&mut transcript)?;
+        Ok((ending, transcript.finish()))
+    }
+
+    /// Runs it to its end, handing over each line as it comes.
+    pub fn listen(&self, listener: &mut dyn FnMut(Line) -> Flow) -> io::Result<Ending> {
+        self.supervise(false, listener)
+    }
+
+    fn supervise(&self, merged: bool, listener: &mut dyn FnMut(Line) -> Flow) -> io::Result<Ending> {
+        let (stdout, stdout_writer) = io::pipe()?;
+        let mut streams = vec![Stream::new(stdout, false)];
+        let stderr_writer = if merged {
+            stdout_writer.try_clone()?
+        } else {
+            let (stderr, writer) = io::pipe()?;
+            streams.push(Stream::new(stderr, true));
+            writer
+        };
+        let running = self.start(|child| {
+            let child = child.stdout_file(stdout_writer).stderr_file(stderr_writer);
+            match &self.stdin {
+                Some(path) => child.stdin_path(path),
+                None => child.stdin_null(),
+            }
+        })?;
+        let exit = exit_notifier(&running);
+        let mut watch = Watch { running, exit, streams, listener, flow: Flow::Continue };
+
+        let cut_short = watch.until_exit_or_limit(self);
+        if cut_short.is_some() {
+            watch.running.signal(Signal::TERM);
+            // Open pipes mean that something under a dead wrapper is still cleaning up.
+            wait_for_grace(|| !watch.read(0) && watch.streams.is_empty() && watch.running.has_exited());
+        }
+        let code = watch.running.end()?;
+        watch.drain();
+        Ok(cut_short.unwrap_or(Ending::Exited(code)))
+    }
+}
+
+pub(super) fn wait_for_grace(mut is_gone: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_gone() && started.elapsed() < GRACE && !halt::is_urgent() {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// A descriptor that becomes readable when the child exits, where the system has such a thing.
+fn exit_notifier(_running: &Running) -> Option<OwnedFd> {
+    #[cfg(target_os = "linux")]
+    return rustix::process::pidfd_open(_running.pid, rustix::process::PidfdFlags::empty()).ok();
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+struct Watch<'a> {
+    running: Running,
+    exit: Option<OwnedFd>,
+    streams: Vec<Stream>,
+    listener: &'a mut dyn FnMut(Line) -> Flow,
+    flow: Flow,
+}
+
+impl Watch<'_> {
+    fn until_exit_or_limit(&mut self, child: &Child) -> Option<Ending> {
+        let [mut total, mut silent, mut finished, mut halted] = [Duration::ZERO; 4];
+        let mut last = Instant::now();
+        while !self.running.has_exited() {
+            let heard = self.read(if self.exit.is_none() && self.streams.is_empty() { 1 } else { 50 });
+            // A long gap means that we were suspended, which is not the child's time.
+            let tick = std::mem::replace(&mut last, Instant::now()).elapsed().min(Duration::from_millis(500));
+            let since = |holds: bool, time: Duration| if holds { time + tick } else { Duration::ZERO };
+            total += tick;
+            silent = since(!heard, silent);
+            finished = since(self.flow == Flow::Finished, finished);
+            halted = since(halt::requested().is_some(), halted);
+
+            let patience = if child.patient && !halt::is_urgent() { PATIENCE } else { Duration::ZERO };
+            let limits = [
+                (halted > patience, Ending::Halted),
+                (self.flow == Flow::Abort || finished > LINGER, Ending::Dismissed),
+                (total > child.timeout, Ending::TimedOut(child.timeout)),
+                (silent > child.idle_timeout, Ending::Idle(child.idle_timeout)),
+            ];
+            if let Some((_, ending)) = limits.into_iter().find(|(reached, _)| *reached) {
+                return Some(ending);
+            }
+        }
+        None
+    }
+
+    /// Waits up to `milliseconds` for output or the child's exit. Says whether there was output.
+    fn read(&mut self, milliseconds: i64) -> bool {
+        let pipes = self.streams.iter().map(|stream| stream.pipe.as_fd());
+        let sources = pipes.chain(self.exit.as_ref().map(AsFd::as_fd));
+        let mut polled: Vec<PollFd> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout = Timespec { tv_sec: 0, tv_nsec: milliseconds * 1_000_000 };
+        // An error is an interrupting signal, which the caller's next look at the halt picks up.
+        let _ = rustix::event::poll(&mut polled, Some(&timeout));
+        let ready: Vec<bool> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
+
+        let (mut ready, mut heard) = (ready.into_iter(), false);
+        let mut deliver = |line: Line| match (self.listener)(line) {
+            Flow::Continue => {}
+            flow => self.flow = flow,
+        };
+        self.streams.retain_mut(|stream| {
+            let is_ready = ready.next() == Some(true);
+            heard |= is_ready;
+            !is_ready || stream.read(&mut deliver)
+        });
+        heard
+    }
+
+    /// Takes what the pipes still hold, but never waits for a writer that got away.
+    fn drain(&mut self) {
+        let started = Instant::now();
+        while self.read(0) && started.elapsed() < GRACE {}
+        for stream in &mut self.streams {
+            stream.flush(&mut |line| _ = (self.listener)(line));
+        }
+    }
+}
+
+struct Stream {
+    pipe: PipeReader,
+    is_stderr: bool,
+    partial: Vec<u8>,
+}
+
+impl Stream {
+    fn new(pipe: PipeReader, is_stderr: bool) -> Self {
+        Self { pipe, is_stderr, partial: Vec::new() }
+    }
+
+    /// Reads once. Says whether the stream is still open.
+    fn read(&mut self, deliver: &mut dyn FnMut(Line)) -> bool {
+        let mut buffer = [0; 32 << 10];
+        let count = match self.pipe.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return true,
+            result => result.unwrap_or(0),
+        };
+        for piece in buffer[..count].split_inclusive(|byte| *byte == b'\n') {
+            self.partial.extend_from_slice(piece);
+            if piece.ends_with(b"\n") || self.partial.len() >= LONGEST_LINE {
+                self.flush(deliver);
+            }
+        }
+        if count == 0 {
+            self.flush(deliver);
+        }
+        count > 0
+    }
+
+    fn flush(&mut self, deliver: &mut dyn FnMut(Line)) {
+        if !self.partial.is_empty() {
+            deliver(Line { text: &String::from_utf8_lossy(&self.partial), is_stderr: self.is_stderr });
+            self.partial.clear();
+        }
+    }
+}

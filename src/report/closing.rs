@@ -1,0 +1,81 @@
+//! The closing report: why the run stopped, and what to do next.
+
+use std::time::Duration;
+
+use console::style;
+
+use super::Reader;
+use crate::base::text;
+use crate::journal::{Event, Reason, Stamped, Summary};
+
+pub const COMPLETE: &str = "<promise>COMPLETE</promise>";
+
+/// Stories that were never started share one line when there are more than this.
+const MOST_UNREACHED: usize = 10;
+
+/// Prints it on stdout.
+pub struct Closing;
+
+impl Reader for Closing {
+    fn read(&mut self, event: &Stamped) {
+        if let Event::RunFinished(summary) = &event.event {
+            super::out(&render(summary));
+        }
+    }
+}
+
+pub fn spending(tokens: u64, cost_usd: Option<f64>) -> String {
+    match (tokens, cost_usd) {
+        (0, None) => "none reported".to_owned(),
+        (_, None) => text::thousands(tokens),
+        (_, Some(cost)) => format!("{}, about ${cost:.2}", text::thousands(tokens)),
+    }
+}
+
+fn render(summary: &Summary) -> String {
+    let is_complete = summary.reason == Reason::Complete;
+    let headline = style(format!("Stopped: {}.", summary.reason)).bold();
+    let headline = if is_complete { headline.green() } else { headline.yellow() };
+    let limit =
+        if summary.max_iterations == 0 { "no limit".to_owned() } else { summary.max_iterations.to_string() };
+    let mut lines = vec![
+        format!("\n{headline} {}\n", text::one_line(&summary.message, 1000)),
+        format!("  Stories      {} of {} done", summary.stories - summary.open.len(), summary.stories),
+        format!("  Iterations   {} of {limit}", summary.iterations),
+        format!("  Time         {}", text::duration(Duration::from_secs_f64(summary.seconds))),
+        format!("  Tokens       {}", spending(summary.tokens, summary.cost_usd)),
+    ];
+    lines.extend(
+        summary.last_result.iter().map(|result| format!("  Last result  {}", text::one_line(result, 200))),
+    );
+
+    let unchecked = summary
+        .unchecked
+        .iter()
+        .map(|item| format!("{}: {}", item.story, text::one_line(&item.criterion, 300)));
+    let sections = [
+        ("Not done", not_done(summary)),
+        ("Unchecked, so look for yourself", unchecked.collect()),
+        ("Worth knowing", summary.remarks.clone()),
+    ];
+    for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
+        lines.push(format!("\n{}", style(format!("{title}:")).bold()));
+        lines.extend(items.iter().map(|item| format!("  {}", item.replace('\n', "\n    "))));
+    }
+    lines.push(format!("\n{} {}", style("Next:").bold(), summary.next_step));
+    let mut report = lines.join("\n");
+    if is_complete && summary.open.is_empty() {
+        report += &format!("\n{COMPLETE}");
+    }
+    report
+}
+
+fn not_done(summary: &Summary) -> Vec<String> {
+    let unreached: Vec<&String> =
+        summary.open.iter().filter(|open| open.why == "not reached").map(|open| &open.story).collect();
+    let grouped = unreached.len() > MOST_UNREACHED;
+    let listed = summary.open.iter().filter(|open| !grouped || open.why != "not reached");
+    let lines =
+        listed.map(|open| format!("{} - {}\n{}", open.story, text::one_line(&open.title, 100), open.why));
+    lines.chain(grouped.then(|| format!("Not reached: {}", text::listed(&unreached, 200)))).collect()
+}

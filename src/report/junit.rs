@@ -1,0 +1,38 @@
+//! `verify --junit`: a suite for each story, and a case for each of its commands.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use crate::backlog::Story;
+use crate::base::secrets;
+use crate::verify::CheckResult;
+
+pub fn render(audited: &[(Story, Vec<CheckResult>)]) -> Result<String> {
+    let mut report = Report::new("ralph-flow verify");
+    for (story, results) in audited {
+        let mut suite = TestSuite::new(secrets::mask(&format!("{} - {}", story.id, story.title)).as_ref());
+        let no_commands = results
+            .is_empty()
+            .then(|| TestCase::new("no command can check this story", TestCaseStatus::skipped()));
+        for mut case in results.iter().map(case).chain(no_commands) {
+            case.set_classname(story.id.as_str());
+            suite.add_test_case(case);
+        }
+        report.add_test_suite(suite);
+    }
+    Ok(report.to_string()?)
+}
+
+fn case(result: &CheckResult) -> TestCase {
+    let mut status = match (result.passed, result.ran_no_tests) {
+        (true, false) => TestCaseStatus::success(),
+        (true, true) => TestCaseStatus::skipped(),
+        (false, _) => TestCaseStatus::non_success(NonSuccessKind::Failure),
+    };
+    status.set_message(result.outcome()).set_description(result.output.as_str());
+    let mut case = TestCase::new(secrets::mask(&result.command).as_ref(), status);
+    case.set_time(Duration::from_secs_f64(result.seconds));
+    case
+}

@@ -1,0 +1,38 @@
+//! The readers of events. None of them can change a run.
+
+pub mod closing;
+pub mod junit;
+mod notify;
+pub mod overview;
+pub mod progress;
+pub mod status;
+mod terminal;
+
+use std::io::Write;
+
+pub use notify::Notifier;
+pub use terminal::{Terminal, check_line};
+
+use crate::journal::Stamped;
+
+pub trait Reader: Send {
+    fn read(&mut self, event: &Stamped);
+}
+
+/// `--json`.
+pub struct JsonLines;
+
+impl Reader for JsonLines {
+    fn read(&mut self, event: &Stamped) {
+        out(&event.to_json());
+    }
+}
+
+/// Prints a line. A reader that has gone away is no reason to stop, or to panic.
+pub fn out(text: &str) {
+    let _ = writeln!(std::io::stdout().lock(), "{text}");
+}
+
+pub fn err(text: &str) {
+    let _ = std::io::stderr().lock().write_all(format!("{text}\n").as_bytes());
+}

@@ -1,0 +1,58 @@
+//! `--notify`: a command that hears of parked stories and of the run's end, and can't affect either.
+
+use std::path::PathBuf;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::Reader;
+use crate::journal::{Event, Stamped};
+use crate::process::{Child, Ending, Transcript};
+
+/// Also the longest that it can delay our exit.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Notifier {
+    command: String,
+    dir: PathBuf,
+    latest: Option<JoinHandle<()>>,
+}
+
+impl Notifier {
+    pub fn new(command: String, dir: PathBuf) -> Self {
+        Self { command, dir, latest: None }
+    }
+}
+
+impl Reader for Notifier {
+    fn read(&mut self, event: &Stamped) {
+        if !matches!(event.event, Event::StoryParked { .. } | Event::RunFinished(_)) {
+            return;
+        }
+        let (child, json) =
+            (Child::shell(&self.command).dir(&self.dir).timeout(TIMEOUT).patient(), event.to_json());
+        // A quick command gets its events in order, and a slow one holds up nothing.
+        let earlier = self.latest.take();
+        self.latest = Some(std::thread::spawn(move || {
+            let is_running = |_: &u32| earlier.as_ref().is_some_and(|thread| !thread.is_finished());
+            (0..100).take_while(is_running).for_each(|_| std::thread::sleep(Duration::from_millis(10)));
+            match send(child, &json) {
+                Ok(Ending::Exited(0)) => {}
+                Ok(ending) => super::err(&format!("warning: the --notify command failed ({ending})")),
+                Err(error) => super::err(&format!("warning: cannot run the --notify command: {error}")),
+            }
+            let _ = earlier.map(JoinHandle::join);
+        }));
+    }
+}
+
+fn send(child: Child, json: &str) -> std::io::Result<Ending> {
+    let input = tempfile::NamedTempFile::new()?;
+    std::fs::write(&input, format!("{json}\n"))?;
+    child.stdin(input.path()).transcribe(&mut Transcript::default())
+}
+
+impl Drop for Notifier {
+    fn drop(&mut self) {
+        let _ = self.latest.take().map(JoinHandle::join);
+    }
+}

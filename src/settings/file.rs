@@ -1,0 +1,224 @@
+//! Reading `ralph-flow.toml`. A key that is also a flag goes through that flag's own parser.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::{Args, Command, FromArgMatches};
+use toml::{Spanned, Value};
+
+use super::Flags;
+use crate::base::diagnostic::{Fault, Faulty};
+use crate::base::{files, text};
+use crate::verify::browser::Browser;
+use crate::verify::gate::{Gate, Gates};
+
+/// Flags that are about one invocation, not about a project.
+const ONLY_FLAGS: &[&str] = &["project", "story", "dry_run", "json"];
+const ONLY_KEYS: &[&str] = &["gates", "browser", "commit_message", "setup", "copy"];
+
+#[derive(Default)]
+pub struct Config {
+    pub flags: Flags,
+    pub gates: Gates,
+    pub always: Option<Vec<Gate>>,
+    pub browser: Option<Browser>,
+    pub commit_message: Option<String>,
+    pub setup: Option<String>,
+    pub copy: Vec<String>,
+}
+
+/// What is wrong, and the fix.
+type Complaint = (String, String);
+
+pub fn load(path: &Path) -> Result<Config> {
+    if path.symlink_metadata().is_err() {
+        return Ok(Config::default());
+    }
+    let source = files::read_text(path)?;
+    Ok(parse(&source).map_err(|faults| Faulty::new(path, &source, &faults))?)
+}
+
+fn parse(source: &str) -> Result<Config, Vec<Fault>> {
+    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&unfenced(source)).map_err(|error| {
+        vec![Fault::new(
+            error.span().unwrap_or_default(),
+            error.message(),
+            "mend the TOML here; text needs quotes",
+        )]
+    })?;
+    let command = Flags::augment_args(Command::new("config").no_binary_name(true).disable_help_flag(true));
+    let (mut config, mut arguments, mut faults) = (Config::default(), Vec::new(), Vec::new());
+    for (key, value) in &table {
+        let read = match plain(key.get_ref()).as_str() {
+            "gates" => config.read_gates(value),
+            "browser" => browser(value).map(|browser| config.browser = Some(browser)),
+            "commitmessage" => single(value).map(|text| config.commit_message = Some(text)),
+            "setup" => texts(value).map(|commands| config.setup = Some(commands.join(" && "))),
+            "copy" => texts(value).map(|paths| config.copy = paths),
+            _ => as_arguments(&command, key.get_ref(), value, &arguments).map(|more| arguments.extend(more)),
+        };
+        faults.extend(
+            read.err()
+                .map(|(message, fix)| Fault::new(key.span(), format!("{}: {message}", key.get_ref()), fix)),
+        );
+    }
+    let flags = command.try_get_matches_from(arguments).and_then(|matches| Flags::from_arg_matches(&matches));
+    match flags {
+        Ok(flags) if faults.is_empty() => Ok(Config { flags, ..config }),
+        _ => Err(faults),
+    }
+}
+
+/// Blanks the lines of a Markdown fence, which keeps every other byte in its place.
+fn unfenced(source: &str) -> String {
+    let is_fenced = source.trim_start().starts_with("```");
+    let blank = |line: &str| {
+        if is_fenced && line.trim_start().starts_with("```") {
+            " ".repeat(line.len())
+        } else {
+            line.to_owned()
+        }
+    };
+    source.split_inclusive('\n').map(blank).collect()
+}
+
+/// A key without its case, hyphens and underscores.
+fn plain(key: &str) -> String {
+    key.to_lowercase().replace(['-', '_'], "")
+}
+
+fn as_arguments(
+    command: &Command,
+    key: &str,
+    value: &Value,
+    earlier: &[String],
+) -> Result<Vec<String>, Complaint> {
+    let settings = || command.get_arguments().filter(|flag| !ONLY_FLAGS.contains(&flag.get_id().as_str()));
+    let is_named = |flag: &&clap::Arg| {
+        [flag.get_id().as_str(), flag.get_long().unwrap_or_default()]
+            .iter()
+            .any(|name| plain(name) == plain(key))
+    };
+    let Some(flag) = settings().find(is_named) else {
+        let known = settings().map(|flag| flag.get_id().as_str()).chain(ONLY_KEYS.iter().copied());
+        return Err(unknown(key, known));
+    };
+    let long = flag.get_long().unwrap_or_default();
+    let arguments = match flag.get_action() {
+        clap::ArgAction::SetTrue => match single(value)?.to_lowercase().as_str() {
+            "true" => vec![format!("--{long}")],
+            "false" => Vec::new(),
+            other => return Err((format!("{other:?} is not a boolean"), "write true or false".into())),
+        },
+        clap::ArgAction::Append => texts(value)?.iter().map(|item| format!("--{long}={item}")).collect(),
+        _ => vec![format!("--{long}={}", single(value)?)],
+    };
+    match command.clone().try_get_matches_from(earlier.iter().chain(&arguments)) {
+        Ok(_) => Ok(arguments),
+        Err(error) => {
+            let said = error.render().to_string();
+            let said = said.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+            Err((
+                said.to_owned(),
+                format!("it takes what --{long} takes: {}", flag.get_help().cloned().unwrap_or_default()),
+            ))
+        }
+    }
+}
+
+fn unknown<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Complaint {
+    let known: Vec<&str> = known.collect();
+    let fix = match text::nearest(key, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("remove it, or use one of: {}", known.join(", ")),
+    };
+    (format!("unknown key `{key}`"), fix)
+}
+
+fn single(value: &Value) -> Result<String, Complaint> {
+    match value {
+        Value::String(text) => Ok(text.replace("\r\n", "\n")),
+        Value::Integer(number) => Ok(number.to_string()),
+        Value::Float(number) => Ok(number.to_string()),
+        Value::Boolean(switch) => Ok(switch.to_string()),
+        other => {
+            Err((format!("this {} should be a single value", other.type_str()), "write one value".into()))
+        }
+    }
+}
+
+fn texts(value: &Value) -> Result<Vec<String>, Complaint> {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(single).collect()
+}
+
+fn browser(value: &Value) -> Result<Browser, Complaint> {
+    let fix = "[browser] takes `url`, and may have `serve`, `pages` and `program`";
+    let lower_case =
+        value.as_table().map(|table| table.iter().map(|(key, value)| (plain(key), value.clone())).collect());
+    lower_case
+        .map_or(value.clone(), Value::Table)
+        .try_into()
+        .map_err(|error: toml::de::Error| (error.message().into(), fix.into()))
+}
+
+fn gate(name: &str) -> Result<Gate, Complaint> {
+    Gate::ALL.into_iter().find(|gate| gate.to_string() == plain(name)).ok_or_else(|| {
+        let names = Gate::ALL.map(|gate| gate.to_string());
+        let (message, fix) = unknown(name, names.iter().map(String::as_str).chain(["always"]));
+        (message, format!("{fix} (settings that are not gates go above the [gates] line)"))
+    })
+}
+
+impl Config {
+    fn read_gates(&mut self, value: &Value) -> Result<(), Complaint> {
+        let table = value
+            .as_table()
+            .ok_or(("should be a table".into(), "write [gates], then `test = \"make test\"`".into()))?;
+        for (name, value) in table {
+            if plain(name) == "always" {
+                self.always = Some(texts(value)?.iter().map(|name| gate(name)).collect::<Result<_, _>>()?);
+            } else {
+                let command =
+                    if *value == Value::Boolean(false) { String::new() } else { texts(value)?.join(" && ") };
+                if *value == Value::Boolean(true) {
+                    return Err((
+                        format!("`{name} = true` names no command"),
+                        "give the command, or remove the line to detect it".into(),
+                    ));
+                }
+                self.gates.insert(gate(name)?, command);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_read_however_they_are_written() {
+        let Ok(config) = parse(
+            "```toml\r\nMax-Iterations = '7'\r\ncommit = 'True'\r\nagent = 'Claude'\r\ncheck = 'a'\r\ntimeout = 90\r\n```",
+        ) else {
+            panic!("refused");
+        };
+        let flags = config.flags;
+        assert_eq!((flags.max_iterations, flags.commit, flags.checks), (Some(7), true, vec!["a".to_owned()]));
+        assert_eq!(
+            (flags.agent, flags.timeout.map(|t| t.as_secs())),
+            (Some(crate::agent::Kind::Claude), Some(90))
+        );
+    }
+
+    #[test]
+    fn every_fault_is_found_at_once() {
+        let faults =
+            parse("cheks = []\njobs = 0\ncommit = 3\n[gates]\ntets = 'x'\n").err().unwrap_or_default();
+        let said: String = faults.iter().map(|fault| format!("{} {}\n", fault.message, fault.fix)).collect();
+        assert_eq!(faults.len(), 4, "{said}");
+        assert!(said.contains("`checks`") && said.contains("`test`"), "{said}");
+    }
+}

@@ -1,0 +1,49 @@
+//! Applying the rules of [`weakening`] to a change between two snapshots.
+
+use super::weakening::{Edit, Watch};
+use crate::workspace::{Checkout, Delta};
+
+/// More findings than this make one question that no reviewer would read.
+const MOST_FINDINGS: usize = 30;
+
+/// How the `deltas` since the tree `base` may have weakened a test, or what `commands` run.
+pub fn test_edits(checkout: &Checkout, base: &str, deltas: &[Delta], commands: &[String]) -> Vec<String> {
+    let (objects, prefix) = (&checkout.objects, checkout.site.prefix());
+    let read_before = |path: &str| objects.text(Some(&objects.file(base, &from_root(&prefix, path)?).ok()??));
+    let watch = Watch::new(commands, &read_before);
+
+    let mut texts = Vec::new();
+    for delta in deltas {
+        let outside = || format!("{}{}", "../".repeat(prefix.matches('/').count()), delta.path);
+        let path = delta.path.strip_prefix(&prefix).map_or_else(outside, str::to_owned);
+        if watch.cares_about(&path) {
+            // The id stands in for a file that is not text, so that a change to it still shows.
+            let [old, new] = [&delta.old, &delta.new].map(|side| {
+                side.as_ref().map(|entry| objects.text(Some(entry)).unwrap_or_else(|| entry.id.clone()))
+            });
+            texts.push((path, old, new));
+        }
+    }
+    let edits: Vec<Edit> = texts
+        .iter()
+        .map(|(path, old, new)| Edit { path, old: old.as_deref(), new: new.as_deref() })
+        .collect();
+    let mut findings = watch.findings(&edits);
+    if findings.len() > MOST_FINDINGS {
+        let more = findings.split_off(MOST_FINDINGS).len();
+        findings.push(format!("There are {more} more such edits."));
+    }
+    findings
+}
+
+fn from_root(prefix: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in prefix.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            name => parts.push(name),
+        }
+    }
+    (!parts.is_empty()).then(|| parts.join("/"))
+}

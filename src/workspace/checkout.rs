@@ -1,0 +1,282 @@
+//! A working tree that can be photographed and edited without touching the user's index.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::git::{self, Command, Git};
+use super::objects::Entry;
+use super::survey::Survey;
+use super::unseen::{self, Unseen};
+use super::{Delta, Objects, Site};
+use crate::base::{files, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub tree: String,
+    /// A tree for each submodule and nested repository, in that repository's own store.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub nested: BTreeMap<String, String>,
+}
+
+impl Snapshot {
+    /// The nested repositories whose files differ from `earlier`.
+    pub fn nested_changes(&self, earlier: &Self) -> Vec<String> {
+        let changed = self.nested.iter().filter(|(path, tree)| earlier.nested.get(*path) != Some(tree));
+        changed.map(|(path, _)| path.clone()).collect()
+    }
+}
+
+pub struct Checkout {
+    pub site: Site,
+    pub objects: Objects,
+    pub config: Vec<(String, String)>,
+    /// Our index. It follows the working tree, and holds `last` unless `edited`.
+    pub(super) index: PathBuf,
+    pub(super) last: Snapshot,
+    pub(super) edited: bool,
+    pub(super) scanned: Option<Instant>,
+    pub(super) survey: Survey,
+    pub(super) unseen: Unseen,
+    /// The tree when we first saw it.
+    first: String,
+}
+
+impl Checkout {
+    /// `ignored_before` is what [`Self::unseen`] gave to a run that was then killed.
+    pub fn open(site: Site, ignored_before: &[String]) -> Result<Self> {
+        site.prepare()?;
+        let (index, config, objects) =
+            (site.scratch().join("index"), site.config(None)?, Objects::open(&site));
+        let mut unseen = Unseen::new(&site, &config)?;
+        ignored_before.iter().for_each(|path| unseen.remember(path));
+        let survey = Survey::take(&site, &index, &mut unseen)?;
+        let first = objects.tree_of(site.head()?.commit.as_deref())?;
+        let last = Snapshot { tree: first.clone(), nested: BTreeMap::new() };
+        let mut checkout =
+            Self { site, objects, config, index, last, edited: true, scanned: None, survey, unseen, first };
+        checkout.first = checkout.snapshot()?.tree;
+        Ok(checkout)
+    }
+
+    pub(super) fn git(&self, args: &[&str]) -> Command {
+        self.site.git.command(args).index(&self.index).setting(self.unseen.setting())
+    }
+
+    /// The ignored files and folders, and the others that snapshots leave out.
+    pub fn unseen(&self) -> Vec<String> {
+        self.unseen.paths().cloned().collect()
+    }
+
+    pub fn head_tree(&self) -> Result<String> {
+        self.objects.tree_of(self.site.head()?.commit.as_deref())
+    }
+
+    pub fn last_snapshot(&self) -> &Snapshot {
+        &self.last
+    }
+
+    /// The last snapshot if it was taken a moment ago. For when no child has run since.
+    pub fn recent_snapshot(&mut self) -> Result<Snapshot> {
+        let is_recent = self.scanned.is_some_and(|time| time.elapsed() < Duration::from_secs(1));
+        if is_recent && !self.edited { Ok(self.last.clone()) } else { self.snapshot() }
+    }
+
+    /// `taken`, unless we have written to the tree since.
+    pub fn recent_or_new(&mut self, taken: Snapshot) -> Result<Snapshot> {
+        if self.edited { self.snapshot() } else { Ok(taken) }
+    }
+
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.scanned = Some(Instant::now());
+        if self.add_all()? || self.edited {
+            let mut tree = self.git(&["write-tree"]).run()?;
+            let unwanted = self.unwanted(&tree)?;
+            if !unwanted.is_empty() {
+                self.git(&["update-index", "--force-remove", "-z", "--stdin"]).records(unwanted).run()?;
+                tree = self.git(&["write-tree"]).run()?;
+            }
+            (self.last.tree, self.edited) = (tree, false);
+        }
+        let photograph = |path: &String| Some((path.clone(), self.nested_tree(path)?));
+        self.last.nested = self.survey.nested.iter().filter_map(photograph).collect();
+        Ok(self.last.clone())
+    }
+
+    /// Brings our index up to date, and says whether that changed it.
+    fn add_all(&mut self) -> Result<bool> {
+        let command = self.git(&["add", "-A", "-v", "--sparse", "--ignore-errors"]);
+        let output = command.output()?;
+        let complaints = git::from_bytes(&output.stderr);
+        for line in complaints.lines() {
+            let repository =
+                line.strip_prefix("error: '").and_then(|rest| rest.split_once("/' does not have a commit"));
+            if let Some((path, _)) = repository {
+                self.unseen.leave_out(path)?;
+                self.survey.nested.insert(path.to_owned());
+            }
+        }
+        // Git carries on past a file that it can't read. A full disk, though, would falsify the snapshot.
+        if !matches!(output.status.code(), Some(0 | 1))
+            || complaints.contains("failed to insert into database")
+        {
+            return command.fail(&output);
+        }
+        Ok(!output.stdout.is_empty())
+    }
+
+    /// The files that have just appeared in `tree` and belong in no snapshot.
+    fn unwanted(&mut self, tree: &str) -> Result<Vec<String>> {
+        let deltas = self.objects.diff(&self.last.tree, tree)?;
+        let mut unwanted = Vec::new();
+        for Delta { path, new, .. } in deltas.iter().filter(|delta| delta.old.is_none()) {
+            if new.as_ref().is_some_and(Entry::is_repository) {
+                self.survey.nested.insert(path.clone());
+                let submodules = files::read_text(&self.site.root.join(".gitmodules")).unwrap_or_default();
+                if !submodules.lines().any(|line| line.trim().strip_prefix("path = ") == Some(path)) {
+                    self.unseen.leave_out(path)?;
+                }
+            }
+            if !self.unseen.covers(path)
+                && let Some(folder) = unseen::output_folder(&self.site, path)
+                && self.objects.lookup(&self.head_tree()?, folder)?.is_none()
+            {
+                self.unseen.leave_out(folder)?;
+            }
+            if self.unseen.covers(path) && self.objects.file(&self.head_tree()?, path)?.is_none() {
+                unwanted.push(path.clone());
+            }
+        }
+        if self.last.tree != self.first && deltas.iter().any(|delta| delta.path.ends_with(".gitignore")) {
+            let head = self.head_tree()?;
+            for path in self.git(&["ls-files", "-c", "-i", "-z", "--exclude-standard"]).list()? {
+                if self.objects.file(&self.first, &path)?.or(self.objects.file(&head, &path)?).is_none() {
+                    unwanted.push(path);
+                }
+            }
+        }
+        Ok(unwanted)
+    }
+
+    fn nested_tree(&self, path: &str) -> Option<String> {
+        let folder = self.site.absolute(path);
+        let git = folder.join(".git").exists().then(|| Git::at(&folder))?;
+        let index = self.site.scratch().join("nested-index");
+        let real = folder.join(git::to_os(&git.command(["rev-parse", "--git-path", "index"]).run().ok()?));
+        if real.exists() { files::copy(&real, &index) } else { files::remove(&index) }.ok()?;
+        git.command(["add", "-A", "--ignore-errors"])
+            .setting(self.unseen.setting())
+            .index(&index)
+            .output()
+            .ok()?;
+        git.command(["write-tree"]).index(&index).run().ok()
+    }
+
+    /// The changes inside a nested repository, as a patch.
+    pub fn nested_patch(&self, path: &str, old: &Snapshot, new: &Snapshot) -> Result<String> {
+        let git = Git::at(&self.site.absolute(path));
+        let tree = |snapshot: &Snapshot| match snapshot.nested.get(path) {
+            Some(tree) => Ok(tree.clone()),
+            None => git.command(["mktree"]).run(),
+        };
+        let prefixes = [format!("--src-prefix=a/{path}/"), format!("--dst-prefix=b/{path}/")];
+        git.command(["diff-tree", "-p", &prefixes[0], &prefixes[1], &tree(old)?, &tree(new)?]).run()
+    }
+
+    /// Gives each path its `new` content on disk. What is there now must be in a snapshot.
+    pub fn write(&mut self, deltas: &[Delta]) -> Result<()> {
+        let is_plain = |delta: &&Delta| !delta.old.iter().chain(&delta.new).any(Entry::is_repository);
+        let deltas: Vec<Delta> = deltas.iter().filter(is_plain).cloned().collect();
+        if deltas.is_empty() {
+            return Ok(());
+        }
+        self.edited = true;
+        self.update_index(&self.index, &deltas)?;
+        let (present, gone): (Vec<&Delta>, Vec<&Delta>) =
+            deltas.iter().partition(|delta| delta.new.is_some());
+        for delta in gone {
+            let path = self.site.absolute(&delta.path);
+            if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+                files::remove(&path)?;
+            }
+            let folders =
+                path.ancestors().skip(1).take_while(|folder| !self.site.project.starts_with(folder));
+            folders.take_while(|folder| std::fs::remove_dir(folder).is_ok()).for_each(drop);
+        }
+        let paths = present.iter().map(|delta| &delta.path);
+        self.git(&["checkout-index", "-f", "-u", "-z", "--stdin"]).records(paths).run()?;
+        for delta in present {
+            if let Some(exact) = self.exact_copy(delta).filter(|copy| copy.exists()) {
+                let path = self.site.absolute(&delta.path);
+                files::copy(&exact, &path)?;
+                // An old time would make build tools miss the change.
+                std::fs::File::open(&path)?.set_modified(std::time::SystemTime::now())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies these files as they are now. A snapshot has only what git's filters leave of them.
+    pub fn keep_exact<'a>(&self, deltas: impl IntoIterator<Item = &'a Delta>) -> Result<()> {
+        for delta in deltas {
+            let path = self.site.absolute(&delta.path);
+            if let Some(copy) = self.exact_copy(delta)
+                && path.is_file()
+                && super::survey::stamp(&copy) != super::survey::stamp(&path)
+            {
+                files::copy(&path, &copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn exact_copy(&self, delta: &Delta) -> Option<PathBuf> {
+        let entry = delta.new.as_ref().filter(|entry| entry.is_file())?;
+        let name = format!("{}-{:o}-{}", entry.id, entry.mode, text::digest(&delta.path));
+        Some(self.site.scratch().join("exact").join(name))
+    }
+
+    pub fn drop_exact_copies(&self) -> Result<()> {
+        files::remove(&self.site.scratch().join("exact"))
+    }
+
+    /// The tree that `tree` becomes with `deltas`.
+    pub fn build(&self, tree: &str, deltas: &[Delta]) -> Result<String> {
+        if deltas.is_empty() {
+            return Ok(tree.to_owned());
+        }
+        let index = self.site.scratch().join("build-index");
+        files::remove(&index.with_extension("lock"))?;
+        self.site.git.command(["read-tree", "--no-sparse-checkout", tree]).index(&index).run()?;
+        self.update_index(&index, deltas)?;
+        self.site.git.command(["write-tree"]).index(&index).run()
+    }
+
+    pub(super) fn update_index(&self, index: &Path, deltas: &[Delta]) -> Result<()> {
+        if deltas.is_empty() {
+            return Ok(());
+        }
+        let record = |delta: &Delta| match &delta.new {
+            Some(entry) => format!("{:o} {}\t{}", entry.mode, entry.id, delta.path),
+            None => format!("0 {}\t{}", "0".repeat(self.first.len()), delta.path),
+        };
+        let command = self.site.git.command(["update-index", "-z", "--index-info"]);
+        command.index(index).records(deltas.iter().map(record)).run().map(drop)
+    }
+
+    /// Keeps a tree safe from `git gc` under `name`, or with `None`, lets it go.
+    pub fn pin(&self, name: &str, tree: Option<&str>) -> Result<()> {
+        let owner = self.site.git_dir.strip_prefix(&self.site.common_dir).unwrap_or(Path::new(""));
+        let reference =
+            format!("refs/ralph-flow/snapshots/{}", text::digest(format!("{}:{name}", owner.display())));
+        let args = tree.map_or(["update-ref", "-d", &reference], |tree| ["update-ref", &reference, tree]);
+        self.site.git.command(args).run().map(drop)
+    }
+
+    pub fn has_tree(&self, tree: &str) -> bool {
+        self.site.git.command(["cat-file", "-e", tree]).run().is_ok()
+    }
+}

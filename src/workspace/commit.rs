@@ -1,0 +1,190 @@
+//! Committing chosen changes with the user's hooks and signing, and looking after the user's index.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::branch::COMMIT_ACTION;
+use super::survey::stamp;
+use super::{Checkout, Delta, Site};
+use crate::base::files;
+use crate::process::{Ending, Transcript};
+
+pub struct Commit<'a> {
+    pub message: &'a str,
+    /// Each path gets its `new` content.
+    pub deltas: &'a [Delta],
+    /// Paths that go in as they are on disk, unless git ignores them.
+    pub from_disk: &'a [String],
+    pub timeout: Duration,
+}
+
+pub enum Committed {
+    Made(String),
+    /// The `pre-commit` hook objects to the content. Holds its output.
+    ContentRefused(String),
+    /// Something else went wrong: the message, the signature. Holds git's output.
+    Failed(String),
+    Halted,
+}
+
+impl Checkout {
+    pub fn commit(&mut self, commit: &Commit) -> Result<Committed> {
+        if self.edited {
+            self.snapshot()?;
+        }
+        let before = self.site.head()?;
+        let old_tree = self.objects.tree_of(before.commit.as_deref())?;
+        let has_hooks = self.has_hooks();
+        // Usually our index is the commit already, and needs no copy.
+        let corrections = self.corrections(&old_tree, commit)?;
+        let in_place = corrections.is_empty() && !has_hooks;
+        let index = if in_place { self.index.clone() } else { self.site.scratch().join("commit-index") };
+        if !in_place {
+            files::remove(&index.with_extension("lock"))?;
+            if self.index.exists() { files::copy(&self.index, &index) } else { files::remove(&index) }?;
+            self.update_index(&index, &corrections)?;
+        }
+
+        // Git writes this file once `pre-commit` has passed, which tells that refusal from others.
+        let draft = self.site.git_dir.join("COMMIT_EDITMSG");
+        files::remove(&draft)?;
+        let (ending, output) = self.run_commit(commit, &index, in_place)?;
+        self.scanned = self.scanned.filter(|_| !has_hooks);
+        self.edited = in_place;
+
+        let made = self.site.head()?.commit.filter(|now| before.commit.as_ref() != Some(now));
+        let made = if ending == Ending::Exited(0) { made } else { self.site.own_commit_since(&before) };
+        let Some(made) = made else {
+            return Ok(match ending {
+                Ending::Halted => Committed::Halted,
+                _ if has_hooks && !draft.exists() => Committed::ContentRefused(format!("{ending}\n{output}")),
+                _ => Committed::Failed(output),
+            });
+        };
+        let new_tree = self.objects.tree_of(Some(&made))?;
+        let real = self.site.git_dir.join("index");
+        if self.survey.plain_index.is_some() && self.survey.plain_index == stamp(&real) {
+            self.site.install_index(&index)?;
+            self.survey.plain_index = stamp(&real);
+        } else {
+            self.advance_index(&old_tree, &new_tree)?;
+        }
+        if in_place {
+            (self.last.tree, self.edited) = (new_tree, false);
+        }
+        Ok(Committed::Made(made))
+    }
+
+    fn has_hooks(&self) -> bool {
+        let is_hook = |path: &PathBuf| path.extension().is_none() && files::is_executable(path);
+        self.config.iter().any(|(key, _)| key.starts_with("hook."))
+            || files::entries(&self.site.hooks).iter().any(is_hook)
+    }
+
+    /// What must change in our index for it to hold `HEAD` and the commit's files, and nothing else.
+    fn corrections(&self, head: &str, commit: &Commit) -> Result<Vec<Delta>> {
+        let chosen: HashSet<&String> =
+            commit.deltas.iter().map(|delta| &delta.path).chain(commit.from_disk).collect();
+        let mut corrections = self.objects.diff(&self.last.tree, head)?;
+        corrections.retain(|delta| !chosen.contains(&delta.path));
+        for delta in commit.deltas {
+            if self.objects.file(&self.last.tree, &delta.path)? != delta.new {
+                corrections.push(delta.clone());
+            }
+        }
+        Ok(corrections)
+    }
+
+    fn run_commit(&self, commit: &Commit, index: &Path, in_place: bool) -> Result<(Ending, String)> {
+        let mut included = Vec::new();
+        for path in commit.from_disk {
+            if in_place && self.objects.file(&self.last.tree, path)?.is_some() {
+                included.push(path.as_str());
+            } else {
+                // Fails for a file that is ignored, which is then rightly left out.
+                self.site.git.command(["add", "-A", "--sparse"]).paths(&[path]).index(index).output()?;
+            }
+        }
+        let message = self.site.scratch().join("commit-message");
+        std::fs::write(&message, commit.message).context("cannot write the commit message")?;
+        let command = self.site.git.command(["commit", "-q", "--allow-empty", "--cleanup=whitespace", "-F"]);
+        let mut command =
+            command.arg(&message).index(index).env("GIT_REFLOG_ACTION", COMMIT_ACTION).with_hooks();
+        if !included.is_empty() {
+            command = command.arg("--include").paths(&included);
+        }
+        let mut transcript = Transcript::default();
+        let ending = command.child()?.timeout(commit.timeout).patient().transcribe(&mut transcript)?;
+        Ok((ending, transcript.finish()))
+    }
+
+    /// Brings the user's index from one commit's tree to the next, keeping what they have staged.
+    pub fn advance_index(&self, old: &str, new: &str) -> Result<()> {
+        let real = self.site.git_dir.join("index");
+        let staged = Delta::parse_raw(&self.site.git.command(["diff-index", "--cached", "-z", old]).list()?);
+        let staged: HashMap<&String, &Delta> = staged.iter().map(|delta| (&delta.path, delta)).collect();
+        let mut deltas = self.objects.diff(old, new)?;
+        for delta in &mut deltas {
+            if let Some(staged) = staged.get(&delta.path)
+                && let Some(merged) = self.carry(delta, &staged.new)?
+            {
+                *delta = merged;
+            }
+        }
+        self.site.wait_for_index();
+        self.update_index(&real, &deltas)
+    }
+}
+
+impl Site {
+    /// An editor's `git status` holds the lock for a moment now and then.
+    fn wait_for_index(&self) {
+        let is_locked = |_: &u32| self.git_dir.join("index.lock").exists();
+        (0..100).take_while(is_locked).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
+    }
+
+    /// Takes no lock of its own, because one that a crash left behind would stop the user's git.
+    fn install_index(&self, from: &Path) -> Result<()> {
+        self.wait_for_index();
+        link_or_copy(from, &self.git_dir.join("index"))
+    }
+
+    fn saved_index(&self) -> PathBuf {
+        self.scratch().join("users-index")
+    }
+
+    /// Remembers what the user has staged.
+    pub fn save_index(&self) -> Result<()> {
+        let real = self.git_dir.join("index");
+        if real.exists() {
+            link_or_copy(&real, &self.saved_index())
+        } else {
+            files::remove(&self.saved_index())
+        }
+    }
+
+    /// Undoes whatever was staged or unstaged since [`Self::save_index`].
+    pub fn restore_index(&self) -> Result<()> {
+        let (real, saved) = (self.git_dir.join("index"), self.saved_index());
+        match stamp(&saved) {
+            same if same == stamp(&real) => Ok(()),
+            Some(_) => self.install_index(&saved),
+            None => files::remove(&real),
+        }
+    }
+}
+
+/// Git replaces an index file and never edits one, so a hard link is as good as a copy.
+fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
+    let draft = to.with_extension("ralph-flow");
+    files::remove(&draft)?;
+    if std::fs::hard_link(from, &draft).is_err() {
+        return files::copy(from, to);
+    }
+    std::fs::rename(&draft, to).with_context(|| format!("cannot write {}", to.display()))?;
+    // Renaming onto another link to the same file leaves both.
+    files::remove(&draft)
+}

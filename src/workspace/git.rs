@@ -1,0 +1,201 @@
+//! The one door to the git program.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Output;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail};
+
+use crate::base::text;
+use crate::process::{self, Child};
+
+static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| process::which("git"));
+
+/// What git sets for its hooks. If a hook starts us, they would point every git command astray.
+const INHERITED: &[&str] =
+    &["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_REFLOG_ACTION"];
+
+/// For every command: start no daemon, and keep an index in one whole file.
+const SETTINGS: &[&str] = &[
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.safecrlf=false",
+    "core.ignoreStat=false",
+    "core.logAllRefUpdates=true",
+    "index.sparse=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+];
+
+/// # Safety
+///
+/// No other thread may be running.
+pub unsafe fn forget_inherited_repository() {
+    for name in INHERITED {
+        // SAFETY: passed on to the caller.
+        unsafe { std::env::remove_var(name) };
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Git {
+    /// The options that say which repository.
+    place: Vec<OsString>,
+}
+
+impl Git {
+    pub fn at(dir: &Path) -> Self {
+        Self { place: vec!["-C".into(), dir.into()] }
+    }
+
+    /// A repository that is stored apart from the tree.
+    pub fn apart(root: &Path, git_dir: &Path) -> Self {
+        let mut git = Self::at(root);
+        git.place.extend(["--work-tree=.".into(), "--git-dir".into(), git_dir.into()]);
+        git
+    }
+
+    pub fn command<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
+        let command = Command {
+            options: self.place.clone(),
+            args: args.into_iter().map(|arg| arg.as_ref().to_owned()).collect(),
+            env: Vec::new(),
+            input: None,
+            hooks: false,
+        };
+        SETTINGS.iter().fold(command, |command, setting| command.setting(setting))
+    }
+}
+
+pub struct Command {
+    options: Vec<OsString>,
+    args: Vec<OsString>,
+    env: Vec<(&'static str, OsString)>,
+    input: Option<Vec<u8>>,
+    hooks: bool,
+}
+
+impl Command {
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.args.push(arg.as_ref().to_owned());
+        self
+    }
+
+    /// Limits the command to exactly these paths, whatever characters they hold.
+    pub fn paths(self, paths: &[&str]) -> Self {
+        paths.iter().fold(self.arg("--"), |command, path| command.arg(to_os(&format!(":(literal){path}"))))
+    }
+
+    pub fn setting(mut self, setting: impl AsRef<OsStr>) -> Self {
+        self.options.extend(["-c".into(), setting.as_ref().to_owned()]);
+        self
+    }
+
+    pub fn env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name, value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn index(self, path: &Path) -> Self {
+        self.env("GIT_INDEX_FILE", path)
+    }
+
+    /// Feeds NUL-ended records, for commands run with `-z`.
+    pub fn records<S: AsRef<str>>(self, records: impl IntoIterator<Item = S>) -> Self {
+        let ended = |record: S| to_os(record.as_ref()).into_vec().into_iter().chain([0]);
+        self.input(records.into_iter().flat_map(ended).collect())
+    }
+
+    pub fn input(self, bytes: Vec<u8>) -> Self {
+        Self { input: Some(bytes), ..self }
+    }
+
+    /// Lets the user's hooks run. Without this, none does.
+    pub fn with_hooks(self) -> Self {
+        Self { hooks: true, ..self }
+    }
+
+    fn argv(&self) -> Result<(&'static Path, Vec<OsString>)> {
+        let program =
+            PROGRAM.as_deref().context("git is not installed; ralph-flow needs git 2.34 or later")?;
+        let no_hooks = ["-c".into(), "core.hooksPath=/dev/null".into()];
+        let hooks: &[OsString] = if self.hooks { &[] } else { &no_hooks };
+        Ok((program, [&self.options, hooks, &self.args].concat()))
+    }
+
+    /// For a command that runs the user's programs, and so needs supervising.
+    pub fn child(&self) -> Result<Child> {
+        let (program, args) = self.argv()?;
+        Ok(self
+            .env
+            .iter()
+            .fold(Child::new(program).args(args), |child, (name, value)| child.env(name, value)))
+    }
+
+    pub fn output(&self) -> Result<Output> {
+        let (program, args) = self.argv()?;
+        let mut git = duct::cmd(program, args).env("LANGUAGE", "en").env("GIT_TERMINAL_PROMPT", "0");
+        for (name, value) in &self.env {
+            git = git.env(name, value);
+        }
+        git = match &self.input {
+            Some(bytes) => git.stdin_bytes(bytes.clone()),
+            None => git.stdin_null(),
+        };
+        // In a group of its own, Ctrl-C can't cut it off half-way.
+        let apart = git.before_spawn(|command| {
+            command.process_group(0);
+            Ok(())
+        });
+        apart.stdout_capture().stderr_capture().unchecked().run().context("cannot run git")
+    }
+
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { self.fail(&output) }
+    }
+
+    pub fn fail<T>(&self, output: &Output) -> Result<T> {
+        let name = self.args.first().map(|name| name.to_string_lossy()).unwrap_or_default();
+        match text::abridged(String::from_utf8_lossy(&output.stderr).trim(), 1000) {
+            said if said.is_empty() => bail!("`git {name}` failed ({})", output.status),
+            said => bail!("`git {name}` failed: {said}"),
+        }
+    }
+
+    /// Its output, less the final newline.
+    pub fn run(&self) -> Result<String> {
+        Ok(from_bytes(&self.bytes()?).trim_end_matches('\n').to_owned())
+    }
+
+    /// The NUL-ended records that it prints.
+    pub fn list(&self) -> Result<Vec<String>> {
+        Ok(from_bytes(&self.bytes()?).split_terminator('\0').map(str::to_owned).collect())
+    }
+}
+
+/// Bytes that are not UTF-8 travel as these private characters, so any file name fits in a `String`.
+const ESCAPES: u32 = 0x10_fe00;
+
+pub fn from_bytes(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().filter_map(|byte| char::from_u32(ESCAPES + u32::from(*byte))));
+    }
+    text
+}
+
+pub fn to_os(text: &str) -> OsString {
+    let mut bytes = Vec::with_capacity(text.len());
+    for c in text.chars() {
+        match u32::from(c).checked_sub(ESCAPES) {
+            Some(byte @ 0x80..=0xff) => bytes.push(byte as u8),
+            _ => bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+        }
+    }
+    OsString::from_vec(bytes)
+}

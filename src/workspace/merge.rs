@@ -1,0 +1,105 @@
+//! Carrying a change over to files that have changed in other ways.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::objects::Entry;
+use super::{Checkout, Delta};
+use crate::base::files;
+
+const LARGEST_MERGED: usize = 16 << 20;
+
+/// A change as it applies to another tree.
+#[derive(Default)]
+pub struct Transplant {
+    pub clean: Vec<Delta>,
+    /// The paths where the two overlap, each as a plain replacement by the change's version.
+    pub conflicts: Vec<Delta>,
+}
+
+impl Checkout {
+    pub fn transplant(&self, deltas: &[Delta], onto: &str) -> Result<Transplant> {
+        let removed: Vec<&str> = deltas.iter().filter(|d| d.new.is_none()).map(|d| d.path.as_str()).collect();
+        let mut result = Transplant::default();
+        for delta in deltas {
+            let current = self.objects.file(onto, &delta.path)?;
+            let blocked = current.is_none()
+                && delta.new.is_some()
+                && self.is_obstructed(onto, &delta.path, &removed)?;
+            match self.carry(delta, &current)?.filter(|_| !blocked) {
+                Some(carried) if carried.old == carried.new => {}
+                Some(carried) => result.clean.push(carried),
+                None => result.conflicts.push(Delta { old: current, ..delta.clone() }),
+            }
+        }
+        Ok(result)
+    }
+
+    /// Like [`Self::transplant`] onto the files on disk, where an ignored file can be in the way too.
+    pub fn transplant_here(&mut self, deltas: &[Delta]) -> Result<Transplant> {
+        let here = self.snapshot()?;
+        let mut result = self.transplant(deltas, &here.tree)?;
+        let is_taken = |delta: &mut Delta| delta.old.is_none() && self.site.absolute(&delta.path).is_file();
+        result.conflicts.extend(result.clean.extract_if(.., is_taken));
+        Ok(result)
+    }
+
+    /// `tree` with `deltas`, which win wherever the two overlap.
+    pub fn overlay(&self, tree: &str, deltas: &[Delta]) -> Result<String> {
+        let Transplant { clean, conflicts } = self.transplant(deltas, tree)?;
+        self.build(tree, &[clean, conflicts].concat())
+    }
+
+    /// Whether a folder is where the file should go, or a file where one of its folders should.
+    fn is_obstructed(&self, tree: &str, path: &str, removed: &[&str]) -> Result<bool> {
+        for (end, _) in path.match_indices('/') {
+            if self.objects.file(tree, &path[..end])?.is_some() {
+                return Ok(!removed.contains(&&path[..end]));
+            }
+        }
+        let Some(folder) = self.objects.lookup(tree, path)? else { return Ok(false) };
+        let inside = self.objects.diff(&self.objects.tree_of(None)?, &folder.id)?;
+        Ok(inside.iter().any(|file| !removed.contains(&format!("{path}/{}", file.path).as_str())))
+    }
+
+    /// One file's change, made to `onto` instead. `None` where the two overlap.
+    pub fn carry(&self, delta: &Delta, onto: &Option<Entry>) -> Result<Option<Delta>> {
+        let carried = |new: Option<Entry>| Delta { path: delta.path.clone(), old: onto.clone(), new };
+        match (&delta.old, &delta.new, onto) {
+            (old, new, _) if old == onto || new == onto => Ok(Some(carried(new.clone()))),
+            (old, new, _) if old == new => Ok(Some(carried(onto.clone()))),
+            (Some(base), Some(ours), Some(theirs)) => {
+                Ok(self.merge(base, ours, theirs)?.map(Some).map(carried))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn merge(&self, base: &Entry, ours: &Entry, theirs: &Entry) -> Result<Option<Entry>> {
+        let folder = tempfile::tempdir_in(self.site.scratch())?;
+        let mut command = self.site.git.command(["merge-file", "-p"]);
+        for (name, entry) in [("ours", ours), ("base", base), ("theirs", theirs)] {
+            let content = self.objects.blob(entry, LARGEST_MERGED)?.filter(|_| entry.is_file());
+            let Some(content) = content else { return Ok(None) };
+            files::store(&folder.path().join(name), &content)?;
+            command = command.arg(folder.path().join(name));
+        }
+        let merged = command.output()?;
+        if !merged.status.success() {
+            return Ok(None);
+        }
+        let id = self.site.git.command(["hash-object", "-w", "--stdin"]).input(merged.stdout).run()?;
+        Ok(Some(Entry { mode: if ours.mode == base.mode { theirs.mode } else { ours.mode }, id }))
+    }
+
+    /// Whether `later` has none of the lines that `delta` added.
+    pub fn has_lost(&self, delta: &Delta, later: &Option<Entry>) -> bool {
+        let texts = [&delta.old, &delta.new, later].map(|entry| self.objects.text(entry.as_ref()));
+        let [Some(old), Some(new), Some(later)] = texts else { return true };
+        let [old, new, later] =
+            [&old, &new, &later].map(|text| text.lines().map(str::trim).collect::<HashSet<_>>());
+        let mut added = new.difference(&old).filter(|line| !line.is_empty()).peekable();
+        added.peek().is_some() && added.all(|line| !later.contains(line))
+    }
+}

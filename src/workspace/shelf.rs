@@ -1,0 +1,105 @@
+//! Work that was set aside. Each entry is a commit under `refs/ralph-flow/shelf/` whose parent holds
+//! the files as they were before that work.
+
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, bail};
+use chrono::{DateTime, Local};
+
+use super::{Checkout, Delta, Objects, Site};
+use crate::base::{locked, secrets, text};
+
+const REFS: &str = "refs/ralph-flow/shelf/";
+
+pub struct Entry {
+    /// `s1`, `s2` and so on.
+    pub id: String,
+    /// The story's id, or a word for whose work it was.
+    pub owner: String,
+    pub reason: String,
+    pub time: DateTime<Local>,
+    commit: String,
+}
+
+/// Oldest first.
+pub fn list(site: &Site) -> Result<Vec<Entry>> {
+    if !site.in_git {
+        return Ok(Vec::new());
+    }
+    let format =
+        "--format=%(refname:lstrip=3)%09%(objectname)%09%(committerdate:unix)%09%(subject)%09%(body)";
+    let listing = site.git.command(["for-each-ref", "--sort=version:refname", format, REFS]).run()?;
+    let parse = |line: &str| {
+        let [id, commit, time, owner, reason] = line.splitn(5, '\t').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let time = DateTime::from_timestamp(time.parse().ok()?, 0)?.into();
+        Some(Entry { id: id.into(), owner: owner.into(), reason: reason.into(), time, commit: commit.into() })
+    };
+    Ok(listing.lines().filter_map(parse).collect())
+}
+
+/// An entry by its id, or a story's latest.
+pub fn find(site: &Site, name: &str) -> Result<Entry> {
+    let mut entries = list(site)?;
+    let position = entries.iter().position(|entry| entry.id == name);
+    let position =
+        position.or_else(|| entries.iter().rposition(|entry| entry.owner.eq_ignore_ascii_case(name)));
+    position.map(|at| entries.swap_remove(at)).with_context(|| {
+        format!("nothing on the shelf is named {name:?}; `ralph-flow shelf list` shows what is there")
+    })
+}
+
+/// Shelves the change that `deltas` make to the tree `base`, and gives the entry's id.
+pub fn put(checkout: &Checkout, owner: &str, reason: &str, base: &str, deltas: &[Delta]) -> Result<String> {
+    static NUMBERING: Mutex<()> = Mutex::new(());
+    let git = &checkout.site.git;
+    let commit = |args: &[&str], message: String| {
+        let mut command = git.command([&["commit-tree", "--no-gpg-sign"], args].concat());
+        for variable in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"] {
+            command = command.env(variable, "ralph-flow");
+        }
+        command.input(message.into_bytes()).run()
+    };
+    let parent = commit(&[base], "Before the shelved work\n".to_owned())?;
+    let message =
+        format!("{}\n\n{}\n", text::one_line(owner, 200), text::one_line(&secrets::mask(reason), 200));
+    let entry = commit(&[&checkout.build(base, deltas)?, "-p", &parent], message)?;
+
+    let _one_at_a_time = locked(&NUMBERING);
+    let numbers = git.command(["for-each-ref", "--format=%(refname:lstrip=3)", REFS]).run()?;
+    let latest = numbers.lines().filter_map(|id| id.strip_prefix('s')?.parse::<u32>().ok()).max();
+    let id = format!("s{}", u64::from(latest.unwrap_or(0)) + 1);
+    git.command(["update-ref", &format!("{REFS}{id}"), &entry, ""]).run()?;
+    Ok(id)
+}
+
+impl Entry {
+    pub fn deltas(&self, objects: &Objects) -> Result<Vec<Delta>> {
+        let before = objects.tree_of(Some(&format!("{}^", self.commit)))?;
+        objects.diff(&before, &objects.tree_of(Some(&self.commit))?)
+    }
+
+    /// A patch that `git apply` takes.
+    pub fn patch(&self, site: &Site) -> Result<String> {
+        let show = ["diff-tree", "-p", "--binary", "--no-commit-id", &self.commit];
+        Ok(String::from_utf8_lossy(&site.git.command(show).setting("core.quotePath=false").bytes()?)
+            .into_owned())
+    }
+
+    /// Merges the work into the tree, wholly or not at all. Gives the paths that it changed.
+    pub fn apply(&self, checkout: &mut Checkout) -> Result<Vec<String>> {
+        let carried = checkout.transplant_here(&self.deltas(&checkout.objects)?)?;
+        if !carried.conflicts.is_empty() {
+            bail!(
+                "{} overlaps later changes to {}, so nothing was applied; to merge by hand, run \
+                 `git cherry-pick --no-commit {REFS}{}`",
+                self.id,
+                text::listed(&Delta::paths(&carried.conflicts), 10),
+                self.id,
+            );
+        }
+        checkout.write(&carried.clean)?;
+        Ok(Delta::paths(&carried.clean))
+    }
+}

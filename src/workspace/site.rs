@@ -1,0 +1,210 @@
+//! Where a project, its repository and our own files are.
+
+use std::fs::DirBuilder;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::git::{self, Git};
+use crate::base::{files, text};
+
+/// Files whose presence means that git is in the middle of something, and that command's name.
+pub(super) const UNFINISHED: &[(&str, &str)] = &[
+    ("MERGE_HEAD", "merge"),
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Where agents and checks run.
+    pub project: PathBuf,
+    /// The top of the working tree.
+    pub root: PathBuf,
+    /// Outside git, snapshots go to a repository of our own in the user's cache folder.
+    pub in_git: bool,
+    pub hooks: PathBuf,
+    pub(super) git: Git,
+    pub(super) git_dir: PathBuf,
+    pub(super) common_dir: PathBuf,
+}
+
+impl Site {
+    /// Only looks; nothing is created.
+    pub fn find(project: &Path) -> Result<Self> {
+        let project =
+            std::fs::canonicalize(project).ok().filter(|path| path.is_dir()).with_context(|| {
+                format!("{} is not a folder; name the project's folder with --project", project.display())
+            })?;
+        let asked =
+            "rev-parse --path-format=absolute --show-toplevel --git-dir --git-common-dir --git-path hooks";
+        let command = Git::at(&project).command(asked.split(' ')).with_hooks();
+        let output = command.output()?;
+        if String::from_utf8_lossy(&output.stderr).contains("not a git repository") {
+            return Ok(Self::outside_git(project));
+        }
+        let answer = git::from_bytes(&output.stdout);
+        let paths: Vec<PathBuf> =
+            answer.lines().map(|path| files::resolved(git::to_os(path).as_ref())).collect();
+        let Ok([root, git_dir, common_dir, hooks]) = <[PathBuf; 4]>::try_from(paths) else {
+            return command.fail(&output).context("cannot use this repository with git 2.34 or later");
+        };
+        // A repository that ignores the project, such as one of dotfiles, can see none of its changes.
+        if project != root && Git::at(&project).command(["check-ignore", "-q", "."]).run().is_ok() {
+            return Ok(Self::outside_git(project));
+        }
+        Ok(Self { git: Git::apart(&root, &git_dir), project, root, in_git: true, hooks, git_dir, common_dir })
+    }
+
+    fn outside_git(project: PathBuf) -> Self {
+        let store = cache_for(&project).join("snapshots.git");
+        Self {
+            git: Git::apart(&project, &store),
+            root: project.clone(),
+            project,
+            in_git: false,
+            hooks: store.join("hooks"),
+            git_dir: store.clone(),
+            common_dir: store,
+        }
+    }
+
+    /// Creates the places for our own files.
+    pub fn prepare(&self) -> Result<()> {
+        let scratch = self.scratch();
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&scratch);
+        made.with_context(|| format!("cannot create {}", scratch.display()))?;
+        if !self.in_git && !self.git_dir.join("HEAD").exists() {
+            Git::at(&self.git_dir).command(["init", "-q", "--bare", "--template="]).run()?;
+        }
+        Ok(())
+    }
+
+    /// Drops the snapshots of a project outside git, once no story needs them.
+    pub fn tidy(&self) -> Result<()> {
+        if !self.in_git {
+            for stored in ["HEAD", "objects", "refs", "ralph-flow/index"] {
+                files::remove(&self.git_dir.join(stored))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For the lock and the copies that the guard restores from: out of the reach of `git clean`.
+    pub fn scratch(&self) -> PathBuf {
+        self.git_dir.join("ralph-flow")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        if self.in_git { self.scratch() } else { self.logs().with_file_name("ralph-flow") }
+            .join("journal.jsonl")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.project.join(".ralph/runs")
+    }
+
+    /// Keeps our files in `.ralph/` out of `git status`, and leaves other tools' files there alone.
+    pub fn hide_logs(&self) {
+        let marker = self.logs().join(".gitignore");
+        if !marker.exists() {
+            // Logs are for people; snapshots skip them with or without this.
+            let _ = files::store(&marker, b"*\n");
+        }
+    }
+
+    /// Has git ignore one file, in this clone only.
+    pub fn exclude(&self, path: &Path) -> Result<()> {
+        let (list, Some(path)) = (self.exclude_file(), self.relative(path)) else { return Ok(()) };
+        let (known, pattern) = (files::read_text(&list).unwrap_or_default(), super::unseen::pattern(&path));
+        if self.in_git && !known.lines().any(|line| line == pattern) {
+            files::replace(&list, format!("{}\n{pattern}\n", known.trim_end()).as_bytes())?;
+        }
+        Ok(())
+    }
+
+    pub fn exclude_file(&self) -> PathBuf {
+        self.common_dir.join("info/exclude")
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.common_dir.join("config")
+    }
+
+    /// Everything that makes up the repository, as opposed to the working tree.
+    pub fn repository_paths(&self) -> Vec<PathBuf> {
+        vec![self.root.join(".git"), self.common_dir.clone()]
+    }
+
+    pub fn absolute(&self, path: &str) -> PathBuf {
+        self.root.join(git::to_os(path))
+    }
+
+    /// `None` for a path outside the working tree.
+    pub fn relative(&self, path: &Path) -> Option<String> {
+        Some(git::from_bytes(path.strip_prefix(&self.root).ok()?.as_os_str().as_bytes()))
+    }
+
+    /// The project's path from the root, with a final slash unless it is empty.
+    pub fn prefix(&self) -> String {
+        self.relative(&self.project)
+            .filter(|path| !path.is_empty())
+            .map(|path| path + "/")
+            .unwrap_or_default()
+    }
+
+    /// Settings as `(key, value)`, from one file or from all that apply.
+    pub fn config(&self, file: Option<&Path>) -> Result<Vec<(String, String)>> {
+        let mut command = self.git.command(["config", "--list", "-z"]).with_hooks();
+        if let Some(file) = file {
+            command = command.arg("--file").arg(file);
+        }
+        let pair = |record: &String| match record.split_once('\n') {
+            Some((key, value)) => (key.to_owned(), value.to_owned()),
+            None => (record.clone(), String::new()),
+        };
+        Ok(command.list()?.iter().map(pair).collect())
+    }
+
+    pub fn refuse_unfinished_operation(&self) -> Result<()> {
+        match UNFINISHED.iter().find(|(marker, _)| self.git_dir.join(marker).exists()) {
+            Some((_, name)) => bail!(
+                "the repository is in the middle of a {name}; finish it, or run `git {name} --abort`, and try again"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    pub fn refuse_unknown_committer(&self) -> Result<()> {
+        match self.git.command(["var", "GIT_COMMITTER_IDENT"]).run() {
+            Ok(_) => Ok(()),
+            Err(_) => {
+                bail!("git does not know who is committing; set user.name and user.email with `git config`")
+            }
+        }
+    }
+
+    /// Makes a repository of `folder` with everything in one commit, whatever git's settings are.
+    pub fn create(folder: &Path, author: &str, email: &str) -> Result<()> {
+        let git = Git::at(folder);
+        git.command(["init", "-q", "--template=", "--initial-branch=main"]).run()?;
+        let own = [("user.name", author), ("user.email", email), ("commit.gpgsign", "false")];
+        for (key, value) in own.into_iter().chain([("core.hooksPath", ".git/hooks")]) {
+            git.command(["config", key, value]).run()?;
+        }
+        git.command(["add", "-A", "-f"]).run()?;
+        git.command(["commit", "-qm", "Start the project"]).run().map(drop)
+    }
+}
+
+/// A folder of our own that belongs to `path` but is outside it.
+pub(super) fn cache_for(path: &Path) -> PathBuf {
+    let configured = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = || std::env::home_dir().filter(|home| home.is_dir()).map(|home| home.join(".cache"));
+    let cache = files::resolved(&configured.or_else(home).unwrap_or_else(std::env::temp_dir));
+    cache.join("ralph-flow").join(text::digest(path.as_os_str().as_bytes()))
+}

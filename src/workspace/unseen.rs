@@ -1,0 +1,142 @@
+//! What snapshots leave out although git would add it. They are never committed or rolled back.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{Site, git};
+use crate::base::files;
+
+/// Folders that hold installed or built files wherever they are.
+const ALWAYS: &[&str] = &[
+    "node_modules",
+    "bower_components",
+    "__pycache__",
+    ".venv",
+    ".tox",
+    ".nox",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".gradle",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".turbo",
+    ".parcel-cache",
+    ".dart_tool",
+    ".pnpm-store",
+    ".terraform",
+];
+const PATTERNS: &[&str] =
+    &["**/target/debug/", "**/target/release/", "*.egg-info/", "**/.ralph/runs/", "**/.ralph/ralph-flow/"];
+
+/// Folders that are a tool's output only beside one of these files. An empty name means the project's top.
+const BESIDE: &[(&str, &[&str])] = &[
+    ("target", &["", "Cargo.toml", "pom.xml", "build.sbt"]),
+    ("dist", &["", "package.json", "pyproject.toml", "setup.py"]),
+    ("build", &["package.json", "pyproject.toml", "setup.py", "CMakeLists.txt", "pubspec.yaml"]),
+    ("build", &["build.gradle", "build.gradle.kts"]),
+    ("coverage", &["package.json"]),
+    ("venv", &["", "venv/pyvenv.cfg"]),
+    ("env", &["env/pyvenv.cfg"]),
+    ("vendor", &["vendor/autoload.php", "vendor/bundle"]),
+    ("_build", &["mix.exs", "dune-project"]),
+    ("deps", &["mix.exs"]),
+    (".build", &["Package.swift"]),
+    ("obj", &["obj/project.assets.json"]),
+    ("bin", &["obj/project.assets.json"]),
+];
+
+/// Whether the path is, or is in, a folder named like a tool's output.
+pub fn is_installed_or_built(path: &str) -> bool {
+    let is_output = |name| {
+        ["out", "tmp", "cache", ".cache"].contains(&name) || BESIDE.iter().any(|(folder, _)| *folder == name)
+    };
+    path.split('/').any(|name| ALWAYS.contains(&name) || is_output(name))
+}
+
+/// The folder above `path` that a tool seems to have made.
+pub(super) fn output_folder<'a>(site: &Site, path: &'a str) -> Option<&'a str> {
+    path.match_indices('/').map(|(end, _)| &path[..end]).find(|folder| {
+        let (parent, name) = folder.rsplit_once('/').unwrap_or(("", folder));
+        let present = |sign: &&str| match *sign {
+            "" => site.absolute(parent) == site.project,
+            sign => site.absolute(parent).join(sign).exists(),
+        };
+        BESIDE.iter().any(|(output, signs)| *output == name && signs.iter().any(present))
+    })
+}
+
+/// An ignore pattern for exactly this path.
+pub(super) fn pattern(path: &str) -> String {
+    let escape = |c: char| match c {
+        '*' | '?' | '[' | '\\' | ' ' => format!("\\{c}"),
+        '\n' | '\r' => "?".to_owned(),
+        c => c.to_string(),
+    };
+    format!("/{}", path.chars().map(escape).collect::<String>())
+}
+
+pub(super) struct Unseen {
+    /// Files and folders that stay unseen even if the agent stops git from ignoring them.
+    paths: BTreeSet<String>,
+    patterns: Vec<u8>,
+    file: PathBuf,
+}
+
+impl Unseen {
+    /// Our patterns take the place of the user's global ignore file, so they include it.
+    pub fn new(site: &Site, config: &[(String, String)]) -> Result<Self> {
+        let home = std::env::home_dir().unwrap_or_default();
+        let global = match config.iter().rfind(|(key, _)| key == "core.excludesfile") {
+            Some((_, path)) => {
+                path.strip_prefix("~/").map_or_else(|| site.root.join(path), |rest| home.join(rest))
+            }
+            None => std::env::var_os("XDG_CONFIG_HOME")
+                .map_or(home.join(".config"), PathBuf::from)
+                .join("git/ignore"),
+        };
+        let mut patterns = files::read(&global).unwrap_or_default();
+        let folders = ALWAYS.iter().map(|name| format!("{name}/"));
+        let ours = folders.chain(PATTERNS.iter().map(ToString::to_string));
+        for line in ours.chain([format!("{}*", files::TEMPORARY_PREFIX)]) {
+            patterns.extend(format!("\n{line}").bytes());
+        }
+        let unseen = Self { paths: BTreeSet::new(), patterns, file: site.scratch().join("excludes") };
+        files::store(&unseen.file, &unseen.patterns)?;
+        Ok(unseen)
+    }
+
+    pub fn setting(&self) -> OsString {
+        let mut setting = OsString::from("core.excludesFile=");
+        setting.push(&self.file);
+        setting
+    }
+
+    /// Notes a path that git ignores now.
+    pub fn remember(&mut self, path: &str) {
+        self.paths.insert(path.trim_end_matches('/').to_owned());
+    }
+
+    /// Leaves out a path that git does not ignore.
+    pub fn leave_out(&mut self, path: &str) -> Result<()> {
+        if self.paths.insert(path.to_owned()) {
+            self.patterns.extend(git::to_os(&format!("\n{}", pattern(path))).into_vec());
+            files::store(&self.file, &self.patterns)?;
+        }
+        Ok(())
+    }
+
+    pub fn covers(&self, path: &str) -> bool {
+        let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
+        ends.any(|end| self.paths.contains(&path[..end]))
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.paths.iter()
+    }
+}
