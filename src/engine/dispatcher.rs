@@ -140,9 +140,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         let reply = self.channel.0.clone();
         self.busy += 1;
         self.scope.spawn(move || {
-            let finished =
-                catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|_| Err(anyhow!("an attempt panicked")));
-            let _ = reply.send(Message::Finished(Box::new(finished)));
+            let _ = reply.send(Message::Finished(Box::new(without_panic(job))));
         });
     }
 
@@ -266,4 +264,10 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         }
         Ok(())
     }
+}
+
+/// A bug must end the run with a report, not leave other threads waiting for this one.
+pub fn without_panic<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(job))
+        .unwrap_or_else(|_| Err(anyhow!("ralph-flow has met a bug of its own")))
 }

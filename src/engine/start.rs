@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::dispatcher::{Dispatcher, Message};
+use super::dispatcher::{self, Dispatcher, Message};
 use super::guard::Guard;
 use super::prompts::Prompts;
 use super::run::Run;
@@ -55,7 +55,7 @@ pub fn run(session: Option<Session>, options: &Options, readers: Vec<Box<dyn Rea
             server.serve(|request| steering::obey(&run, request).inspect(|_| _ = wake.send(Message::Wake)));
         });
         let stop = match opened {
-            Ok(()) => dispatcher.drive(),
+            Ok(()) => dispatcher::without_panic(|| dispatcher.drive()),
             Err(error) => Stop::from_error(error),
         };
         server.close();

@@ -1,6 +1,7 @@
 //! Talking to a live run from another terminal, over a Unix socket that the lock file names.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -105,11 +106,23 @@ fn read_request(stream: &UnixStream) -> Result<Request> {
     stream.set_read_timeout(Some(Duration::from_secs(2)))?;
     let mut line = String::new();
     BufReader::new(stream.take(1 << 20)).read_line(&mut line)?;
-    #[cfg(target_os = "linux")]
-    if let Ok(peer) = rustix::net::sockopt::socket_peercred(stream)
-        && process::is_descendant(peer.pid.as_raw_pid() as u32, std::process::id())
-    {
+    if peer(stream).is_some_and(|pid| process::is_descendant(pid, std::process::id())) {
         bail!(NOT_FOR_AGENTS);
     }
     Ok(serde_json::from_str(&line)?)
+}
+
+/// The id of the process at the other end.
+fn peer(stream: &UnixStream) -> Option<u32> {
+    #[cfg(target_os = "linux")]
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
+    #[cfg(not(target_os = "linux"))]
+    let (level, option) = (libc::SOL_LOCAL, libc::LOCAL_PEERPID);
+    // Both answers begin with the id, and Linux's goes on with the user and group.
+    let mut answer = [0_u32; 3];
+    let mut size = size_of_val(&answer) as libc::socklen_t;
+    // SAFETY: the buffer is as large as `size` says.
+    let failed =
+        unsafe { libc::getsockopt(stream.as_raw_fd(), level, option, answer.as_mut_ptr().cast(), &mut size) };
+    (failed == 0).then_some(answer[0])
 }

@@ -70,9 +70,11 @@ impl Family {
     }
 
     fn is_stray(&self, pid: Pid) -> bool {
-        let Ok(session) = rustix::process::getsid(Some(pid)) else { return false };
+        // Not rustix's, which can't give the 0 of a session that began outside our container.
+        // SAFETY: `getsid` only reads.
+        let (session, ours) = unsafe { (libc::getsid(pid.as_raw_pid()), libc::getsid(0)) };
         // Git's plumbing and the watchdog stay in our session, and are waited for elsewhere.
-        if Ok(session) == rustix::process::getsid(None) || self.members.iter().any(|m| m.pid == session) {
+        if session == -1 || session == ours || self.members.iter().any(|m| m.pid.as_raw_pid() == session) {
             return false;
         }
         match mark_of(pid) {
