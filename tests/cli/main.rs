@@ -1,0 +1,21 @@
+//! The binary, driven from outside. One test program, because each is slow to link.
+
+mod world;
+
+mod commands;
+mod commits;
+mod control;
+mod crashes;
+mod docs;
+mod guard;
+mod hook;
+mod inputs;
+mod limits;
+mod loops;
+mod parallel;
+mod processes;
+mod real_agents;
+mod real_toolchains;
+mod report;
+mod runs;
+mod users_work;
