@@ -159,6 +159,17 @@ impl Project {
         assert!(self.command("/bin/sh").args(["-c", script]).arg(path).arg(body).status().unwrap().success());
     }
 
+    /// Lets the project use these installed programs.
+    pub fn lend(&self, programs: &[&str]) {
+        for name in programs {
+            // rustup's stand-ins need the real home folder, so prefer the toolchain that built the tests.
+            let in_toolchain =
+                Some(Path::new(env!("CARGO")).with_file_name(name)).filter(|path| path.is_file());
+            let path = in_toolchain.or_else(|| which(name)).unwrap_or_else(|| panic!("{name} is needed"));
+            self.program(&self.bin.join(name), &format!(r#"exec '{}' "$@""#, path.display()));
+        }
+    }
+
     pub fn spawn(&self, args: &[&str], stdin: &str) -> Running {
         let [mut input, out, err] = [(); 3].map(|()| tempfile::tempfile().unwrap());
         input.write_all(stdin.as_bytes()).and_then(|()| input.rewind()).unwrap();
