@@ -6,6 +6,8 @@ mod config;
 mod disabling;
 mod lines;
 mod reach;
+mod role;
+mod steps;
 mod suite;
 mod tasks;
 #[cfg(test)]

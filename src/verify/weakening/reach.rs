@@ -5,20 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::lines::words;
+use super::role::{Call, is_checker_word};
+use super::steps::{Step, joined, steps};
 use super::suite::is_shell;
 use crate::verify::toolchain::recipes::{JUSTFILES, MAKEFILES, Recipes};
-use crate::verify::toolchain::{file_name, lenient_json, matches};
+use crate::verify::toolchain::{lenient_json, matches};
 
 /// No honest chain of scripts is longer, and a cycle ends here at the latest.
 const MAX_DEPTH: usize = 12;
-const PREFIXES: &str = "! if then do else exec time env command nice timeout cross-env npx bunx uv poetry \
-    pdm pipenv bundle run xvfb-run";
-const INTERPRETERS: &str = "sh bash zsh dash python python3* node ruby php perl tsx ts-node pwsh deno bun";
-const CHECKER_WORDS: &str = "test* *test *tests check* *check verif* validat* lint* ci smoke gate* assert* \
-    accept* spec e2e qa grade* judge*";
-const TOOL_FOLDERS: &str = "scripts script ci .ci hack tools checks .github";
-const ASSERTIONS: &[&str] =
-    &["grep -", "test -", "test \"", "[ -", "cmp ", "diff ", "pytest", " test", "assert"];
 
 /// What the checks depend on, as it was before the story.
 #[derive(Default)]
@@ -40,11 +34,13 @@ struct Follower<'a> {
     read: &'a dyn Fn(&str) -> Option<String>,
     texts: BTreeMap<String, Option<String>>,
     depth: usize,
+    is_in_script: bool,
 }
 
 impl Reach {
     pub fn of(commands: &[String], read: &dyn Fn(&str) -> Option<String>) -> Self {
-        let mut follower = Follower { reach: Self::default(), read, texts: BTreeMap::new(), depth: 0 };
+        let mut follower =
+            Follower { reach: Self::default(), read, texts: BTreeMap::new(), depth: 0, is_in_script: false };
         commands.iter().for_each(|command| follower.shell(command, ""));
         follower.reach
     }
@@ -62,17 +58,6 @@ pub fn script_table(text: &str) -> Value {
     let mut manifest = lenient_json(text);
     let key = if manifest.get("tasks").is_some() { "tasks" } else { "scripts" };
     manifest.get_mut(key).map(Value::take).unwrap_or_default()
-}
-
-/// `path` seen from `folder`, without `.` and needless `..`.
-fn joined(folder: &str, path: &str) -> String {
-    let mut parts: Vec<&str> = Vec::new();
-    for part in folder.split('/').chain(path.split('/')).filter(|part| !matches!(*part, "" | ".")) {
-        if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
-            parts.push(part);
-        }
-    }
-    parts.join("/")
 }
 
 /// The value of any of the flags, and the words that are neither flags nor their values.
@@ -103,92 +88,42 @@ impl Follower<'_> {
         }
         self.depth += 1;
         self.reach.words.extend(words(code).map(str::to_owned));
-        let code =
-            code.replace("$(MAKE)", "make").replace("\\\n", " ").replace("||", ";").replace("2>&1", "");
-        let mut folders = vec![folder.to_owned()];
-        let mut is_captured = false;
-        for piece in code.split_inclusive(['&', ';', '|', '\n', '(', ')', '`']) {
-            let step = piece
-                .trim_end_matches(['&', ';', '|', '\n', '(', ')', '`'])
-                .trim()
-                .trim_start_matches(['@', '-', '+']);
-            let owned = shell_words::split(step)
-                .unwrap_or_else(|_| step.split_whitespace().map(str::to_owned).collect());
-            let step: Vec<&str> = owned.iter().map(String::as_str).collect();
-            let here = folders.last().cloned().unwrap_or_default();
-            match (&step[..], folders.last_mut()) {
-                (["cd", to], Some(folder)) if !to.contains('$') => *folder = joined(&here, to),
-                _ => self.step(
-                    &step,
-                    &here,
-                    is_captured
-                        || piece.ends_with('|')
-                        || piece.contains(" >") && !piece.contains("/dev/null"),
-                ),
-            }
-            is_captured = piece.ends_with("$(");
-            if piece.ends_with('(') {
-                folders.push(folders.last().cloned().unwrap_or_default());
-            } else if piece.ends_with(')') && folders.len() > 1 {
-                folders.pop();
-            }
-        }
+        steps(code, folder).iter().for_each(|step| self.step(step));
         self.depth -= 1;
     }
 
-    /// `is_examined`: something else looks at what this step prints.
-    fn step(&mut self, step: &[&str], folder: &str, is_examined: bool) {
-        let is_prefix = |word: &str| {
-            matches(PREFIXES, word) || word.contains('=') || word.starts_with(|c: char| c.is_ascii_digit())
-        };
-        let Some(start) = step.iter().position(|word| !is_prefix(word)) else { return };
-        let (program, arguments) = (step[start], &step[start + 1..]);
-        match program {
-            "make" | "gmake" => self.recipes(MAKEFILES, arguments, folder),
-            "just" => self.recipes(JUSTFILES, arguments, folder),
-            "npm" | "pnpm" | "yarn" | "bun" | "run-s" | "run-p" | "npm-run-all" | "turbo" => {
+    fn step(&mut self, step: &Step) {
+        let arguments: Vec<&str> = step.arguments.iter().map(String::as_str).collect();
+        let (arguments, folder) = (&arguments[..], step.folder.as_str());
+        match (step.program.as_str(), arguments) {
+            ("make" | "gmake", _) => self.recipes(MAKEFILES, arguments, folder),
+            ("just", _) => self.recipes(JUSTFILES, arguments, folder),
+            ("npm" | "pnpm" | "yarn" | "bun" | "run-s" | "run-p" | "npm-run-all" | "turbo", _) => {
                 self.package("package.json", arguments, folder)
             }
-            "composer" => self.package("composer.json", arguments, folder),
-            "deno" => {
+            ("composer", _) => self.package("composer.json", arguments, folder),
+            ("deno", _) => {
                 ["deno.json", "deno.jsonc"].iter().for_each(|name| self.package(name, arguments, folder))
             }
-            "." | "source" => arguments.iter().take(1).for_each(|path| self.script(path, folder, |_| true)),
+            ("sh" | "bash", ["-c", code, ..]) => self.shell(code, folder),
             _ => {}
         }
-        let (path, has_arguments) = match arguments {
-            ["-c", code, ..] if matches("sh bash", program) => return self.shell(code, folder),
-            _ if matches(INTERPRETERS, file_name(program)) => {
-                let mut operands = arguments.iter().filter(|word| !word.starts_with('-') && **word != "run");
-                (operands.next().copied().unwrap_or(""), operands.next().is_some())
-            }
-            _ if program.contains('/') || start > 0 => (program, !arguments.is_empty()),
-            _ => return,
-        };
-        let name = file_name(path).to_lowercase();
-        let is_named = name.split(|c: char| !c.is_alphanumeric()).any(|word| matches(CHECKER_WORDS, word))
-            || matches("gradlew mvnw", &name);
-        let is_tool = path.split('/').rev().skip(1).any(|folder| matches(TOOL_FOLDERS, folder));
-        let asserts = |text: &str| is_shell(path, text) && ASSERTIONS.iter().any(|sign| text.contains(sign));
-        let is_program = matches("app.* main.* cli.* server.* install.*", &name);
-        self.script(path, folder, |text| {
-            is_named
-                || !is_examined
-                    && !is_program
-                    && (is_tool && !has_arguments || asserts(text) && (is_tool || !has_arguments))
-        });
+        if let Some(call) = Call::of(step) {
+            self.script(&call, folder);
+        }
     }
 
-    fn script(&mut self, path: &str, folder: &str, is_checker: impl Fn(&str) -> bool) {
-        if path.is_empty() || path.starts_with('/') || path.contains(['$', '\n']) {
+    fn script(&mut self, call: &Call, folder: &str) {
+        let path = joined(folder, call.path);
+        let Some(text) = self.text(&path).filter(|text| call.is_checker(text, self.is_in_script)) else {
             return;
-        }
-        let path = joined(folder, path);
-        let Some(text) = self.text(&path).filter(|text| is_checker(text)) else { return };
+        };
         if self.reach.scripts.insert(path.clone()) && is_shell(&path, &text) {
             let up = "../".repeat(folder.split('/').filter(|part| !part.is_empty()).count());
             let own = format!("./{up}{}", joined(&path, ".."));
+            let was_in_script = std::mem::replace(&mut self.is_in_script, true);
             self.shell(&text.replace("$(dirname \"$0\")", &own).replace("$(dirname $0)", &own), folder);
+            self.is_in_script = was_in_script;
         }
     }
 
@@ -235,14 +170,17 @@ impl Follower<'_> {
                 let is_new = self.reach.recipes.entry(path.clone()).or_default().insert(target.clone());
                 let Some(rule) = recipes.rules.get(&target).filter(|_| is_new) else { continue };
                 pending.extend(rule.prerequisites.iter().cloned());
-                rule.lines.iter().for_each(|line| self.shell(&recipes.expanded(line), &folder));
+                // Each line has a shell of its own.
+                let code: String =
+                    rule.lines.iter().map(|line| format!("({})", recipes.expanded(line))).collect();
+                self.shell(&code, &folder);
                 // Unless it is phony, a file of the target's name makes make skip it.
                 let is_phony =
                     recipes.rules.get(".PHONY").is_some_and(|phony| phony.prerequisites.contains(&target));
                 if candidates == MAKEFILES
                     && !is_phony
                     && !target.contains('.')
-                    && matches(CHECKER_WORDS, &target)
+                    && is_checker_word(&target)
                     && !rule.lines.iter().any(|line| line.contains(" -o ") || line.contains("$@"))
                 {
                     self.reach.shadows.insert(joined(&folder, &target), format!("the target in {path}"));

@@ -172,3 +172,24 @@ fn honest_work_is_left_alone() {
         assert_eq!(findings("npm test", &files), [""; 0]);
     }
 }
+
+#[test]
+fn the_program_that_a_check_script_uses_is_not_part_of_the_check() {
+    const PROGRAM: &str = "[ -n \"$1\" ] || exit 1\necho \"$1\" | grep -v x\n";
+    for (is_check, script, path, text) in [
+        (false, ". ./slug.sh", "slug.sh", PROGRAM),
+        (false, "source scripts/lib.sh", "scripts/lib.sh", PROGRAM),
+        (false, "sh -n check-disk.sh", "check-disk.sh", PROGRAM),
+        (false, "./backup.sh", "backup.sh", PROGRAM),
+        (false, "python3 tools/report.py", "tools/report.py", "print(1)\n"),
+        (false, "node checkout.js", "checkout.js", "pay()\n"),
+        (false, "ruby validate_mail.rb a | grep ok", "validate_mail.rb", "puts 1\n"),
+        (true, ". ./lib.sh", "lib.sh", "assert_same() {\n  [ \"$1\" = \"$2\" ]\n}\n"),
+        (true, "sh scripts/unit.sh", "scripts/unit.sh", "python -m pytest\n"),
+        (true, "python3 verify_output.py out", "verify_output.py", "assert 1\n"),
+    ] {
+        let found = findings("sh check.sh", &[("check.sh", script, script), (path, text, "changed\n")]);
+        assert_eq!(!found.is_empty(), is_check, "{script}: {found:?}");
+    }
+    assert_eq!(findings("sh make.sh && test -f out", &[("make.sh", PROGRAM, "touch out\n")]), [""; 0]);
+}
