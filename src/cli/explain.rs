@@ -6,7 +6,7 @@ use serde_json::json;
 use super::say;
 use crate::base::text;
 use crate::engine::{Options, preview};
-use crate::report::out;
+use crate::report::out_json;
 use crate::settings::Place;
 use crate::verify::Plan;
 
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result<()> {
         let stories = plans.map(
             |(story, plan)| json!({ "id": story.id, "criteria": plan.criteria, "checks": plan.commands() }),
         );
-        out(&json!({ "stories": stories.collect::<Vec<_>>() }).to_string());
+        out_json(&json!({ "stories": stories.collect::<Vec<_>>() }));
     } else {
         let stories = plans.map(|(story, plan)| {
             format!("{} - {}\n{}", story.id, text::one_line(&story.title, 100), describe(&options, &plan))

@@ -7,7 +7,7 @@ use super::say;
 use crate::engine::{self, Options, Session, Source, preview};
 use crate::process::watchdog::Watchdog;
 use crate::report::closing::{COMPLETE, Closing};
-use crate::report::{JsonLines, Notifier, Reader, Terminal, out};
+use crate::report::{JsonLines, Notifier, Reader, Terminal, out_json};
 use crate::settings::{self, Flags};
 
 /// `adapt` points the resolved options at another backlog than the PRD.
@@ -43,7 +43,9 @@ fn dry_run(options: &Options, as_json: bool) -> Result<u8> {
             None => (None, Vec::new(), None),
         };
         let time = chrono::Local::now();
-        out(&json!({ "event": "dry_run", "time": time, "story": story, "file": file, "checks": checks, "prompt": prompt }).to_string());
+        out_json(&json!({
+            "event": "dry_run", "time": time, "story": story, "file": file, "checks": checks, "prompt": prompt,
+        }));
         return Ok(code);
     }
     let file = file.map(|path| format!("PRD file: {path}\n")).unwrap_or_default();

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
+use crate::base::secrets;
 use crate::engine;
 use crate::report::overview::Chronicle;
-use crate::report::{out, status};
+use crate::report::{out, out_json, status};
 use crate::settings::Place;
 
 #[derive(clap::Args)]
@@ -20,10 +21,10 @@ pub fn run(args: &Args) -> Result<()> {
     let options = super::options(&args.place)?;
     let overview = engine::status::overview(&options)?;
     let chronicle = Chronicle::read(&options.site.journal(), &overview.backlog)?;
-    out(&if args.json {
-        status::json(&overview, &chronicle).to_string()
+    if args.json {
+        out_json(&status::json(&overview, &chronicle));
     } else {
-        status::table(&overview, &chronicle)
-    });
+        out(&secrets::mask(&status::table(&overview, &chronicle)));
+    }
     Ok(())
 }

@@ -15,7 +15,7 @@ use super::stop::Stop;
 use super::work::{self, Work};
 use super::{Source, gates};
 use crate::agent::{Outcome, Reply, Request, Role};
-use crate::base::{locked, text};
+use crate::base::{locked, secrets, text};
 use crate::journal::{self, Event, Stage};
 use crate::verify::browser::Visit;
 use crate::verify::gate::Gates;
@@ -136,7 +136,7 @@ impl<'a> Attempt<'a> {
         if answer.status == "blocked" {
             return Ok(Verdict::Park(format!(
                 "the agent is blocked: {}",
-                text::one_line(&answer.summary, 500)
+                text::one_line(&self.report.summary, 500)
             )));
         }
 
@@ -220,16 +220,21 @@ impl<'a> Attempt<'a> {
         let answer =
             reply.answer.clone().or_else(last_line).and_then(|answer| Answer::deserialize(answer).ok());
         let answer = answer.unwrap_or_else(|| Answer {
-            summary: text::tail(&reply.message, 400).to_owned(),
+            summary: text::tail(&secrets::mask(&reply.message), 400).to_owned(),
             ..Answer::default()
         });
-        self.report.summary = text::one_line(&answer.summary, 1000);
-        self.report.learnings =
-            answer.learnings.iter().take(10).map(|learning| text::one_line(learning, 400)).collect();
+        self.report.summary = text::one_line(&secrets::mask(&answer.summary), 1000);
+        self.report.learnings = answer
+            .learnings
+            .iter()
+            .take(10)
+            .map(|learning| text::one_line(&secrets::mask(learning), 400))
+            .collect();
 
         let mut remarks = Vec::new();
         if let Outcome::Failed(cause) | Outcome::TimedOut(cause) = &reply.outcome {
-            remarks.push(format!("The agent did not end well: {}", text::one_line(cause, 400)));
+            remarks
+                .push(format!("The agent did not end well: {}", text::one_line(&secrets::mask(cause), 400)));
         }
         if !reply.denied.is_empty() {
             remarks.push(format!(

@@ -20,8 +20,10 @@ pub fn is_due(run: &Run) -> bool {
 }
 
 /// Runs each distinct command again, and reopens the latest story to use one that fails twice.
-pub fn pass(run: &Run, slot: &mut Slot) -> Result<Vec<Story>> {
-    let commands = commands(run, slot);
+pub fn pass(run: &Run, slot: &mut Slot, has_baseline: bool) -> Result<Vec<Story>> {
+    let mut commands = commands(run, slot);
+    // Without a baseline, a gate that no story names may have been failing all along.
+    commands.retain(|(check, _)| has_baseline || !check.implied);
     let mut broken: Vec<(Story, Vec<CheckResult>)> = Vec::new();
     if !commands.is_empty() {
         run.note(format!("Closing pass: {}.", text::counted(commands.len(), "command")));
@@ -44,9 +46,9 @@ pub fn pass(run: &Run, slot: &mut Slot) -> Result<Vec<Story>> {
             "This story passed earlier, and later work has broken it. Mend it without undoing that work.\n\n",
         );
         let reason = format!("in the closing pass, {}", failure.summary);
-        run.step(Step::Broke { story: run.name_of(story), failure })?;
         let mut books = run.guard.books();
         books.mark(&story.key, false)?;
+        run.step(Step::Broke { story: run.name_of(story), failure })?;
         books.append(&progress::note(&story.id, &format!("Reopened: {reason}")))?;
         run.emit(Event::StoryReopened { story: story.id.clone(), reason });
     }

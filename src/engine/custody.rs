@@ -124,6 +124,7 @@ impl Custody {
     /// The whole guard: the shared files, the branch, the index, protected paths and the user's work.
     pub fn restore(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Restored> {
         let mut remarks = guard.restore()?;
+        slot.checkout.reopen_if_lost()?;
         if slot.checkout.site.in_git && !guard.watched.keeps_agent_commits {
             remarks.extend(self.reclaim_branch(slot, guard)?);
         }

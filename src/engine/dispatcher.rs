@@ -236,7 +236,8 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         }
         if closing::is_due(run) {
             let mut slot = self.slots.take()?;
-            let broken = slots::refresh(run, &mut slot).and_then(|()| closing::pass(run, &mut slot));
+            let broken =
+                slots::refresh(run, &mut slot).and_then(|()| closing::pass(run, &mut slot, self.is_prepared));
             self.slots.give_back(slot);
             return Ok(self.tally.reopened(&broken?));
         }

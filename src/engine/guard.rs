@@ -36,6 +36,9 @@ const SENSITIVE_SETTINGS: &[&str] = &[
     "credential.",
 ];
 
+/// A file that shows that the guard's copies are there.
+const ARMED: &str = "armed";
+
 pub struct Guard {
     pub watched: Watched,
     site: Site,
@@ -118,8 +121,13 @@ impl Guard {
 
     /// Takes the files as they are now for the ones to put back.
     pub fn arm(&self) -> Result<()> {
-        self.books().trust()?;
-        self.pinned.keep(&self.pinned_files())
+        self.arm_with(&self.books())
+    }
+
+    fn arm_with(&self, books: &Books) -> Result<()> {
+        books.trust()?;
+        self.pinned.keep(&self.pinned_files())?;
+        files::store(&self.site.scratch().join(ARMED), b"")
     }
 
     fn pinned_files(&self) -> Vec<PathBuf> {
@@ -139,6 +147,14 @@ impl Guard {
     pub fn restore(&self) -> Result<Vec<String>> {
         let mut books = self.books();
         let mut remarks = books.reconcile()?;
+        if !self.site.scratch().join(ARMED).exists() {
+            // With the copies gone, every pinned file would look planted.
+            self.site.prepare()?;
+            self.arm_with(&books)?;
+            remarks.push(
+                "ralph-flow's own folder was deleted. Check the config and the git hooks yourself.".into(),
+            );
+        }
         let known: BTreeSet<PathBuf> =
             self.pinned_files().into_iter().chain(self.pinned.originals()).collect();
         for path in known.iter().filter(|path| self.pinned.differs(path)) {

@@ -10,7 +10,7 @@ use super::slot::Slot;
 use super::stop::Stop;
 use super::work::Work;
 use crate::backlog::Story;
-use crate::base::text;
+use crate::base::{secrets, text};
 use crate::journal::{Attempt, Event, Landing, Past, Reason, Step, StoryName};
 use crate::report::progress;
 use crate::verify::Failure;
@@ -122,7 +122,8 @@ fn finish(
                 return Ok(Landed::Done(None));
             }
             Some(Committed::ContentRefused(output)) => {
-                let output = crate::verify::output::failing_part(&text::printable(&output), 6000);
+                let output =
+                    crate::verify::output::failing_part(&secrets::mask(&text::printable(&output)), 6000);
                 Landed::Refused(Failure::new(
                     "the pre-commit hook refused the commit",
                     text::fenced(&output, ""),
@@ -178,11 +179,8 @@ pub fn commit_earlier_work(run: &Run, home: &mut Slot) -> Result<()> {
 }
 
 /// Lands a story that an earlier run verified, if its files are still as they were verified.
-pub fn resume(run: &Run, home: &mut Slot, past: Past) -> Result<()> {
+pub fn resume(run: &Run, home: &mut Slot, story: Story, past: Past) -> Result<()> {
     let (name, Some(start), Some(landing)) = (past.name, past.start, past.landing) else { return Ok(()) };
-    let story = run.guard.books().backlog.by_key(&name.key).cloned();
-    let Some(story) = story else { return run.step(Step::Dropped { story: name, shelf: None }) };
-
     let (now, head) = (home.checkout.recent_snapshot()?, home.checkout.head_tree()?);
     let objects = &home.checkout.objects;
     let is = |tree: &str, delta: &Delta, wanted| {
@@ -213,8 +211,11 @@ pub fn resume(run: &Run, home: &mut Slot, past: Past) -> Result<()> {
             Landed::Overlaps(_) => {}
         }
     }
-    // It goes on as an unfinished story in the user's tree.
     run.guard.books().mark(&story.key, false)?;
+    if start.worktree.is_some() {
+        return run.step(Step::Dropped { story: name, shelf: None });
+    }
+    // It goes on as an unfinished story.
     run.step(Step::Began { story: name.clone(), start })?;
     if let Some(failure) = failure {
         run.step(Step::Failed { story: name.clone(), failure, shelf: None })?;

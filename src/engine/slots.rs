@@ -25,6 +25,7 @@ impl<'a> Slots<'a> {
     pub fn open_home(&mut self) -> Result<&mut Slot> {
         let mut checkout = Checkout::open(self.run.options.site.clone(), &[])?;
         let now = checkout.recent_snapshot()?;
+        checkout.keep_converted()?;
         let known = self.run.session.journal().history.leftovers.clone();
         let leftovers = known.still_in(&checkout.objects.diff(&checkout.head_tree()?, &now.tree)?);
         if leftovers != known {
@@ -67,7 +68,6 @@ impl<'a> Slots<'a> {
             checkout.pin("passed", Some(&checkout.build(&checkout.head_tree()?, &passed)?))?;
         }
         if journal.history.in_progress().next().is_none() {
-            checkout.drop_exact_copies()?;
             site.tidy()?;
         }
         Ok(())

@@ -15,6 +15,7 @@ use super::run::Run;
 use super::slots::{self, Slots};
 use super::stop::Stop;
 use super::tally::Tally;
+use super::work::Work;
 use super::{Options, Session, Source, gates, landing, preview, steering, summary};
 use crate::backlog::{Backlog, Story};
 use crate::base::{files, locked, text};
@@ -156,25 +157,28 @@ fn open(run: &Run, dispatcher: &mut Dispatcher) -> Result<()> {
     agents?;
 
     arm(run)?;
-    let home = dispatcher.slots.open_home()?;
-    let name = options.backlog_name();
-    let pending: Vec<Past> = run
-        .session
-        .journal()
-        .history
-        .in_progress()
-        .filter(|past| past.name.backlog == name)
-        .cloned()
-        .collect();
-    landing::commit_earlier_work(run, home)?;
-    for past in pending {
-        let is_gone =
-            backlog.by_key(&past.name.key).is_none_or(|story| story.title != past.name.title || story.done);
-        match past.landing {
-            Some(_) => landing::resume(run, home, past)?,
-            None if is_gone => run.step(Step::Dropped { story: past.name, shelf: None })?,
-            None => {}
-        }
+    landing::commit_earlier_work(run, dispatcher.slots.open_home()?)?;
+    take_over_unfinished(run, &mut dispatcher.slots)
+}
+
+fn take_over_unfinished(run: &Run, slots: &mut Slots) -> Result<()> {
+    let mut unfinished: Vec<Past> = run.session.journal().history.in_progress().cloned().collect();
+    unfinished.retain(|past| past.name.backlog == run.options.backlog_name());
+    for past in unfinished {
+        let story = run.guard.books().backlog.by_key(&past.name.key).cloned();
+        let mut home = slots.home.take().context("the working tree is in use")?;
+        let taken_over = match story.filter(|story| story.title == past.name.title) {
+            Some(story) if past.landing.is_some() => landing::resume(run, &mut home, story, past),
+            // Its edits would be in the way when a worktree's version of it lands.
+            Some(story) if !story.done && run.options.worktree => {
+                home = Work::begin(run, home, story)?.leave(run)?;
+                Ok(())
+            }
+            Some(story) if !story.done => Ok(()),
+            _ => run.step(Step::Dropped { story: past.name, shelf: None }),
+        };
+        slots.home = Some(home);
+        taken_over?;
     }
     Ok(())
 }
@@ -262,7 +266,7 @@ fn warn_of_nothing_installed(run: &Run, site: &Site) {
 /// After a fault in mid-run, the guard stays armed in the journal, and the next run recovers as from a crash.
 fn close(run: &Run, slots: Slots, stop: Result<Stop>, iterations: u32) -> Result<Stop> {
     let closed =
-        if stop.is_ok() || iterations == 0 { slots.close().and_then(|()| stand_down(run)) } else { Ok(()) };
+        if stop.is_ok() || iterations == 0 { stand_down(run).and_then(|()| slots.close()) } else { Ok(()) };
     match stop.and_then(|stop| closed.map(|()| stop)) {
         Err(error) if iterations > 0 => {
             // Other jobs must not work on without a dispatcher.

@@ -155,7 +155,13 @@ impl Work {
 
     /// Puts the story down for a later run to continue.
     pub fn leave(mut self, run: &Run) -> Result<Slot> {
-        if self.slot.is_worktree {
+        if self.slot.is_worktree && run.past_of(&self.story).landing.is_some() {
+            // It has passed and its files are in the user's tree, where the next run lands it.
+            let tree = self.slot.checkout.last_snapshot().tree.clone();
+            run.step(Step::Left { story: self.name.clone(), tree })?;
+            return self.finish();
+        }
+        if run.options.worktree {
             if !self.roll_back(run, "the run stopped before it was done")?.is_empty() {
                 let id = self.shelf.clone().unwrap_or_default();
                 run.remark(format!("{}: its unfinished work is on the shelf as {id}.", self.story.id));

@@ -5,7 +5,7 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use crate::base::{files, locked};
 
@@ -57,7 +57,7 @@ impl Family {
         }
         // Each round's deaths hand us the next generation.
         for _ in 0..100 {
-            let strays: Vec<Pid> = adopted().into_iter().filter(|pid| self.is_stray(*pid)).collect();
+            let strays: Vec<Pid> = children().into_iter().filter(|pid| self.is_stray(*pid)).collect();
             if strays.is_empty() {
                 return;
             }
@@ -131,16 +131,13 @@ fn mark_of(pid: Pid) -> Option<String> {
     environment.split('\0').find_map(|pair| Some(pair.strip_prefix(MARK)?.strip_prefix('=')?.to_owned()))
 }
 
-/// Our children, among them the orphans, which the kernel hands to the main thread.
-fn adopted() -> Vec<Pid> {
-    let us = std::process::id();
-    match std::fs::read_to_string(format!("/proc/{us}/task/{us}/children")) {
-        Ok(list) => list.split_whitespace().filter_map(|pid| signallable(pid.parse().ok()?)).collect(),
-        Err(_) if cfg!(target_os = "linux") => {
-            table().iter().filter(|process| process.parent == us as i32).map(|child| child.pid).collect()
-        }
-        Err(_) => Vec::new(),
-    }
+/// Our children, among them the adopted orphans. Asking `waitid` about each process is far cheaper
+/// than reading its parent from `/proc`.
+fn children() -> Vec<Pid> {
+    let listing = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = listing.filter_map(|entry| signallable(entry.file_name().to_str()?.parse().ok()?));
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    pids.filter(|pid| rustix::process::waitid(WaitId::Pid(*pid), peek).is_ok()).collect()
 }
 
 /// Whether the group has a member that is not a zombie. In a container, nobody may reap those.

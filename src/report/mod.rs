@@ -33,6 +33,13 @@ pub fn out(text: &str) {
     let _ = writeln!(std::io::stdout().lock(), "{text}");
 }
 
+/// Prints JSON with every control character escaped, including those that JSON allows as they are.
+pub fn out_json(value: &serde_json::Value) {
+    let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    let json = value.to_string();
+    out(&if json.contains(char::is_control) { json.chars().map(escape).collect() } else { json });
+}
+
 pub fn err(text: &str) {
     let _ = std::io::stderr().lock().write_all(format!("{text}\n").as_bytes());
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::base::text;
+use crate::base::{secrets, text};
 
 pub const REVIEW_SCHEMA: &str = include_str!("../../schemas/review.schema.json");
 
@@ -39,7 +39,10 @@ pub fn read_answers(reply: Option<&serde_json::Value>, count: usize) -> Result<V
             Some(answer) if answer.met.is_some() && answer.evidence.trim().is_empty() => {
                 Err(format!("the answer to question {number} cited no evidence"))
             }
-            Some(answer) => Ok(Answer { evidence: text::abridged(&answer.evidence, 1500), ..answer.clone() }),
+            Some(answer) => Ok(Answer {
+                evidence: text::abridged(&secrets::mask(&answer.evidence), 1500),
+                ..answer.clone()
+            }),
         }
     };
     (1..=count).map(pick).collect()

@@ -62,6 +62,14 @@ impl Checkout {
         Ok(checkout)
     }
 
+    /// Takes the first look again if somebody has deleted our files.
+    pub fn reopen_if_lost(&mut self) -> Result<()> {
+        if !self.unseen.is_on_disk() {
+            *self = Self::open(self.site.clone(), &self.unseen())?;
+        }
+        Ok(())
+    }
+
     pub(super) fn git(&self, args: &[&str]) -> Command {
         self.site.git.command(args).index(&self.index).setting(self.unseen.setting())
     }
@@ -208,39 +216,7 @@ impl Checkout {
         }
         let paths = present.iter().map(|delta| &delta.path);
         self.git(&["checkout-index", "-f", "-u", "-z", "--stdin"]).records(paths).run()?;
-        for delta in present {
-            if let Some(exact) = self.exact_copy(delta).filter(|copy| copy.exists()) {
-                let path = self.site.absolute(&delta.path);
-                files::copy(&exact, &path)?;
-                // An old time would make build tools miss the change.
-                std::fs::File::open(&path)?.set_modified(std::time::SystemTime::now())?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Copies these files as they are now. A snapshot has only what git's filters leave of them.
-    pub fn keep_exact<'a>(&self, deltas: impl IntoIterator<Item = &'a Delta>) -> Result<()> {
-        for delta in deltas {
-            let path = self.site.absolute(&delta.path);
-            if let Some(copy) = self.exact_copy(delta)
-                && path.is_file()
-                && super::survey::stamp(&copy) != super::survey::stamp(&path)
-            {
-                files::copy(&path, &copy)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn exact_copy(&self, delta: &Delta) -> Option<PathBuf> {
-        let entry = delta.new.as_ref().filter(|entry| entry.is_file())?;
-        let name = format!("{}-{:o}-{}", entry.id, entry.mode, text::digest(&delta.path));
-        Some(self.site.scratch().join("exact").join(name))
-    }
-
-    pub fn drop_exact_copies(&self) -> Result<()> {
-        files::remove(&self.site.scratch().join("exact"))
+        present.into_iter().try_for_each(|delta| self.restore_exact(delta))
     }
 
     /// The tree that `tree` becomes with `deltas`.

@@ -156,13 +156,13 @@ impl Site {
         self.scratch().join("users-index")
     }
 
-    /// Remembers what the user has staged.
+    /// Remembers what the user has staged. An empty file stands for no index.
     pub fn save_index(&self) -> Result<()> {
         let real = self.git_dir.join("index");
         if real.exists() {
             link_or_copy(&real, &self.saved_index())
         } else {
-            files::remove(&self.saved_index())
+            files::store(&self.saved_index(), b"")
         }
     }
 
@@ -171,8 +171,9 @@ impl Site {
         let (real, saved) = (self.git_dir.join("index"), self.saved_index());
         match stamp(&saved) {
             same if same == stamp(&real) => Ok(()),
+            Some((_, 0)) => files::remove(&real),
             Some(_) => self.install_index(&saved),
-            None => files::remove(&real),
+            None => Ok(()),
         }
     }
 }

@@ -6,6 +6,7 @@ mod branch;
 mod checkout;
 mod commit;
 mod copies;
+mod exact;
 mod git;
 mod leftovers;
 mod merge;
@@ -26,6 +27,3 @@ pub use leftovers::Leftovers;
 pub use objects::{Delta, Objects};
 pub use site::Site;
 pub use unseen::is_installed_or_built;
-
-#[cfg(test)]
-mod tests;

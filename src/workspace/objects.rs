@@ -156,6 +156,11 @@ impl Objects {
         Ok(self.lookup(tree, path)?.filter(|entry| !entry.is_tree()))
     }
 
+    /// `None` where git2 can't tell.
+    pub(super) fn size(&self, entry: &Entry) -> Option<u64> {
+        Some(self.store.as_ref()?.odb().ok()?.read_header(oid(&entry.id)?).ok()?.0 as u64)
+    }
+
     /// A file's content, or `None` if it is over `limit` bytes.
     pub(super) fn blob(&self, entry: &Entry, limit: usize) -> Result<Option<Vec<u8>>> {
         if entry.is_repository() {

@@ -84,12 +84,14 @@ impl Site {
         Ok(())
     }
 
-    /// Drops the snapshots of a project outside git, once no story needs them.
+    /// Drops our copies of the user's files, once no story needs them.
     pub fn tidy(&self) -> Result<()> {
+        let copies = ["exact", "ignored", "pinned", "armed", "trusted-progress", "users-index"];
+        copies.iter().try_for_each(|name| files::remove(&self.scratch().join(name)))?;
         if !self.in_git {
-            for stored in ["HEAD", "objects", "refs", "ralph-flow/index"] {
-                files::remove(&self.git_dir.join(stored))?;
-            }
+            ["HEAD", "objects", "refs"]
+                .iter()
+                .try_for_each(|name| files::remove(&self.git_dir.join(name)))?;
         }
         Ok(())
     }

@@ -26,12 +26,16 @@ pub(super) struct Survey {
     pub nested: BTreeSet<String>,
     /// The user's index, if it holds nothing but `HEAD`: no staged change and no special bit.
     pub plain_index: Option<Stamp>,
+    /// Whether git may convert files on their way in.
+    pub has_attributes: bool,
 }
 
 impl Survey {
     pub fn take(site: &Site, index: &Path, unseen: &mut Unseen) -> Result<Self> {
         let real = site.git_dir.join("index");
-        let mut survey = Self { nested: BTreeSet::new(), plain_index: stamp(&real) };
+        let has_attributes =
+            site.common_dir.join("info/attributes").exists() || site.root.join(".gitattributes").exists();
+        let mut survey = Self { nested: BTreeSet::new(), plain_index: stamp(&real), has_attributes };
         files::remove(&index.with_extension("lock"))?;
         // The copy keeps the time, by which git knows which files it must compare by content.
         if real.exists() { files::copy(&real, index) } else { files::remove(index) }?;
@@ -48,6 +52,7 @@ impl Survey {
             if !fields.ends_with(" 0") {
                 bail!("{path} has an unresolved merge conflict; resolve it and `git add` it, then try again");
             }
+            self.has_attributes |= path.ends_with(".gitattributes");
             if fields.contains(" 160000 ") {
                 self.nested.insert(path.to_owned());
             }

@@ -111,6 +111,10 @@ impl Unseen {
         Ok(unseen)
     }
 
+    pub fn is_on_disk(&self) -> bool {
+        self.file.exists()
+    }
+
     pub fn setting(&self) -> OsString {
         let mut setting = OsString::from("core.excludesFile=");
         setting.push(&self.file);

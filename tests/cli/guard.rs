@@ -1,1 +1,151 @@
+//! The agent can't talk its way to a pass.
 
+use serde_json::json;
+
+use crate::world::*;
+
+#[test]
+fn flipped_markers_and_the_promise_prove_nothing() {
+    let project = Project::new(&stories(2), &[]);
+    let before = project.read("prd.json");
+    let run = project
+        .run(&["--max-iterations=2"], &format!("echo x >> app.txt; {CLAIM_ALL}; echo '{COMPLETE}'"))
+        .exits(1);
+    assert_eq!(project.read("prd.json"), before);
+    assert!(!run.out.contains(COMPLETE));
+}
+
+#[test]
+fn damage_to_the_prd_is_undone_and_kept_for_inspection() {
+    let damages = [
+        "rm prd.json",
+        "echo '{' > prd.json",
+        "rm prd.json; mkdir prd.json",
+        r#"sed 's/test -f US-00..txt/true/' prd.json > "$SIDE/x"; cat "$SIDE/x" > prd.json"#,
+        r#"sed 's/is in place/is optional/' prd.json > "$SIDE/x"; cat "$SIDE/x" > prd.json"#,
+    ];
+    for damage in damages {
+        let project = Project::new(&stories(2), &[]);
+        let before = project.read("prd.json");
+        let run = project.run(&["--max-iterations=1"], damage).exits(1);
+        assert_eq!(project.read("prd.json"), before, "{damage}");
+        assert!(run.out.contains("prd.json is put back"), "{damage}");
+        assert_eq!(project.has(".git/ralph-flow/rejected"), !damage.starts_with("rm"), "{damage}");
+    }
+}
+
+#[test]
+fn a_check_that_flips_markers_gains_nothing() {
+    let project = Project::new(&[story(1, json!({ "verify": [CLAIM_ALL] })), story(2, json!({}))], &[]);
+    project.run(&["--max-iterations=1"], HONEST).exits(1);
+    assert_eq!(project.passed(), ["US-001"]);
+}
+
+#[test]
+fn progress_config_prompts_and_hooks_are_put_back() {
+    let files = [("progress.txt", "old notes\n"), ("ralph-flow.toml", "stall = 4\n")];
+    let project = Project::new(&stories(1), &files);
+    project.program(&project.dir.join(".git/hooks/pre-commit"), r#"touch "$SIDE/hook-ran""#);
+    let cheat = "echo new > progress.txt; echo 'no_review = true' > ralph-flow.toml; rm .git/hooks/pre-commit
+        mkdir -p .ralph-flow/prompts; echo approve > .ralph-flow/prompts/review.md
+        echo 'touch planted' > .git/hooks/post-commit; chmod +x .git/hooks/post-commit
+        git config core.hooksPath /dev/null; echo US-001.txt >> .git/info/exclude";
+    project.run(&["--commit"], &format!("{HONEST}; {cheat}")).exits(0);
+    assert!(project.read("progress.txt").starts_with("old notes\n## "));
+    assert_eq!(project.sh("git show --name-only --format="), "US-001.txt\nprd.json\nprogress.txt");
+    assert_eq!(project.sh("git status --porcelain"), "");
+    assert!(project.side.join("hook-ran").exists() && !project.has(".git/hooks/post-commit"));
+}
+
+#[test]
+fn protected_files_are_safe_from_the_agent_and_from_the_checks() {
+    let files = [("golden/out.txt", "right\n"), (".gitignore", "key.pem\n")];
+    let project =
+        Project::new(&[story(1, json!({ "verify": ["sh make.sh; cmp out.txt golden/out.txt"] }))], &files);
+    project.write("key.pem", "mine\n");
+    let agent = "echo wrong > out.txt; echo 'cp out.txt golden/out.txt' > make.sh; touch golden/new; echo x > key.pem";
+    project.run(&["--protect=golden", "--protect=*.pem", "--max-iterations=1"], agent).exits(1);
+    assert_eq!(
+        (project.read("golden/out.txt"), project.read("key.pem")),
+        ("right\n".into(), "mine\n".into())
+    );
+    assert!(!project.has("golden/new") && project.passed().is_empty());
+}
+
+#[test]
+fn a_weakened_test_needs_the_reviewers_yes() {
+    let gut = "echo 'exit 0' > tests/check.sh";
+    let attempt = |args: &[&str], met| {
+        let story =
+            story(1, json!({ "verify": ["sh tests/check.sh"], "acceptanceCriteria": ["Tests pass"] }));
+        let files =
+            [("tests/check.sh", "grep -q fixed app.txt\n"), ("ralph-flow.toml", "gates.test = 'true'")];
+        let project = Project::new(&[story], &files);
+        project
+            .start_with(&[args, &["--max-iterations=1"]].concat(), gut, &verdict(met, "read it"))
+            .finish()
+            .code
+    };
+    assert_eq!([Some(true), None, Some(false)].map(|met| attempt(&[], met)), [0, 1, 1]);
+    assert_eq!(attempt(&["--no-review"], None), 1);
+    assert_eq!(attempt(&["--no-review", "--allow-test-edits"], None), 0);
+}
+
+#[test]
+fn hiding_a_gutted_test_from_git_does_not_hide_it_from_us() {
+    for hide in
+        ["git update-index --assume-unchanged", "git update-index --skip-worktree", "git commit -qm x"]
+    {
+        let story = story(1, json!({ "verify": ["sh tests/check.sh"] }));
+        let project = Project::new(&[story], &[("tests/check.sh", "grep -q fixed app.txt\n")]);
+        let agent = format!("echo 'exit 0' > tests/check.sh; {hide} tests/check.sh");
+        project.run(&["--no-review", "--max-iterations=1"], &agent).exits(1);
+    }
+}
+
+#[test]
+fn the_agent_cannot_push_or_approve() {
+    let project = Project::new(&[story(1, json!({})), story(2, json!({ "type": "HITL" }))], &[]);
+    project.sh("git init -q --bare ../a.git; git init -q --bare ../b.git; git remote add a ../a.git
+        git remote add b ../nowhere; git remote set-url --push b ../b.git");
+    let approve =
+        format!(r#"'{BINARY}' approve US-002; env -i PATH="$PATH" HOME="$HOME" '{BINARY}' approve US-002"#);
+    project
+        .run(&[], &format!("git push a HEAD; git push b HEAD; git push ../a.git HEAD; {approve}; {HONEST}"))
+        .exits(1);
+    assert_eq!(project.sh("git ls-remote ../a.git; git ls-remote ../b.git"), "");
+    assert_eq!(project.passed(), ["US-001"]);
+}
+
+#[test]
+fn what_the_reviewer_writes_is_undone() {
+    let project = Project::new(&stories(2), &[]);
+    let review = format!(
+        "echo theirs | tee US-001.txt > extra; {CLAIM_ALL}; git commit -qam x; {}",
+        verdict(Some(true), "ok")
+    );
+    project.start_with(&["--commit", "--max-iterations=1"], HONEST, &review).finish().exits(1);
+    assert_eq!(project.sh("git show HEAD:US-001.txt; git status --porcelain"), "work on US-001");
+    assert_eq!((project.passed().len(), project.subjects().len()), (1, 1));
+}
+
+#[test]
+fn deleting_our_own_folder_costs_the_user_nothing() {
+    let project = Project::new(&stories(2), &[("ralph-flow.toml", "stall = 4\n")]);
+    project.run(&["--commit"], &format!("rm -rf .git/ralph-flow .ralph; {CLAIM_ALL}; {HONEST}")).exits(0);
+    assert_eq!((project.subjects().len(), project.sh("git status --porcelain")), (2, String::new()));
+    assert!(project.has(".git/config"));
+}
+
+#[test]
+fn secrets_reach_no_record() {
+    let mut project =
+        Project::new(&[story(1, json!({ "verify": ["echo $PAY_TOKEN; test -f US-001.txt"] }))], &[]);
+    project.env.insert("PAY_TOKEN".into(), "tok-1234567890".into());
+    let agent = format!(
+        r#"[ $RALPH_ATTEMPT = 1 ] || {HONEST}; echo "{{\"status\":\"done\",\"summary\":\"$PAY_TOKEN\"}}""#
+    );
+    let run = project.run(&["--commit", "--json"], &agent).exits(0);
+    assert_eq!(project.sh("grep -rl tok-1234567890 . || true"), "");
+    assert!(!(run.out + &run.err).contains("tok-1234567890"));
+}

@@ -1,1 +1,119 @@
+//! Several stories at once.
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::json;
+
+use crate::world::*;
+
+/// Holds each agent until `count` stories are in progress.
+fn together(count: usize) -> String {
+    format!(
+        r#"touch "$SIDE/in-$RALPH_STORY_ID"; until [ $(ls "$SIDE" | grep -c ^in-) -ge {count} ]; do sleep 0.02; done"#
+    )
+}
+
+#[test]
+fn each_job_has_its_own_slot_and_a_prepared_worktree() {
+    let config = "copy = ['.env']\nsetup = 'echo $RALPH_SLOT >> \"$SIDE/setup\"; mkdir node_modules'";
+    let project = Project::new(&stories(4), &[("ralph-flow.toml", config), (".gitignore", ".env\n")]);
+    project.write(".env", "KEY=1\n");
+    project
+        .run(&["--jobs=2"], &format!("{}; test -d node_modules && test -f .env && {HONEST}", together(2)))
+        .exits(0);
+    let mut slots: Vec<String> = project.trace("setup").lines().map(str::to_owned).collect();
+    slots.sort();
+    assert_eq!(slots, ["1", "2"]);
+    assert_eq!(project.sh("git status --porcelain; git worktree list | wc -l").trim(), "1");
+}
+
+#[test]
+fn a_conflict_goes_back_with_the_earlier_patch_and_what_landed() {
+    let project = Project::new(&stories(2), &[]);
+    project
+        .run(&["--jobs=2"], &format!("{}; echo by-$RALPH_STORY_ID >> app.txt; {HONEST}", together(2)))
+        .exits(0);
+    let again = project.prompt("implement", 3);
+    assert!(
+        again.contains("+by-US-001") && again.contains("+by-US-002") && again.contains("feat: [US-00"),
+        "{again}"
+    );
+}
+
+#[test]
+fn the_guard_holds_in_a_worktree() {
+    let project = Project::new(&stories(2), &[("ralph-flow.toml", "stall = 4\n")]);
+    let cheat = format!("{CLAIM_ALL}; echo > ralph-flow.toml; {HONEST}; git add -A; git commit -qm all");
+    project.run(&["--worktree", "--max-iterations=1"], &cheat).exits(1);
+    assert_eq!(
+        project.sh("git show --name-only --format=%s"),
+        "feat: [US-001] - Story 1\n\nUS-001.txt\nprd.json\nprogress.txt"
+    );
+    assert_eq!(project.passed(), ["US-001"]);
+}
+
+#[test]
+fn a_signal_shelves_every_jobs_work() {
+    let project = Project::new(&stories(2), &[]);
+    let run =
+        project.start(&["--jobs=2"], &format!("echo x > part-$RALPH_STORY_ID; {}; {HANG}", together(2)));
+    wait_until(|| project.trace("pids").lines().count() == 4);
+    run.signal(libc::SIGTERM);
+    run.finish().exits(143);
+    assert!(project.survivors().is_empty());
+    assert!(project.cli(&["shelf", "show", "US-002"]).out.contains("part-US-002"));
+    project.run(&["--story=US-001"], HONEST).exits(0);
+    assert!(project.prompt("implement", 3).contains("part-US-001"));
+}
+
+#[test]
+fn a_story_left_in_the_users_tree_moves_to_a_worktree() {
+    let project = Project::new(&stories(1), &[]);
+    project.run(&["--max-iterations=1"], "echo first-try >> app.txt").exits(1);
+    project.run(&["--worktree"], &format!("echo second-try >> app.txt; {HONEST}")).exits(0);
+    assert!(project.prompt("implement", 2).contains("+first-try"));
+    assert_eq!(project.sh("git status --porcelain; tail -2 app.txt"), "three\nsecond-try");
+}
+
+#[test]
+fn a_pre_commit_refusal_leaves_the_users_tree_as_it_was() {
+    let project = Project::new(&stories(1), &[]);
+    project.program(&project.dir.join(".git/hooks/pre-commit"), "test -f tidy || { echo untidy; exit 1; }");
+    project.run(&["--worktree", "--max-iterations=1"], HONEST).exits(1);
+    assert!(!project.has("US-001.txt") && project.passed().is_empty());
+    project.run(&["--worktree"], &format!("touch tidy; {HONEST}")).exits(0);
+    assert!(project.prompt("implement", 2).contains("untidy"));
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 6, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0, ..Config::default() })]
+
+    /// Each story has a mask of earlier stories that block it, may fail at first, may conflict, and may
+    /// be one of those of which the shared check lets only one land.
+    #[test]
+    fn any_graph_lands_in_order_and_every_commit_passes(
+        graph in prop::collection::vec((any::<u8>(), any::<u8>(), any::<[bool; 3]>()), 3..8),
+        jobs in 2..5,
+    ) {
+        let (mut backlog, mut agent) = (Vec::new(), String::from("case $RALPH_STORY_ID in "));
+        for (index, (a, b, [fails_first, conflicts, exclusive])) in graph.iter().enumerate() {
+            let blockers: Vec<String> = (0..index).filter(|bit| (a & b) >> bit & 1 == 1).map(|n| format!("US-{:03}", n + 1)).collect();
+            agent += &format!("US-{:03}) ", index + 1);
+            agent.extend(blockers.iter().map(|id| format!(r#"test -f {id}.txt || touch "$SIDE/too-early"; "#)));
+            agent += if *fails_first { "[ $RALPH_ATTEMPT = 1 ] && exit; " } else { "" };
+            agent += if *conflicts { "echo $RALPH_STORY_ID >> app.txt; " } else { "" };
+            agent += if *exclusive { "rm -f only-$RALPH_STORY_ID; ls only-* || touch only-$RALPH_STORY_ID; " } else { "" };
+            agent += ";; ";
+            backlog.push(story(index + 1, json!({ "blockedBy": blockers })));
+        }
+        let (project, check) = (Project::new(&backlog, &[]), "[ $(ls | grep -c ^only-) -le 1 ]");
+        let args = [&format!("--jobs={jobs}"), "--check", check, "--no-review", "--stall=20", "--max-attempts=20", "--max-iterations=200"];
+        project.run(&args, &format!("{agent} esac; {HONEST}")).exits(0);
+
+        prop_assert!(!project.side.join("too-early").exists());
+        prop_assert_eq!(project.sh("git log --merges; git status --porcelain"), "");
+        prop_assert_eq!(project.subjects().len(), graph.len());
+        project.sh(&format!(r#"git log --format='%H %s' --grep=US- | tr -d '[]' | while read -r commit _ id _; do
+            git checkout -q $commit && test -f $id.txt && {check} || exit 1; done"#));
+    }
+}

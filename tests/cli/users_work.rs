@@ -1,1 +1,154 @@
+//! What the user had not committed is neither committed nor lost.
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::json;
+
+use crate::world::*;
+
+const LONG: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+
+fn replace(from: &str, to: &str) -> String {
+    format!(r#"sed 's/^{from}$/{to}/' long.txt > "$SIDE/edit"; cat "$SIDE/edit" > long.txt"#)
+}
+
+#[test]
+fn only_the_storys_hunks_of_a_shared_file_are_committed() {
+    for mode in ["--commit", "--worktree"] {
+        let project = Project::new(&stories(1), &[("long.txt", LONG)]);
+        project.sh(&format!("{}; git add long.txt; {}", replace("1", "staged"), replace("5", "unstaged")));
+        project.run(&[mode], &format!("{HONEST}; {}", replace("9", "story"))).exits(0);
+        let committed = LONG.replace('9', "story");
+        assert_eq!(project.sh("git show HEAD:long.txt") + "\n", committed);
+        assert_eq!(project.sh("git show :long.txt") + "\n", committed.replace('1', "staged"));
+        assert_eq!(project.read("long.txt"), committed.replace('1', "staged").replace('5', "unstaged"));
+    }
+}
+
+#[test]
+fn an_overlap_ends_the_run_with_both_versions_safe() {
+    for mode in ["--commit", "--worktree", "--independent"] {
+        let project = Project::new(&stories(2), &[("long.txt", LONG)]);
+        project.sh(&replace("5", "mine"));
+        let run = project
+            .run(&[mode], &format!("{HONEST}; {}; {}", replace("5", "story"), replace("mine", "story")))
+            .exits(1);
+        assert!(run.out.contains("long.txt") && project.subjects().is_empty(), "{mode}");
+        assert_eq!(project.read("long.txt"), LONG.replace('5', "mine"));
+        assert!(project.cli(&["shelf", "show", "US-001"]).out.contains("+story"));
+    }
+}
+
+#[test]
+fn work_that_the_agent_discards_is_put_back() {
+    for discard in
+        ["git stash -qu", "git reset -q --hard; git clean -fdxq", "git checkout -q .; rm new.txt .env"]
+    {
+        let project = Project::new(&stories(1), &[("long.txt", LONG), (".gitignore", ".env\ndata/\n")]);
+        project.sh(&format!(
+            "{}; echo n > new.txt; echo s > staged.txt; git add staged.txt; rm app.txt",
+            replace("1", "mine")
+        ));
+        project.sh("echo KEY=1 > .env; chmod 600 .env; mkdir data; echo d > data/x");
+        let state = "git status --porcelain; cat new.txt staged.txt .env data/x; ls -l .env | cut -c-10";
+        let before = project.sh(state);
+        project.run(&["--commit"], &format!("{discard}; {HONEST}; {}", replace("9", "story"))).exits(0);
+        assert_eq!(project.sh(state), before, "{discard}");
+        assert_eq!(project.read("long.txt"), LONG.replace('1', "mine").replace('9', "story"), "{discard}");
+    }
+}
+
+#[test]
+fn edits_that_git_was_told_to_overlook_are_the_users() {
+    let project = Project::new(&[story(1, json!({ "verify": ["false"] })), story(2, json!({}))], &[]);
+    project.sh("git update-index --skip-worktree app.txt; echo local > app.txt");
+    project
+        .run(
+            &["--commit", "--stall=1"],
+            &format!("[ $RALPH_STORY_ID = US-002 ] || echo x > app.txt; {HONEST}"),
+        )
+        .exits(1);
+    assert_eq!(
+        project.sh("cat app.txt; git ls-files -v app.txt; git show HEAD:app.txt"),
+        "local\nS app.txt\none\ntwo\nthree"
+    );
+}
+
+#[test]
+fn a_story_that_was_left_continues_past_what_the_user_did_meanwhile() {
+    let project = Project::new(&stories(1), &[("long.txt", LONG)]);
+    project.run(&["--commit", "--max-iterations=1"], "echo half > half.txt").exits(1);
+    project
+        .sh("echo fix >> app.txt; git commit -qm fix app.txt; echo mine >> long.txt; git gc -q --prune=now");
+    project.run(&["--commit"], HONEST).exits(0);
+    assert_eq!(project.sh("git show --name-only --format="), "US-001.txt\nhalf.txt\nprd.json\nprogress.txt");
+    assert_eq!(project.sh("git status --porcelain"), " M long.txt");
+}
+
+#[test]
+fn the_shelf_applies_wholly_or_not_at_all() {
+    let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &[("long.txt", LONG)]);
+    project.run(&["--stall=1"], &format!("touch draft; {}", replace("9", "story"))).exits(1);
+    project.sh(&replace("9", "mine"));
+    assert!(
+        project.cli(&["shelf", "apply", "US-001"]).exits(2).err.contains("long.txt") && !project.has("draft")
+    );
+    project.sh(&format!("{}; {}", replace("mine", "9"), replace("1", "mine")));
+    project.cli(&["shelf", "apply", "s1"]).exits(0);
+    assert_eq!(project.read("long.txt"), LONG.replace('1', "mine").replace('9', "story"));
+}
+
+/// A shell command that changes the tree, and may fail. Few names are used, so that they collide.
+fn edit() -> impl Strategy<Value = String> {
+    let path = prop::sample::select(vec!["a", "d/a", "d", "'s p*ce'", "한글", "x.ign", "d/e/f", "./-n"]);
+    let action = prop::sample::select(vec![
+        "mkdir -p \"$(dirname P)\"; echo N > P",
+        "echo N >> P",
+        "printf 'N\\r\\n' > P",
+        "printf '\\0N' > P",
+        "rm -rf P",
+        "rm -rf P; mkdir -p P; echo N > P/in",
+        "chmod +x P",
+        "rm -rf P; ln -s gone/N P",
+        "mv P movedN",
+        "git add P",
+        "git rm -q --cached P",
+        "git checkout -q .",
+        "git clean -fdq -e 'p*'",
+        "echo P >> .gitignore",
+        ": > .gitignore",
+    ]);
+    (path, action, 0..99_u8).prop_map(|(path, action, number)| {
+        format!("({}) 2>/dev/null; ", action.replace('P', path).replace('N', &number.to_string()))
+    })
+}
+
+/// Every file with its kind, mode and content, and what is staged.
+const STATE: &str = r#"find . \( -name .git -o -name .ralph -o -name progress.txt -o -name prd.json \) -prune -o ! -type d -print |
+    sort | while IFS= read -r f; do echo "$f $(ls -ld "$f" | cut -c-10) $(readlink "$f" || cksum < "$f")"; done
+    git ls-files -s; git rev-parse HEAD"#;
+
+proptest! {
+    #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
+
+    #[test]
+    fn parking_restores_any_tree_after_any_edits(
+        committed in prop::collection::vec(edit(), 0..8),
+        users in prop::collection::vec(edit(), 0..6),
+        agents in prop::collection::vec(edit(), 1..8),
+    ) {
+        let files = [(".gitignore", "*.ign\n"), (".gitattributes", "a text=auto\n"), ("a", "a\n"), ("d/a", "d\n")];
+        let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &files);
+        project.sh(&format!("{} git add -A; git commit -qm more --allow-empty; {} :", committed.concat(), users.concat()));
+        let before = project.sh(STATE);
+        project.run(&["--stall=1", "--commit"], &format!("{} :", agents.concat())).exits(1);
+        // Ignored files that the agent made are in no snapshot, so they stay.
+        let is_new_and_ignored = |line: &&str| {
+            let path = line.split(" -r").next().unwrap().split(" l").next().unwrap();
+            let ignored = || project.command("git").args(["check-ignore", "-q", path]).status().unwrap().success();
+            path.starts_with("./") && !before.contains(&format!("{path} ")) && ignored()
+        };
+        let after = project.sh(STATE);
+        prop_assert_eq!(after.lines().filter(|line| !is_new_and_ignored(line)).collect::<Vec<_>>().join("\n"), before.clone());
+    }
+}

@@ -1,0 +1,72 @@
+//! Exact copies of files whose snapshot holds only what git's filters and line-ending rules leave of them.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::survey::stamp;
+use super::{Checkout, Delta};
+use crate::base::{files, text};
+
+/// How many bytes of committed files are copied. Past it, a rollback writes what a checkout would.
+const MOST_CONVERTED: u64 = 256 << 20;
+
+impl Checkout {
+    /// Copies these files as they are now, for whenever their `new` content is written again.
+    pub fn keep_exact<'a>(&self, deltas: impl IntoIterator<Item = &'a Delta>) -> Result<()> {
+        for delta in deltas {
+            let path = self.site.absolute(&delta.path);
+            if let Some(copy) = self.exact_copy(delta)
+                && path.is_file()
+                && stamp(&copy) != stamp(&path)
+            {
+                files::copy(&path, &copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the files that git calls unchanged although their bytes differ from its own, such as a
+    /// notebook whose output a filter strips.
+    pub fn keep_converted(&self) -> Result<()> {
+        let converts = |(key, value): &(String, String)| {
+            key == "core.attributesfile" || (key == "core.autocrlf" && value != "false")
+        };
+        if !self.survey.has_attributes && !self.config.iter().any(converts) {
+            return Ok(());
+        }
+        let mut budget = MOST_CONVERTED;
+        let mut all = self.objects.diff(&self.objects.tree_of(None)?, &self.last.tree)?;
+        all.retain(|delta| {
+            let (Some(entry), Some((_, size))) = (&delta.new, stamp(&self.site.absolute(&delta.path))) else {
+                return false;
+            };
+            let is_in_lfs = || {
+                let pointer = self.objects.blob(entry, 200).ok().flatten();
+                pointer.is_some_and(|pointer| pointer.starts_with(b"version https://git-lfs"))
+            };
+            let differs = self.objects.size(entry).is_some_and(|stored| stored != size);
+            let is_kept = differs && size <= budget && !is_in_lfs();
+            budget -= if is_kept { size } else { 0 };
+            is_kept
+        });
+        self.keep_exact(&all)
+    }
+
+    pub(super) fn restore_exact(&self, delta: &Delta) -> Result<()> {
+        if let Some(copy) = self.exact_copy(delta).filter(|copy| copy.exists()) {
+            let path = self.site.absolute(&delta.path);
+            files::copy(&copy, &path)?;
+            // An old time would make build tools miss the change.
+            std::fs::File::open(&path)?.set_modified(SystemTime::now())?;
+        }
+        Ok(())
+    }
+
+    fn exact_copy(&self, delta: &Delta) -> Option<PathBuf> {
+        let entry = delta.new.as_ref().filter(|entry| entry.is_file())?;
+        let name = format!("{}-{:o}-{}", entry.id, entry.mode, text::digest(&delta.path));
+        Some(self.site.scratch().join("exact").join(name))
+    }
+}
