@@ -9,6 +9,7 @@ mod explain;
 mod init;
 mod plan;
 mod prompt_loop;
+mod report;
 mod run;
 mod shelf;
 mod status;
@@ -73,6 +74,8 @@ enum Command {
     Explain(explain::Args),
     /// Show where every story stands
     Status(status::Args),
+    /// Write one page of the runs so far, with the evidence for each story
+    Report(report::Args),
     /// Pause the live run after its current attempt
     Pause(Place),
     /// Carry on after a pause, or end the wait for a usage limit
@@ -122,6 +125,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Validate(args) => validate::run(&args)?,
         Command::Explain(args) => explain::run(args)?,
         Command::Status(args) => status::run(&args)?,
+        Command::Report(args) => report::run(&args)?,
         Command::Pause(place) => control::ask(&place, &Request::Pause)?,
         Command::Resume(place) => control::ask(&place, &Request::Resume)?,
         Command::Steer(args) => control::steer(args)?,

@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::{Options, Source, books, summary};
-use crate::backlog::{Backlog, Story};
-use crate::journal::{Fate, History, Journal, Lock};
-use crate::report::overview::{Overview, State, StoryView};
+use crate::backlog::{Backlog, Format, Story};
+use crate::journal::{Event, Fate, History, Journal, Lock};
+use crate::report::overview::{Chronicle, Overview, State, StoryView};
 
 pub fn overview(options: &Options) -> Result<Overview> {
     let (site, history) = (&options.site, Journal::history(&options.site.journal())?);
@@ -15,6 +15,7 @@ pub fn overview(options: &Options) -> Result<Overview> {
     let view = |story: &Story| {
         let past = history.of(&name, story).cloned().unwrap_or_default();
         let waits = summary::waits_for(&backlog, story);
+        let is_proven = story.done && matches!(past.fate, Fate::Passed(_));
         let (state, why) = match past.fate {
             _ if story.done => (State::Passed, None),
             _ if running && past.is_running() => (State::Running, None),
@@ -23,7 +24,7 @@ pub fn overview(options: &Options) -> Result<Overview> {
             Fate::Parked(reason) => (State::Parked, Some(crate::base::secrets::mask(&reason).into_owned())),
             _ => (State::Ready, past.start.map(|_| "in progress; its edits are in the tree".to_owned())),
         };
-        StoryView { story: story.clone(), state, why }
+        StoryView { story: story.clone(), state, why, is_proven }
     };
     let mut ready = backlog.ready();
     ready.retain(|story| !running || !history.of(&name, story).is_some_and(|past| past.is_running()));
@@ -34,6 +35,27 @@ pub fn overview(options: &Options) -> Result<Overview> {
         backlog: name.clone(),
         running,
     })
+}
+
+/// For a project with no PRD: the checklist, plan or prompt that ran last.
+pub fn overview_of_latest_run(options: &Options) -> Result<Overview> {
+    let (site, mut latest) = (&options.site, None);
+    Journal::events(&site.journal(), |stamped| {
+        if let Event::RunStarted { backlog, .. } = stamped.event {
+            latest = Some(backlog);
+        }
+    })?;
+    let Some(backlog) = latest else { return overview(options) };
+    let path = site.absolute(&backlog);
+    // The journal has only the file's name, so its format is the first that finds stories in it.
+    let has_stories = |format: &Format| Backlog::load(*format, &path).is_ok_and(|it| !it.stories.is_empty());
+    if let Some(format) = [Format::Prd, Format::Handoff, Format::Checklist].into_iter().find(has_stories) {
+        return overview(&Options { source: Source::File(format, path), ..options.clone() });
+    }
+    let running = Lock::holder(&site.scratch()).is_some();
+    let stories = Chronicle::read(&site.journal(), &backlog)?.recall(running);
+    let project = site.project.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Overview { backlog, project, running, next: None, stories })
 }
 
 /// While an agent may have been at the file, its done markers prove nothing. The guard's copy does.

@@ -4,6 +4,7 @@ pub mod closing;
 pub mod junit;
 mod notify;
 pub mod overview;
+pub mod page;
 pub mod progress;
 pub mod status;
 mod terminal;

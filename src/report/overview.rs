@@ -1,6 +1,6 @@
 //! Where every story stands, and what the journal remembers of the runs so far.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -39,6 +39,8 @@ pub struct StoryView {
     pub state: State,
     /// Why it is not done, where the state alone doesn't say.
     pub why: Option<String>,
+    /// Whether it is done because ralph-flow passed it, and not on somebody's word.
+    pub is_proven: bool,
 }
 
 pub struct Overview {
@@ -58,6 +60,8 @@ pub struct PastAttempt {
     pub cost_usd: Option<f64>,
     pub commit: Option<String>,
     pub shelf: Option<String>,
+    /// Why the story was parked after it.
+    pub parked: Option<String>,
 }
 
 /// The journal's events for one backlog.
@@ -70,20 +74,53 @@ pub struct Chronicle {
     pub cost_usd: Option<f64>,
     /// Why and until when the latest run is waiting.
     pub waiting: Option<(String, DateTime<Local>)>,
+    /// Whether the latest run of all was on this backlog.
+    pub is_latest: bool,
+    approved: HashSet<String>,
 }
 
 impl Chronicle {
     pub fn read(journal: &Path, backlog: &str) -> Result<Self> {
-        let (mut chronicle, mut is_ours) = (Self::default(), false);
+        let mut chronicle = Self::default();
         Journal::events(journal, |stamped| {
-            if let Event::RunStarted { backlog: name, .. } = &stamped.event {
-                is_ours = name == backlog;
+            match &stamped.event {
+                Event::RunStarted { backlog: name, .. } => chronicle.is_latest = name == backlog,
+                // These also come between runs, and name no backlog.
+                Event::StoryApproved { story } => _ = chronicle.approved.insert(story.clone()),
+                Event::StoryReopened { story, .. } => _ = chronicle.approved.remove(story),
+                _ => {}
             }
-            if is_ours {
+            if chronicle.is_latest {
                 chronicle.add(stamped);
             }
         })?;
         Ok(chronicle)
+    }
+
+    pub fn is_approved(&self, story: &Story) -> bool {
+        self.approved.contains(&Stamped::safe(&story.id))
+    }
+
+    /// The stories that were attempted, in that order, for a backlog that has no file to read them from.
+    pub fn recall(&self, running: bool) -> Vec<StoryView> {
+        let mut latest = HashMap::new();
+        for (id, attempts) in &self.attempts {
+            latest.extend(attempts.iter().map(|attempt| ((id, &attempt.title), attempt)));
+        }
+        let mut latest: Vec<_> = latest.into_iter().collect();
+        latest.sort_by_key(|(_, attempt)| attempt.started);
+        let view = |((id, title), attempt): ((&String, &String), &PastAttempt)| {
+            let (state, why) = match &attempt.finished {
+                _ if attempt.parked.is_some() => (State::Parked, attempt.parked.clone()),
+                Some((_, report)) if report.passed => (State::Passed, None),
+                Some((_, report)) => (State::Ready, report.failure.as_ref().map(|it| it.summary.clone())),
+                None => (if running { State::Running } else { State::Ready }, None),
+            };
+            let done = state == State::Passed;
+            let story = Story { id: id.clone(), title: title.clone(), done, ..Story::default() };
+            StoryView { story, state, why, is_proven: done }
+        };
+        latest.into_iter().map(view).collect()
     }
 
     /// Oldest first. An earlier PRD's story with the same id does not count.
@@ -113,6 +150,7 @@ impl Chronicle {
                     cost_usd: None,
                     commit: None,
                     shelf: None,
+                    parked: None,
                 };
                 self.attempts.entry(story).or_default().push(attempt);
             }
@@ -128,7 +166,10 @@ impl Chronicle {
                 latest.finished = Some((time, attempt));
             }
             Event::StoryPassed { story, commit, .. } => self.latest(&story)?.commit = commit,
-            Event::StoryParked { story, shelf, .. } => self.latest(&story)?.shelf = shelf,
+            Event::StoryParked { story, shelf, reason, .. } => {
+                let latest = self.latest(&story)?;
+                (latest.shelf, latest.parked) = (shelf, Some(reason));
+            }
             _ => {}
         }
         Some(())

@@ -10,7 +10,7 @@ use crate::base::text;
 
 pub fn json(overview: &Overview, chronicle: &Chronicle) -> Value {
     let story = |view: &StoryView| {
-        let StoryView { story, state, why } = view;
+        let StoryView { story, state, why, .. } = view;
         json!({ "id": story.id, "state": state, "title": story.title, "blocked_by": story.blocked_by, "why": why })
     };
     json!({

@@ -1,0 +1,70 @@
+//! `report`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::base::files;
+use crate::engine;
+use crate::report::out;
+use crate::report::overview::Chronicle;
+use crate::report::page::Page;
+use crate::settings::Place;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to write it, or - for stdout [default: .ralph/runs/report.html; for Markdown, stdout]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A page, or a pull request's description [default: markdown for a .md file, else html]
+    #[arg(long)]
+    format: Option<Format>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Html,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let options = super::options(&args.place)?;
+    let site = &options.site;
+    let overview = match args.place.prd.is_some() || options.backlog_path().exists() {
+        true => engine::status::overview(&options)?,
+        false => engine::status::overview_of_latest_run(&options)?,
+    };
+    let chronicle = Chronicle::read(&site.journal(), &overview.backlog)?;
+    let page = Page::new(&overview, &chronicle);
+
+    let implied = args.output.as_deref().filter(|path| is_markdown(path)).map(|_| Format::Markdown);
+    let format = args.format.or(implied).unwrap_or(Format::Html);
+    let text = match format {
+        Format::Html => page.html(site)?,
+        Format::Markdown => page.markdown()?,
+    };
+    match &args.output {
+        Some(path) if path != Path::new("-") => write(path, &text)?,
+        None if format == Format::Html => {
+            site.hide_logs();
+            write(&site.logs().join("report.html"), &text)?;
+        }
+        _ => out(text.trim_end()),
+    }
+    Ok(())
+}
+
+fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
+}
+
+/// In place, since the path may be a pipe or a device.
+fn write(path: &Path, text: &str) -> Result<()> {
+    let written = files::make_parent(path).and_then(|_| std::fs::write(path, text));
+    written.with_context(|| format!("cannot write {}; name another file with --output", path.display()))?;
+    super::say(&path.display().to_string());
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! What the report says of one story: where it stands, and the evidence for that. Pure.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Local};
+use serde::Serialize;
+
+use super::exhibits::Exhibits;
+use super::{dollars, line, moment, seconds, tokens};
+use crate::base::text;
+use crate::journal::{Attempt, Stamped};
+use crate::report::overview::{Chronicle, PastAttempt, State, StoryView};
+use crate::verify::{CheckResult, CriterionResult, Standing};
+use crate::workspace::Delta;
+
+const MOST_ATTEMPTS: usize = 20;
+const MOST_FILES: usize = 30;
+
+#[derive(Serialize)]
+pub struct Account<'a> {
+    /// Its place in the backlog, which links go by, since an id can be any text.
+    pub number: usize,
+    pub id: String,
+    title: String,
+    description: String,
+    /// A [`State`]'s name; for a story that is done without our evidence, `approved` or `unproven`.
+    state: &'static str,
+    why: Option<String>,
+    needs_person: bool,
+    after: String,
+    criteria: Vec<Criterion<'a>>,
+    unchecked: Vec<String>,
+    /// The checks that no criterion names.
+    other_checks: Vec<Check<'a>>,
+    /// The agent's own account.
+    summary: &'a str,
+    remarks: &'a [String],
+    files: String,
+    commit: Option<&'a str>,
+    shelf: Option<&'a str>,
+    attempt_count: usize,
+    /// The latest ones.
+    attempts: Vec<Try<'a>>,
+    time: String,
+    tokens: Option<String>,
+    cost: Option<String>,
+    pub exhibits: Exhibits,
+    #[serde(skip)]
+    pub view: &'a StoryView,
+    /// The attempt that the criteria and the diff come from.
+    #[serde(skip)]
+    pub judged: Option<&'a Attempt>,
+    #[serde(skip)]
+    pub spans: Vec<Span>,
+}
+
+pub struct Span {
+    pub start: DateTime<Local>,
+    pub end: DateTime<Local>,
+    pub outcome: &'static str,
+}
+
+#[derive(Serialize)]
+struct Criterion<'a> {
+    text: String,
+    standing: Standing,
+    checks: Vec<Check<'a>>,
+    review: Option<&'a str>,
+    browser: bool,
+}
+
+#[derive(Serialize)]
+struct Check<'a> {
+    command: &'a str,
+    standing: Standing,
+    outcome: String,
+    time: String,
+    output: &'a str,
+}
+
+#[derive(Serialize)]
+struct Try<'a> {
+    number: usize,
+    started: String,
+    time: String,
+    outcome: &'static str,
+    failure: Option<&'a str>,
+}
+
+impl<'a> Account<'a> {
+    pub fn new(number: usize, view: &'a StoryView, chronicle: &'a Chronicle) -> Self {
+        let past = chronicle.attempts_at(&view.story);
+        let state = match view.state {
+            State::Passed if view.is_proven => "passed",
+            State::Passed if chronicle.is_approved(&view.story) => "approved",
+            State::Passed => "unproven",
+            state => state.name(),
+        };
+        let mut finished = past.iter().filter_map(|attempt| Some(&attempt.finished.as_ref()?.1));
+        // A repair after the closing pass is judged by commands alone, so the first pass has the criteria.
+        let full_pass = finished.clone().rfind(|it| view.is_proven && it.passed && !it.criteria.is_empty());
+        let judged = full_pass.or(finished.next_back());
+        let criteria = criteria(view, judged);
+        let unchecked = criteria.iter().filter(|it| view.is_proven && it.standing == Standing::Unchecked);
+        let unchecked: Vec<String> = unchecked.map(|criterion| line(&criterion.text, 300)).collect();
+        let is_live = |index: usize| view.state == State::Running && index + 1 == past.len();
+        let spans: Vec<Span> = past.iter().enumerate().map(|(n, it)| Span::of(it, is_live(n))).collect();
+        let tries = past.iter().zip(&spans).zip(1..).skip(past.len().saturating_sub(MOST_ATTEMPTS));
+        Self {
+            number,
+            id: line(&view.story.id, 60),
+            title: line(&view.story.title, 300),
+            description: text::abridged(Stamped::safe(&view.story.description).trim(), 3000),
+            state,
+            why: view.why.as_ref().map(|why| line(why, 600)),
+            needs_person: matches!(state, "parked" | "human" | "unproven") || !unchecked.is_empty(),
+            after: text::listed(&view.story.blocked_by, 12),
+            other_checks: judged.map(other_checks).unwrap_or_default(),
+            summary: judged.map_or("", |attempt| &attempt.summary),
+            remarks: judged.map_or(&[], |attempt| &attempt.remarks),
+            files: judged.map(|it| text::listed(&Delta::paths(&it.files), MOST_FILES)).unwrap_or_default(),
+            commit: past.last().and_then(|it| it.commit.as_deref()).map(|id| text::head(id, 10)),
+            shelf: past.last().and_then(|it| it.shelf.as_deref()).filter(|_| !view.story.done),
+            attempt_count: past.len(),
+            attempts: tries.map(|((attempt, span), number)| Try::new(number, attempt, span)).collect(),
+            time: seconds(spans.iter().map(Span::seconds).sum()),
+            tokens: tokens(past.iter().fold(0, |sum, attempt| sum.saturating_add(attempt.tokens))),
+            cost: past.iter().filter_map(|attempt| attempt.cost_usd).reduce(|a, b| a + b).map(dollars),
+            exhibits: Exhibits::default(),
+            criteria,
+            unchecked,
+            view,
+            judged,
+            spans,
+        }
+    }
+}
+
+/// Those that were judged, then any of the story's that were not.
+fn criteria<'a>(view: &StoryView, attempt: Option<&'a Attempt>) -> Vec<Criterion<'a>> {
+    let (results, checks) = attempt.map_or((&[][..], &[][..]), |it| (&it.criteria, &it.checks));
+    let judged = results.iter().map(|result| Criterion {
+        text: result.text.clone(),
+        standing: result.standing,
+        checks: checks.iter().filter(|check| speaks_to(check, result)).map(Check::new).collect(),
+        review: result.review.as_deref(),
+        browser: result.browser,
+    });
+    let known: HashSet<&str> = results.iter().map(|result| result.text.trim()).collect();
+    let texts = view.story.criteria.iter().map(|criterion| Stamped::safe(&criterion.text));
+    let unjudged = texts.filter(|text| !known.contains(text.trim())).map(|text| Criterion {
+        text,
+        standing: Standing::Unchecked,
+        checks: Vec::new(),
+        review: None,
+        browser: false,
+    });
+    judged.chain(unjudged).collect()
+}
+
+fn other_checks(attempt: &Attempt) -> Vec<Check<'_>> {
+    let is_named = |check: &CheckResult| attempt.criteria.iter().any(|result| speaks_to(check, result));
+    attempt.checks.iter().filter(|check| !is_named(check)).map(Check::new).collect()
+}
+
+fn speaks_to(check: &CheckResult, criterion: &CriterionResult) -> bool {
+    criterion.commands.contains(&check.command) || (criterion.browser && check.is_browser_check())
+}
+
+impl<'a> Check<'a> {
+    fn new(result: &'a CheckResult) -> Self {
+        Self {
+            command: &result.command,
+            standing: match (result.is_evidence(), result.passed) {
+                (true, _) => Standing::Met,
+                (false, true) => Standing::Unchecked,
+                (false, false) => Standing::NotMet,
+            },
+            outcome: result.outcome(),
+            time: seconds(result.seconds),
+            output: result.output.trim_end(),
+        }
+    }
+}
+
+impl Span {
+    fn of(attempt: &PastAttempt, is_live: bool) -> Self {
+        let (end, outcome) = match &attempt.finished {
+            Some((end, report)) => (*end, if report.passed { "passed" } else { "failed" }),
+            None if is_live => (Local::now(), "running"),
+            None => (attempt.started, "interrupted"),
+        };
+        Self { start: attempt.started, end: end.max(attempt.started), outcome }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        (self.end - self.start).as_seconds_f64()
+    }
+}
+
+impl<'a> Try<'a> {
+    fn new(number: usize, attempt: &'a PastAttempt, span: &Span) -> Self {
+        let failure = attempt.finished.as_ref().and_then(|(_, report)| report.failure.as_ref());
+        Self {
+            number,
+            started: moment(span.start),
+            time: seconds(span.seconds()),
+            outcome: span.outcome,
+            failure: failure.map(|failure| &*failure.summary),
+        }
+    }
+}
