@@ -12,6 +12,7 @@ mod custom;
 mod doctor;
 mod fault;
 mod gemini;
+pub mod hooks;
 mod litter;
 mod opencode;
 #[cfg(test)]

@@ -23,9 +23,8 @@ pub struct Steer {
 
 #[derive(clap::Args)]
 pub struct Cancel {
-    /// Keep a hook loop's files in .ralph/
-    #[arg(long)]
-    keep_logs: bool,
+    #[command(flatten)]
+    hook: super::hook::Ending,
     #[command(flatten)]
     place: Place,
 }
@@ -54,8 +53,12 @@ pub fn steer(args: Steer) -> Result<()> {
 
 pub fn cancel(args: &Cancel) -> Result<()> {
     let site = super::site(&args.place)?;
-    if control::send(&site.scratch(), &Request::Cancel)?.is_none() {
-        say("No run is live in this project.");
+    let ended = super::hook::cancel(&site, &args.hook)?;
+    ended.iter().for_each(|ended| say(ended));
+    if args.hook.session.is_some() || control::send(&site.scratch(), &Request::Cancel)?.is_none() {
+        if ended.is_none() {
+            say("No run is live in this project, and there is no hook loop to end.");
+        }
         return Ok(());
     }
     // So that whatever the person types next finds the lock free.

@@ -6,6 +6,7 @@ mod convert;
 mod demo;
 mod doctor;
 mod explain;
+mod hook;
 mod init;
 mod plan;
 mod prompt_loop;
@@ -60,6 +61,9 @@ enum Command {
     Loop(Box<prompt_loop::Args>),
     /// Turn a request into phases, and run them with a commit each
     Plan(Box<plan::Args>),
+    /// Loop inside a live Claude Code or Codex conversation
+    #[command(subcommand)]
+    Hook(hook::Command),
     /// Run a small project with recorded edits in place of a model
     Demo(demo::Args),
     /// Write a starter prd.json and ralph-flow.toml
@@ -120,6 +124,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Demo(args) => return demo::run(&args),
         Command::Doctor(place) => return doctor::run(&place),
         Command::Verify(args) => return verify::run(args),
+        Command::Hook(command) => hook::run(command)?,
         Command::Init(place) => init::run(&place)?,
         Command::Convert(args) => convert::run(&args)?,
         Command::Validate(args) => validate::run(&args)?,

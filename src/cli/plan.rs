@@ -6,11 +6,17 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde_json::json;
 
+use super::hook::{self, Outcome};
+use crate::agent::hooks::{self, Host};
+use crate::agent::{self, Program};
 use crate::base::text;
+use crate::engine::Options;
 use crate::engine::planner::{Kind, Planned, Size};
+use crate::process::halt;
 use crate::process::watchdog::Watchdog;
 use crate::report::{Terminal, err, out};
 use crate::settings::{self, Flags};
+use crate::workspace::Site;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,14 +34,28 @@ pub struct Args {
     /// Run without asking
     #[arg(long, short)]
     yes: bool,
+    /// Run it in a live conversation, under the Stop hook
+    #[arg(long)]
+    hook: bool,
+    /// The conversation [default: the one that runs this, else the terminal]
+    #[arg(long, value_name = "ID", requires = "hook")]
+    session: Option<String>,
     #[command(flatten)]
-    flags: Flags,
+    pub flags: Flags,
+}
+
+impl Args {
+    fn plan(&self, options: &Options) -> Result<Planned> {
+        let kind = self.kind.or_else(|| Kind::of(&self.request)).map_or_else(ask_for_kind, Ok)?;
+        Planned::new(options, &self.request, kind, self.size, self.slug.as_deref())
+    }
 }
 
 pub fn run(args: &Args) -> Result<u8> {
     let options = settings::resolve(super::site(&args.flags.place)?, &args.flags)?;
-    let kind = args.kind.or_else(|| Kind::of(&args.request)).map_or_else(ask_for_kind, Ok)?;
-    let mut planned = Planned::new(&options, &args.request, kind, args.size, args.slug.as_deref())?;
+    let mut planned = args.plan(&options)?;
+    let session =
+        (args.hook && !args.flags.dry_run).then(|| hook::session(args.session.as_deref())).transpose()?;
     if !args.flags.dry_run {
         if !args.yes && !std::io::stdin().is_terminal() {
             bail!("there is no terminal to ask in; pass --yes to run the plan, or --dry-run to see it");
@@ -44,11 +64,11 @@ pub fn run(args: &Args) -> Result<u8> {
         planned.study(&options, Terminal::new())?;
     }
 
-    let prompt = planned.prompt(&options, false)?;
+    let prompt = planned.prompt(&options, args.hook)?;
     if args.flags.dry_run && args.flags.json {
         let shown = json!({
-            "type": kind, "size": planned.size(), "max_iterations": planned.max_iterations(),
-            "completion_promise": kind.promise(), "handoff": planned.handoff(), "prompt": prompt,
+            "type": planned.kind, "size": planned.size(), "max_iterations": planned.max_iterations(),
+            "completion_promise": planned.kind.promise(), "handoff": planned.handoff(), "prompt": prompt,
         });
         out(&shown.to_string());
         return Ok(0);
@@ -63,7 +83,38 @@ pub fn run(args: &Args) -> Result<u8> {
         err("Nothing was run.");
         return Ok(1);
     }
-    super::run::run(&args.flags, |options| planned.adopt(options, prompt))
+    let Some(session) = session else {
+        return super::run::run(&args.flags, |options| planned.adopt(options, prompt));
+    };
+    hook::announce(&options.site, &planned.start_in_hook(options.clone(), session)?);
+    Ok(0)
+}
+
+/// `/ralph-plan`. A hook can't wait for an answer, so the user says yes by sending the command again.
+pub fn in_conversation(site: Site, args: &Args, host: Host, session: String) -> Result<Outcome> {
+    let mut options = settings::resolve(site, &args.flags)?;
+    if options.agent.program == Program::Auto {
+        options.agent.program = Program::Known(match host {
+            Host::Claude => agent::Kind::Claude,
+            Host::Codex => agent::Kind::Codex,
+        });
+    }
+    let mut planned = args.plan(&options)?;
+    if !args.flags.dry_run {
+        let _watchdog = Watchdog::start()?;
+        halt::set_deadline(hooks::time_to_answer(&options.site.project));
+        planned.study(&options, Terminal::new())?;
+        planned.write_handoff(&options)?;
+    }
+    if args.yes && !args.flags.dry_run {
+        return planned.start_in_hook(options, session).map(Outcome::Started);
+    }
+    let (prompt, summary) = (planned.prompt(&options, true)?, planned.summary());
+    let size = if args.size.is_some() { String::new() } else { format!(" --size {:?}", planned.size()) };
+    Ok(Outcome::Told(format!(
+        "the plan\n\n{prompt}\n{summary}\nEach finished phase will be committed. To run it, send the command again with{} --yes",
+        size.to_lowercase()
+    )))
 }
 
 fn ask_for_kind() -> Result<Kind> {

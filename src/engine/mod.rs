@@ -11,6 +11,7 @@ mod custody;
 mod dispatcher;
 mod gates;
 mod guard;
+pub mod hook;
 mod landing;
 mod options;
 pub mod planner;

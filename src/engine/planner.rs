@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::prompts::Prompts;
-use super::{Options, Source, consult, preview};
+use super::{Options, Source, consult, hook, preview};
 use crate::backlog::{self, Backlog, Format, Phase};
 use crate::base::{files, text};
 use crate::report::Reader;
@@ -17,6 +17,7 @@ use crate::verify::toolchain;
 
 const PLAN_SCHEMA: &str = include_str!("../../schemas/plan.schema.json");
 const MOST_PHASES: usize = 20;
+const IN_BROWSER: &str = "Verify in browser";
 
 /// The words that tell each kind. English ones match whole words, and a final `*` any ending.
 const KIND_WORDS: &[(Kind, &[&str])] = &[
@@ -198,6 +199,8 @@ impl Planned {
             };
             planned.phases =
                 Backlog::load(Format::Handoff, &handoff)?.stories.into_iter().map(phase).collect();
+            planned.touches_ui |=
+                planned.phases.iter().any(|phase| phase.criteria.iter().any(|text| text == IN_BROWSER));
             planned.is_resumed = true;
         }
         Ok(planned)
@@ -216,7 +219,7 @@ impl Planned {
     }
 
     pub fn handoff(&self) -> String {
-        format!("docs/ralph-{}/HANDOFF.md", self.slug)
+        hook::handoff_file(&self.slug)
     }
 
     /// Has an agent read the code and name the phases, unless an earlier run did.
@@ -241,7 +244,7 @@ impl Planned {
             if criteria.is_empty() {
                 criteria.push(title.clone());
             }
-            criteria.extend(self.touches_ui.then(|| "Verify in browser".to_owned()));
+            criteria.extend(self.touches_ui.then(|| IN_BROWSER.to_owned()));
             let commit_message =
                 if commit_message.trim().is_empty() { title.clone() } else { commit_message };
             self.phases.push(Phase { title, commit_message, criteria });
@@ -299,6 +302,16 @@ impl Planned {
         options.max_iterations = Some(self.max_iterations());
         options.commit = true;
         Ok(())
+    }
+
+    /// Runs the plan in a conversation, under the Stop hook.
+    pub fn start_in_hook(&self, mut options: Options, session: String) -> Result<hook::Started> {
+        options.site.refuse_unknown_committer()?;
+        let prompt = self.prompt(&options, true)?;
+        self.adopt(&mut options, prompt)?;
+        options.browser = options.browser.filter(|_| self.touches_ui);
+        let (promise, slug) = (Some(self.kind.promise()), Some(self.slug.clone()));
+        hook::start(&options, hook::Task { session, promise, slug, is_plan: true })
     }
 }
 

@@ -18,6 +18,7 @@ pub const OVERRIDES: &str = ".ralph-flow/prompts";
 const BUILT_IN: &[(&str, &str)] = &[
     ("context.md", include_str!("../../prompts/context.md")),
     ("convert.md", include_str!("../../prompts/convert.md")),
+    ("hook.md", include_str!("../../prompts/hook.md")),
     ("implement.md", include_str!("../../prompts/implement.md")),
     ("loop.md", include_str!("../../prompts/loop.md")),
     ("plan.md", include_str!("../../prompts/plan.md")),

@@ -12,7 +12,10 @@ mod transcript;
 pub mod watchdog;
 
 use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 pub use child::{Child, Running};
 pub use family::{is_descendant, is_supervised};
@@ -20,6 +23,8 @@ pub use supervise::{Ending, Flow, Line};
 pub use transcript::Transcript;
 
 use crate::base::files;
+
+const INHIBIT: [&str; 3] = ["--what=sleep:idle", "--who=ralph-flow", "--why=An agent is working"];
 
 /// Finds a program as the shell would, and gives its absolute path.
 pub fn which(program: impl AsRef<OsStr>) -> Option<PathBuf> {
@@ -38,13 +43,22 @@ pub fn which(program: impl AsRef<OsStr>) -> Option<PathBuf> {
 pub fn keep_awake() -> Option<Running> {
     let child = match which("caffeinate") {
         Some(program) => Child::new(program).args(["-i", "-w", &std::process::id().to_string()]),
-        None => Child::new(which("systemd-inhibit")?).args([
-            "--what=sleep:idle",
-            "--who=ralph-flow",
-            "--why=An agent is working",
-            "sleep",
-            "2147483647",
-        ]),
+        None => Child::new(which("systemd-inhibit")?).args(INHIBIT).args(["sleep", "2147483647"]),
     };
     child.bystander().start_silent().ok()
+}
+
+/// Keeps the machine from sleeping until the file `lease` is gone or `limit` has passed. Best effort.
+///
+/// This is the one child that outlives us, since nothing of ours runs between a hook loop's turns.
+pub fn keep_awake_while(lease: &Path, limit: Duration) {
+    const WAIT: &str =
+        r#"left=$1; while [ -e "$0" ] && [ "$left" -gt 0 ] && sleep 1; do left=$((left - 1)); done"#;
+    let inhibitors = [("caffeinate", &["-i"][..]), ("systemd-inhibit", &INHIBIT)];
+    if let Some((program, args)) = inhibitors.iter().find_map(|(name, args)| Some((which(name)?, *args))) {
+        let mut command = Command::new(program);
+        command.args(args).args(["/bin/sh", "-c", WAIT]).arg(lease).arg(limit.as_secs().to_string());
+        command.current_dir("/").process_group(0);
+        let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    }
 }

@@ -198,11 +198,11 @@ impl Flags {
     }
 }
 
-fn command(text: &str) -> Result<String, &'static str> {
+pub fn command(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the command is empty") } else { Ok(text.to_owned()) }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     // In lower case, because humantime takes `5M` for five months.
     let parsed = match text.trim().parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),

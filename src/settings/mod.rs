@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-pub use flags::{Flags, Place};
+pub use flags::{Flags, Place, command, duration};
 
 use crate::agent::{self, Program};
 use crate::backlog::Format;

@@ -30,6 +30,17 @@ impl Snapshot {
     }
 }
 
+impl Site {
+    /// Keeps a tree safe from `git gc` under `name`, or with `None`, lets it go.
+    pub fn pin(&self, name: &str, tree: Option<&str>) -> Result<()> {
+        let owner = self.git_dir.strip_prefix(&self.common_dir).unwrap_or(Path::new(""));
+        let reference =
+            format!("refs/ralph-flow/snapshots/{}", text::digest(format!("{}:{name}", owner.display())));
+        let args = tree.map_or(["update-ref", "-d", &reference], |tree| ["update-ref", &reference, tree]);
+        self.git.command(args).run().map(drop)
+    }
+}
+
 pub struct Checkout {
     pub site: Site,
     pub objects: Objects,
@@ -243,13 +254,8 @@ impl Checkout {
         command.index(index).records(deltas.iter().map(record)).run().map(drop)
     }
 
-    /// Keeps a tree safe from `git gc` under `name`, or with `None`, lets it go.
     pub fn pin(&self, name: &str, tree: Option<&str>) -> Result<()> {
-        let owner = self.site.git_dir.strip_prefix(&self.site.common_dir).unwrap_or(Path::new(""));
-        let reference =
-            format!("refs/ralph-flow/snapshots/{}", text::digest(format!("{}:{name}", owner.display())));
-        let args = tree.map_or(["update-ref", "-d", &reference], |tree| ["update-ref", &reference, tree]);
-        self.site.git.command(args).run().map(drop)
+        self.site.pin(name, tree)
     }
 
     pub fn has_tree(&self, tree: &str) -> bool {

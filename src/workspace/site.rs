@@ -31,6 +31,7 @@ pub struct Site {
     pub(super) git: Git,
     pub(super) git_dir: PathBuf,
     pub(super) common_dir: PathBuf,
+    own_scratch: Option<PathBuf>,
 }
 
 impl Site {
@@ -57,7 +58,16 @@ impl Site {
         if project != root && Git::at(&project).command(["check-ignore", "-q", "."]).run().is_ok() {
             return Ok(Self::outside_git(project));
         }
-        Ok(Self { git: Git::apart(&root, &git_dir), project, root, in_git: true, hooks, git_dir, common_dir })
+        Ok(Self {
+            git: Git::apart(&root, &git_dir),
+            project,
+            root,
+            in_git: true,
+            hooks,
+            git_dir,
+            common_dir,
+            own_scratch: None,
+        })
     }
 
     fn outside_git(project: PathBuf) -> Self {
@@ -70,7 +80,23 @@ impl Site {
             hooks: store.join("hooks"),
             git_dir: store.clone(),
             common_dir: store,
+            own_scratch: None,
         }
+    }
+
+    /// Every site whose state may concern `folder`, nearest first. Git is run only for repositories.
+    pub fn enclosing(folder: &Path) -> impl Iterator<Item = Self> {
+        let folders: Vec<PathBuf> = files::resolved(folder).ancestors().map(Path::to_owned).collect();
+        folders.into_iter().flat_map(|folder| {
+            let repository = folder.join(".git").exists().then(|| Self::find(&folder).ok()).flatten();
+            // Both, since `git init` may have been run after our state was made.
+            repository.filter(|site| site.in_git).into_iter().chain([Self::outside_git(folder)])
+        })
+    }
+
+    /// For work that goes on beside a run, and must not share its index.
+    pub fn with_scratch(self, folder: PathBuf) -> Self {
+        Self { own_scratch: Some(folder), ..self }
     }
 
     /// Creates the places for our own files.
@@ -98,7 +124,7 @@ impl Site {
 
     /// For the lock and the copies that the guard restores from: out of the reach of `git clean`.
     pub fn scratch(&self) -> PathBuf {
-        self.git_dir.join("ralph-flow")
+        self.own_scratch.clone().unwrap_or_else(|| self.git_dir.join("ralph-flow"))
     }
 
     pub fn journal(&self) -> PathBuf {

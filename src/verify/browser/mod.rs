@@ -36,7 +36,7 @@ const PROGRAMS: &[&str] = &[
 static PORT: Mutex<()> = Mutex::new(());
 
 /// The `[browser]` table of the config file.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, serde::Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Browser {
     pub serve: Option<String>,

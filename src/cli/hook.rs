@@ -1,0 +1,261 @@
+//! `hook`, and the commands that are typed into a conversation.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use clap::{FromArgMatches, value_parser};
+use serde_json::{Value, json};
+
+use super::prompt_loop::{Prompt, promise};
+use super::{plan, say};
+use crate::agent::hooks::slash::{self, Slash};
+use crate::agent::hooks::{self, Host, Payload};
+use crate::base::{files, secrets, text};
+use crate::engine::hook::{self, Reply, Started, Task};
+use crate::process;
+use crate::report::{err, out};
+use crate::settings::{self, Flags, Place};
+use crate::workspace::Site;
+
+const CONVERSATION_IDS: [&str; 2] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
+const TERMINAL_IDS: [&str; 2] = ["TERM_SESSION_ID", "ITERM_SESSION_ID"];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add the hooks, /ralph-loop, /ralph-plan and /cancel-ralph to the agent's project settings
+    Install(Target),
+    /// Take them out again
+    Uninstall(Target),
+    /// Start a loop in one conversation
+    Start(Box<Start>),
+    /// Judge a turn (the agent calls this, with the Stop payload on stdin)
+    Stop(Place),
+    /// Carry out a slash command (the agent calls this, with the UserPromptSubmit payload on stdin)
+    Prompt(Place),
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The agent [default: each that the project or this machine has]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    agent: Option<Host>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub struct Start {
+    #[command(flatten)]
+    prompt: Prompt,
+    /// Done when the agent's final message has the line <promise>TEXT</promise>
+    #[arg(long, value_name = "TEXT", value_parser = promise)]
+    completion_promise: Option<String>,
+    /// A command that must pass (repeatable)
+    #[arg(long = "check", value_name = "SHELL", value_parser = settings::command)]
+    checks: Vec<String>,
+    /// Let the agent change existing tests and check scripts
+    #[arg(long)]
+    allow_test_edits: bool,
+    /// Keep notes in docs/ralph-NAME/HANDOFF.md, which success removes
+    #[arg(long, value_name = "NAME")]
+    task_slug: Option<String>,
+    /// The conversation [default: the one that runs this, else the terminal]
+    #[arg(long, value_name = "ID", value_parser = NonEmpty::new())]
+    session: Option<String>,
+    /// Turns in the whole loop; 0 is no limit [default: 10]
+    #[arg(long, value_name = "N")]
+    max_iterations: Option<u32>,
+    /// End after the same failure this many times in a row, with no new edit [default: 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    stall: Option<u32>,
+    /// The whole loop, such as 90s, 30m or 2h [default: 12h]
+    #[arg(long, value_name = "D", value_parser = settings::duration)]
+    timeout: Option<Duration>,
+    /// One check [default: 15m]
+    #[arg(long, value_name = "D", value_parser = settings::duration)]
+    check_timeout: Option<Duration>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub struct Ending {
+    /// Keep a hook loop's files in .ralph/
+    #[arg(long)]
+    keep_logs: bool,
+    /// End only this conversation's hook loop [default: the one that runs this, else all]
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+}
+
+pub fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Install(target) => install(&target)?,
+        Command::Uninstall(target) => uninstall(&target)?,
+        Command::Start(args) => {
+            let site = super::site(&args.place)?;
+            announce(&site, &start(site.clone(), &args, session(args.session.as_deref())?)?);
+        }
+        Command::Stop(place) => answer(place.project, stop),
+        Command::Prompt(place) => answer(place.project, submitted),
+    }
+    Ok(())
+}
+
+fn install(target: &Target) -> Result<()> {
+    let project = super::site(&target.place)?.project;
+    for host in target.agent.map_or_else(|| Host::in_use(&project), |host| vec![host]) {
+        for file in host.install(&project)? {
+            err(&format!("{file} is not ralph-flow's, and is left as it is."));
+        }
+        let usage = match host {
+            Host::Claude => "In a new Claude Code conversation, type /ralph-loop",
+            Host::Codex => "Codex runs them once you trust the project and its hooks. Then type $ralph-loop",
+        };
+        say(&format!("The hooks are in {}. {usage} \"PROMPT\" --check \"COMMAND\".", host.settings_file()));
+    }
+    Ok(())
+}
+
+fn uninstall(target: &Target) -> Result<()> {
+    let project = super::site(&target.place)?.project;
+    for host in target.agent.map_or(Host::ALL.to_vec(), |host| vec![host]) {
+        let outcome = if host.uninstall(&project)? { "are removed from" } else { "were not in" };
+        say(&format!("The hooks {outcome} {}.", host.settings_file()));
+    }
+    Ok(())
+}
+
+fn ids(variables: &[&str]) -> Vec<String> {
+    variables.iter().filter_map(|name| std::env::var(name).ok()).filter(|id| !id.is_empty()).collect()
+}
+
+/// The session that a new loop belongs to.
+pub fn session(given: Option<&str>) -> Result<String> {
+    let found = ids(&[CONVERSATION_IDS, TERMINAL_IDS].concat());
+    given.map(str::to_owned).into_iter().chain(found).next().context(
+        "there is no session to bind the loop to; type /ralph-loop in the conversation, or pass --session ID",
+    )
+}
+
+fn start(site: Site, args: &Start, session: String) -> Result<Started> {
+    let flags = Flags {
+        checks: args.checks.clone(),
+        allow_test_edits: args.allow_test_edits,
+        max_iterations: args.max_iterations,
+        stall: args.stall,
+        timeout: args.timeout,
+        check_timeout: args.check_timeout,
+        ..Flags::default()
+    };
+    let mut options = settings::resolve(site, &flags)?;
+    options.instructions = args.prompt.read(&options.site.project)?;
+    let (promise, slug) = (args.completion_promise.clone(), args.task_slug.clone());
+    hook::start(&options, Task { session, promise, slug, is_plan: false })
+}
+
+/// Prints the task, for an agent that started the loop from its shell.
+pub fn announce(site: &Site, started: &Started) {
+    say(&started.briefing);
+    err(&started.notice);
+    if !hooks::is_installed(&site.project) {
+        err("This project's settings have no Stop hook of ours; add it with `ralph-flow hook install`.");
+    }
+}
+
+/// Says what was ended, if anything was.
+pub fn cancel(site: &Site, args: &Ending) -> Result<Option<String>> {
+    if process::is_supervised() {
+        return Ok(None);
+    }
+    let session = args.session.clone().or_else(|| ids(&CONVERSATION_IDS).into_iter().next());
+    Ok(match hook::cancel(site, session.as_deref(), args.keep_logs)? {
+        0 => None,
+        1 => Some("The hook loop is cancelled.".to_owned()),
+        count => Some(format!("{count} hook loops are cancelled.")),
+    })
+}
+
+/// Never fails, because an agent takes a hook's exit code of 2 for a block.
+fn answer(project: Option<PathBuf>, hook: fn(&Payload) -> Result<Option<Value>>) {
+    let mut input = Vec::new();
+    let _ = std::io::stdin().take(files::SIZE_LIMIT).read_to_end(&mut input);
+    let Some(mut payload) = Payload::parse(&input) else {
+        return err("ralph-flow: expected the agent's hook payload, a JSON object, on stdin");
+    };
+    payload.cwd = project.unwrap_or(payload.cwd);
+    let failed = |error| Some(json!({ "systemMessage": notice(&format!("{error:#}")) }));
+    if let Some(answer) = hook(&payload).unwrap_or_else(failed) {
+        out(&answer.to_string());
+    }
+}
+
+fn notice(words: &str) -> String {
+    format!("ralph-flow: {}", secrets::mask(&text::printable(words)))
+}
+
+fn stop(payload: &Payload) -> Result<Option<Value>> {
+    Ok(match hook::stop(payload, &ids(&TERMINAL_IDS))? {
+        Reply::Silence => None,
+        Reply::Release { notice: words } => Some(json!({ "systemMessage": notice(&words) })),
+        Reply::SendBack { notice: words, prompt } => {
+            Some(json!({ "decision": "block", "reason": prompt, "systemMessage": notice(&words) }))
+        }
+    })
+}
+
+/// What a slash command leads to.
+pub enum Outcome {
+    Started(Started),
+    /// Words for the user. The agent gets no turn.
+    Told(String),
+}
+
+fn submitted(payload: &Payload) -> Result<Option<Value>> {
+    let Some((command, rest)) = Slash::of(&payload.typed).filter(|_| !process::is_supervised()) else {
+        return Ok(None);
+    };
+    let outcome = carry_out(command, rest, payload);
+    Ok(Some(match outcome.unwrap_or_else(|error| Outcome::Told(format!("{error:#}"))) {
+        Outcome::Told(words) => json!({ "decision": "block", "reason": notice(&words) }),
+        Outcome::Started(started) => json!({
+            "systemMessage": notice(&started.notice),
+            "hookSpecificOutput": { "hookEventName": "UserPromptSubmit", "additionalContext": started.briefing },
+        }),
+    }))
+}
+
+fn carry_out(command: Slash, rest: &str, payload: &Payload) -> Result<Outcome> {
+    let session = session(Some(&*payload.session).filter(|id| !id.is_empty()))?;
+    let site = |place: &Place| Site::find(&payload.home().join(place.project.clone().unwrap_or_default()));
+    match command {
+        Slash::Loop => {
+            let args: Start = parse(command, rest)?;
+            start(site(&args.place)?, &args, session).map(Outcome::Started)
+        }
+        Slash::Plan => {
+            let args: plan::Args = parse(command, rest)?;
+            plan::in_conversation(site(&args.flags.place)?, &args, payload.host, session)
+        }
+        Slash::Cancel => {
+            let (args, site): (Ending, _) = (parse(command, rest)?, site(&Place::default())?);
+            let mut told = None;
+            for session in [session].into_iter().chain(ids(&TERMINAL_IDS)) {
+                let session = args.session.clone().or(Some(session));
+                told = told.or(cancel(&site, &Ending { session, ..args })?);
+            }
+            Ok(Outcome::Told(told.unwrap_or("This conversation has no loop.".to_owned())))
+        }
+    }
+}
+
+fn parse<T: clap::Args + FromArgMatches>(command: Slash, rest: &str) -> Result<T> {
+    let parser = T::augment_args(clap::Command::new(command.name()).no_binary_name(true));
+    let is_option =
+        |name: &str| name == "help" || parser.get_arguments().any(|arg| arg.get_long() == Some(name));
+    let arguments = slash::arguments(rest, is_option);
+    Ok(T::from_arg_matches(&parser.try_get_matches_from(arguments)?)?)
+}
