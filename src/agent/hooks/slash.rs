@@ -44,18 +44,14 @@ pub fn arguments(rest: &str, is_option: impl Fn(&str) -> bool) -> Vec<String> {
     let starts_options = |at: &usize| {
         let (text, name) = (&rest[..*at], rest[at + 2..].split([' ', '=', '\t', '\n']).next());
         let follows_text = text.is_empty() || text.ends_with(char::is_whitespace);
-        follows_text && (unquoted(text.trim_end()).is_some() || name.is_some_and(&is_option))
+        let is_inside_curly_quotes = text.starts_with('“') && !text.contains('”');
+        let is_meant = unquoted(text.trim_end()).is_some() || name.is_some_and(&is_option);
+        follows_text && is_meant && !is_inside_curly_quotes
     };
+    // An option inside straight quotes is passed over too, since the closing quote makes the split fail.
+    let split = |at: usize| Some((rest[..at].trim_end(), shell_words::split(&rest[at..]).ok()?));
     let places = rest.match_indices("--").map(|(at, _)| at).filter(starts_options);
-    let mut splits = places
-        .take(MOST_TRIES)
-        .filter_map(|at| Some((rest[..at].trim_end(), shell_words::split(&rest[at..]).ok()?)));
-    let first = splits.next();
-    // Options inside quotes are part of the text.
-    let quoted = first.clone().into_iter().chain(splits).find(|(text, _)| unquoted(text).is_some());
-    let whole = (rest, Vec::new());
-    let (text, mut arguments) =
-        quoted.or_else(|| unquoted(rest).map(|_| whole.clone())).or(first).unwrap_or(whole);
+    let (text, mut arguments) = places.take(MOST_TRIES).find_map(split).unwrap_or((rest, Vec::new()));
     if !text.is_empty() {
         arguments.extend(["--", unquoted(text).unwrap_or(text)].map(str::to_owned));
     }
@@ -79,6 +75,8 @@ fn the_text_arrives_as_typed() {
         ("\"run fmt --check now\"", &["--", "run fmt --check now"]),
         ("“고쳐줘” --chek a", &["--chek", "a", "--", "고쳐줘"]),
         ("--check a 'Go on'", &["--check", "a", "Go on"]),
+        ("\"Save\" is broken --check \"a\"", &["--check", "a", "--", "\"Save\" is broken"]),
+        ("“fmt --check it”", &["--", "fmt --check it"]),
         ("", &[]),
     ];
     for (typed, expected) in cases {
