@@ -232,6 +232,11 @@ impl Custody {
             slot.checkout.write(&deltas.iter().map(Delta::reversed).collect::<Vec<_>>())?;
         }
         if !slot.is_worktree {
+            let checkout = &slot.checkout;
+            checkout
+                .unchanged_among(self.users.values())
+                .into_iter()
+                .try_for_each(|delta| checkout.undo_hidden_edit(delta))?;
             let (site, copies) = (&slot.checkout.site, ignored_copies(&slot.checkout.site));
             for path in
                 copies.originals().iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path))

@@ -25,7 +25,7 @@ impl<'a> Slots<'a> {
     pub fn open_home(&mut self) -> Result<&mut Slot> {
         let mut checkout = Checkout::open(self.run.options.site.clone(), &[])?;
         let now = checkout.recent_snapshot()?;
-        checkout.keep_converted()?;
+        checkout.find_converted()?;
         let known = self.run.session.journal().history.leftovers.clone();
         let leftovers = known.still_in(&checkout.objects.diff(&checkout.head_tree()?, &now.tree)?);
         if leftovers != known {

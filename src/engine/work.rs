@@ -41,7 +41,7 @@ impl Work {
         let (past, fresh) = (run.past_of(&story), fresh_start(run, &mut slot)?);
         let earlier = continued(&slot.checkout, &past, &fresh).ok().flatten();
         let mut work = Self {
-            custody: Custody::new(&slot, &run.guard, earlier.unwrap_or_else(|| fresh.clone()))?,
+            custody: Custody::new(&slot, &run.guard, earlier.unwrap_or(fresh))?,
             gates: gates::resolve(run.options, &slot.checkout.site.project),
             name: run.name_of(&story),
             failure: past.failure,
@@ -52,14 +52,8 @@ impl Work {
             slot,
         };
         if !work.slot.is_worktree {
-            let (checkout, is_there) = (&work.slot.checkout, |delta: &&Delta| {
-                work.slot
-                    .checkout
-                    .objects
-                    .file(&fresh.snapshot.tree, &delta.path)
-                    .is_ok_and(|now| now == delta.new)
-            });
-            checkout.keep_exact(work.custody.users.values().filter(is_there))?;
+            let checkout = &work.slot.checkout;
+            checkout.keep_exact(checkout.unchanged_among(work.custody.users.values()))?;
             custody::keep_ignored_files(&work.slot, &run.guard)?;
         }
         work.record_start(run)?;

@@ -1,6 +1,6 @@
 //! A working tree that can be photographed and edited without touching the user's index.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -52,6 +52,10 @@ pub struct Checkout {
     pub(super) scanned: Option<Instant>,
     pub(super) survey: Survey,
     pub(super) unseen: Unseen,
+    /// The files whose bytes on disk are not those that git stores.
+    pub(super) converted: Vec<Delta>,
+    /// The files that have gone from one snapshot to the next.
+    deleted: BTreeSet<String>,
     /// The tree when we first saw it.
     first: String,
 }
@@ -67,8 +71,20 @@ impl Checkout {
         let survey = Survey::take(&site, &index, &mut unseen)?;
         let first = objects.tree_of(site.head()?.commit.as_deref())?;
         let last = Snapshot { tree: first.clone(), nested: BTreeMap::new() };
-        let mut checkout =
-            Self { site, objects, config, index, last, edited: true, scanned: None, survey, unseen, first };
+        let mut checkout = Self {
+            site,
+            objects,
+            config,
+            index,
+            last,
+            edited: true,
+            scanned: None,
+            survey,
+            unseen,
+            converted: Vec::new(),
+            deleted: BTreeSet::new(),
+            first,
+        };
         checkout.first = checkout.snapshot()?.tree;
         Ok(checkout)
     }
@@ -111,9 +127,17 @@ impl Checkout {
 
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         self.scanned = Some(Instant::now());
-        if self.add_all()? || self.edited {
+        if self.add_all()? | self.add_revived()? | self.edited {
             let mut tree = self.git(&["write-tree"]).run()?;
-            let unwanted = self.unwanted(&tree)?;
+            let deltas = self.objects.diff(&self.last.tree, &tree)?;
+            for delta in &deltas {
+                _ = if delta.new.is_none() {
+                    self.deleted.insert(delta.path.clone())
+                } else {
+                    self.deleted.remove(&delta.path)
+                };
+            }
+            let unwanted = self.unwanted(&deltas)?;
             if !unwanted.is_empty() {
                 self.git(&["update-index", "--force-remove", "-z", "--stdin"]).records(unwanted).run()?;
                 tree = self.git(&["write-tree"]).run()?;
@@ -147,9 +171,24 @@ impl Checkout {
         Ok(!output.stdout.is_empty())
     }
 
-    /// The files that have just appeared in `tree` and belong in no snapshot.
-    fn unwanted(&mut self, tree: &str) -> Result<Vec<String>> {
-        let deltas = self.objects.diff(&self.last.tree, tree)?;
+    /// Adds committed files that were deleted and are back, which `add_all` misses if they match an ignore rule.
+    fn add_revived(&mut self) -> Result<bool> {
+        let mut revived = Vec::new();
+        for path in &self.deleted {
+            let is_back =
+                self.site.absolute(path).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir());
+            if is_back && !self.unseen.covers(path) && self.objects.file(&self.head_tree()?, path)?.is_some()
+            {
+                revived.push(path);
+            }
+        }
+        // It fails for a path that now leads through a symlink, which is rightly left out.
+        let add = || self.git(&["update-index", "--add", "-z", "--stdin"]).records(&revived).run().is_ok();
+        Ok(!revived.is_empty() && add())
+    }
+
+    /// The files that have just appeared and belong in no snapshot.
+    fn unwanted(&mut self, deltas: &[Delta]) -> Result<Vec<String>> {
         let mut unwanted = Vec::new();
         for Delta { path, new, .. } in deltas.iter().filter(|delta| delta.old.is_none()) {
             if new.as_ref().is_some_and(Entry::is_repository) {

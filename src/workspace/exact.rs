@@ -27,9 +27,9 @@ impl Checkout {
         Ok(())
     }
 
-    /// Copies the files that git calls unchanged although their bytes differ from its own, such as a
+    /// Finds the files that git calls unchanged although their bytes differ from its own, such as a
     /// notebook whose output a filter strips.
-    pub fn keep_converted(&self) -> Result<()> {
+    pub fn find_converted(&mut self) -> Result<()> {
         let converts = |(key, value): &(String, String)| {
             key == "core.attributesfile" || (key == "core.autocrlf" && value != "false")
         };
@@ -51,7 +51,29 @@ impl Checkout {
             budget -= if is_kept { size } else { 0 };
             is_kept
         });
-        self.keep_exact(&all)
+        self.converted = all;
+        self.keep_exact(&self.converted)
+    }
+
+    /// Those of `uncommitted` and of the converted files that the last snapshot has in that version.
+    pub fn unchanged_among<'a>(&'a self, uncommitted: impl Iterator<Item = &'a Delta>) -> Vec<&'a Delta> {
+        let is_there = |delta: &&Delta| {
+            self.objects.file(&self.last.tree, &delta.path).is_ok_and(|now| now == delta.new)
+        };
+        uncommitted.chain(&self.converted).filter(is_there).collect()
+    }
+
+    /// Undoes an edit that git's conversions hide from snapshots, saving the edited file first.
+    pub fn undo_hidden_edit(&self, delta: &Delta) -> Result<()> {
+        let path = self.site.absolute(&delta.path);
+        let is_same = |copy: &PathBuf| {
+            [(copy, &path), (&path, copy)].iter().all(|(a, b)| files::starts_with(a, b).unwrap_or(true))
+        };
+        if self.exact_copy(delta).is_some_and(|copy| !is_same(&copy)) {
+            self.site.set_aside(&path)?;
+            self.restore_exact(delta)?;
+        }
+        Ok(())
     }
 
     pub(super) fn restore_exact(&self, delta: &Delta) -> Result<()> {
