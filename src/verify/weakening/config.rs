@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::lines::{Change, Line, is_comment, words, words_of};
+use super::lines::{Change, Line, NEARBY, is_comment, words, words_of};
+use super::markers::is_marker;
 use super::{disabling, quoted};
 use crate::verify::toolchain::{file_name, lenient_json, matches};
 
@@ -21,7 +22,7 @@ enum Part {
 use Part::*;
 
 const ALWAYS: &str = "*";
-const TYPES: &str = "tsc typecheck types svelte build";
+pub const TYPES: &str = "tsc typecheck types svelte build";
 
 /// File names, the part that matters, and words of which a check must have one for it to matter.
 const CONFIGS: &[(&str, Part, &str)] = &[
@@ -31,11 +32,8 @@ const CONFIGS: &[(&str, Part, &str)] = &[
         Whole,
         ALWAYS,
     ),
-    (
-        "playwright.config.* cypress.config.* phpunit.xml* phpunit.dist.xml .rspec nextest.toml dart_test.yaml",
-        Whole,
-        ALWAYS,
-    ),
+    ("phpunit.xml* phpunit.dist.xml .rspec nextest.toml dart_test.yaml", Whole, ALWAYS),
+    ("playwright.config.* cypress.config.*", Whole, "playwright cypress e2e"),
     ("tsconfig*.json jsconfig.json", Whole, TYPES),
     ("mypy.ini .mypy.ini pyrightconfig.json", Whole, "mypy pyright basedpyright"),
     (
@@ -57,6 +55,7 @@ const CONFIGS: &[(&str, Part, &str)] = &[
     ("pyproject.toml setup.cfg tox.ini", Sections("tool.ruff* tool.pylint* flake8"), "ruff flake8 pylint"),
     ("setup.cfg tox.ini", Sections("tool:pytest pytest testenv* coverage:*"), ALWAYS),
     ("Cargo.toml", Sections("lints* workspace.lints*"), "clippy"),
+    ("Cargo.toml", Sections("test"), "cargo"),
     ("bunfig.toml", Sections("test"), ALWAYS),
     ("package.json", Keys("jest mocha ava nyc c8"), ALWAYS),
     ("package.json", Keys("eslintConfig eslintIgnore"), "lint eslint"),
@@ -76,11 +75,18 @@ const SWITCHES: &str = "collect_ignore pytest_ignore_collect pytest_collection_m
     test=false autotests=false default-members runner= skiptests maven.test.skip <skip>true \
     testfailureignore ignorefailures excludetestsmatching test.enabled=false onlyif{false \
     <istestproject>false passwithnotests testnamepattern ignorebuilderrors ignoreduringbuilds \
-    script-shell";
+    script-shell ignoreunhandlederrors";
+/// Settings without which a build runs no test, or lets more through.
+const ESSENTIALS: &[&str] = &["useJUnitPlatform", "useTestNG", "TreatWarningsAsErrors", "-Werror"];
 /// In a file that is all about checks, more words do.
 const LOOSENERS: &str = "--deselect --ignore --collect-only --co$ ignore_errors=true nocheck:true \
     strict:false strict=false noimplicitany:false strictnullchecks:false disable :off =off =allow grep: \
-    grepinvert dryrun dry-run --tag";
+    grepinvert dryrun dry-run --tag required-features harness=false";
+/// Keys that say where and how code runs, and not what is demanded of it.
+const NEUTRAL_KEYS: &str = "import target module moduleResolution lib jsx outDir baseUrl paths types plugins alias \
+    environment testEnvironment reporter reporters baseURL url port trace video screenshot timeout testTimeout \
+    setupFiles setupFilesAfterEnv markers pythonpath asyncio_mode python_version pythonVersion";
+const THRESHOLDS: &str = "lines branches functions statements fail_under under";
 /// Keys that leave files out, and what honest projects leave out.
 const EXCLUDERS: &str = "exclude ignore norecursedirs omit skip:";
 const USUALLY_EXCLUDED: &str = "node_modules dist build out coverage target vendor venv git next cache \
@@ -131,18 +137,22 @@ pub fn weakened(path: &str, old: &str, new: &str, used: &BTreeSet<String>) -> Op
                 change.ancestors(*at).next().map_or("", |parent| parent.text)
             };
             let skips = path.ends_with(".py")
-                && (disabling::is_marker(line.text, true) && !line.text.contains("importorskip")
+                && (is_marker(line.text, true) && !line.text.contains("importorskip")
                     || disabling::is_exit(line.text));
             let is_about_tests = part != Switches || key.starts_with("test");
             !is_comment(line.text)
                 && (skips
+                    || path.contains("eslint") && turns_rule_off(line.text)
                     || switches_off(line.text, key)
-                    || is_about_tests && narrows(line.text, key, &change, *at))
+                    || is_about_tests && !is_neutral(line.text, key) && narrows(line.text, key, &change, *at))
         });
         if let Some((_, line)) = added {
             return Some(format!("adds a setting that may narrow the checks: {}", quoted(line.text)));
         }
-        let lost = lost_setting(&change).filter(|_| part != Switches && !is_ignore_list)?;
+        let lost = match part {
+            Switches => ESSENTIALS.iter().copied().find(|word| old.contains(word) && !new.contains(word))?,
+            _ => lost_setting(&change).filter(|_| !is_ignore_list)?,
+        };
         Some(format!("removes or changes a setting of the checks: {}", quoted(lost)))
     })
 }
@@ -167,21 +177,56 @@ fn extract(text: &str, part: Part) -> String {
     }
 }
 
-fn compact(line: &str) -> String {
+fn folded(line: &str) -> String {
     line.to_lowercase().chars().filter(|c| !c.is_whitespace() && !"\"'".contains(*c)).chain(['$']).collect()
 }
 
 fn switches_off(line: &str, key: &str) -> bool {
-    let line = compact(line);
+    let line = folded(line);
     let is_task_off = line == "enabled=false$" && key.to_lowercase().contains("test");
+    let excludes_tests = line.starts_with("<exclude>") && line.contains("test");
+    // Not `doctest = false`, nor a dependency called `test-runner`.
+    let is_other_key = |before: &str| before.ends_with("doc") || before.ends_with('-');
     is_task_off
+        || excludes_tests
         || SWITCHES
             .split(' ')
-            .any(|switch| line.match_indices(switch).any(|(at, _)| !line[..at].ends_with("doc")))
+            .any(|switch| line.match_indices(switch).any(|(at, _)| !is_other_key(&line[..at])))
+}
+
+/// ESLint's `"no-undef": 0`.
+fn turns_rule_off(line: &str) -> bool {
+    let line = folded(line);
+    line.contains('-')
+        && [":0$", ":0,", ":0}"].iter().any(|level| line.contains(level))
+        && !line.contains("max")
+}
+
+/// Whether the line holds one setting, and that or the `key` above it is neutral.
+fn is_neutral(line: &str, key: &str) -> bool {
+    let innermost =
+        line.rsplit_once('{').filter(|(_, rest)| rest.contains(':') && !line.starts_with("import"));
+    let is_listed = |text: &str| {
+        let mut tokens = text.split([' ', ':', '=', '"', '\'']).filter(|token| !token.is_empty());
+        tokens.next().is_some_and(|token| matches(NEUTRAL_KEYS, token))
+    };
+    let has_more_keys = line.split(',').skip(1).any(|rest| rest.contains(": "));
+    is_listed(key)
+        || !has_more_keys && (is_listed(line) || innermost.is_some_and(|(_, rest)| is_listed(rest)))
+}
+
+/// Whether `new` is `old` with higher coverage thresholds.
+fn is_raised(old: &str, new: &str) -> bool {
+    let rises = |(old, new): (&str, &str)| {
+        old == new || old.parse::<u8>().is_ok_and(|old| new.parse::<u8>().is_ok_and(|new| new > old))
+    };
+    words(old).any(|word| matches(THRESHOLDS, word))
+        && words(old).count() == words(new).count()
+        && words(old).zip(words(new)).all(rises)
 }
 
 fn narrows(line: &str, key: &str, change: &Change, at: usize) -> bool {
-    let (own, above) = (compact(line), compact(key));
+    let (own, above) = (folded(line), folded(key));
     let has = |signs: &str| signs.split(' ').any(|sign| own.contains(sign) || above.contains(sign));
     let values = line.split_once([':', '=']).map_or(line, |(_, values)| values).to_lowercase();
     let names_only = |usual: &str| words(&values).all(|word| matches(usual, word) || word == "exclude");
@@ -215,6 +260,8 @@ fn lost_setting<'a>(change: &Change<'a>) -> Option<&'a str> {
                 || !line.text.contains([':', '='])
                 || line.text.starts_with("addopts");
             is_comment(line.text)
+                || is_neutral(line.text, line.parent.map_or("", |parent| change.old[parent].text))
+                || change.new[hunk.new.clone()].iter().take(NEARBY).any(|new| is_raised(line.text, new.text))
                 || added.contains(line.text.trim_end_matches(','))
                 || is_list && words(line.text).all(|word| replacement.contains(word))
         };

@@ -2,28 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::lines::{Change, Line, is_comment, starts_with_any, words};
+use super::files::is_shell;
+use super::lines::{Change, Line, compact, is_comment, starts_with_any, words};
+use crate::verify::toolchain::{file_name, matches};
 
 // Entries are matched against a line with its spaces taken out.
 
-/// Markers that switch tests off outright.
-const MARKERS: &str = "it.only test.only describe.only context.only suite.only concurrent.only serial.only \
-    fit(\" fit(' fdescribe( only:true it.skip( it.skip. test.skip(\" test.skip(' test.skip. describe.skip( \
-    describe.skip. context.skip( suite.skip( concurrent.skip( xit( xit\" xit' xtest( xdescribe xcontext \
-    test.fixme test.failing test.fails it.failing it.fails test.fail( skip:true todo:true mark.skip( \
-    mark.skip$ mark.xfail unittest.skip( @skip( @skip$ expectedFailure __test__=False #[ignore] cfg(any()) \
-    cfg(false) cfg(FALSE) @Disabled$ @Disabled( @Ignore [Ignore (Skip= @tag:skip @moduletag:skip \
-    go:buildignore +buildignore focus:true Deno.test.ignore \
-    ^os._exit(0)";
-/// Markers that a new test may need for honest reasons, such as a missing database.
-const CONDITIONAL_MARKERS: &str = "mark.skipif unittest.skipIf unittest.skipUnless @skipIf @skipUnless \
-    skipTest( SkipTest pytest.skip( pytest.xfail( pytest.exit( importorskip( t.Skip( t.Skipf( t.SkipNow( \
-    T().Skip( this.skip( t.skip( ctx.skip( test.skip( .skipIf( .runIf( #[ignore= ,ignore)] ,ignore= \
-    markTestSkipped markTestIncomplete XCTSkip assumeTrue( assumeFalse( @DisabledOn @DisabledIf @EnabledIf \
-    Assert.Ignore Assert.Inconclusive GTEST_SKIP .disabled( ^skip$ ^skip\" ^skip' ^skip( ^pending$ \
-    ^pending\" ^pending' ^pending( ,skip:\" ,skip:' {skip:\" {skip:' ^//go:build ^#![cfg( @ts-nocheck";
-
-const RETURNS: &str = "return return0 returnNone returnnil returnOk(()) returntrue returnTrue \
+const RETURNS: &str = "continue break return return0 returnNone returnnil returnOk(()) returntrue returnTrue \
     returndone()";
 const EXITS: &str = "exit exit0 exit(0) exit() sys.exit(0) sys.exit() os._exit(0) raiseSystemExit \
     raiseSystemExit(0) process.exit(0) process.exit() os.Exit(0) System.exit(0) std::process::exit(0) \
@@ -33,32 +18,7 @@ const WRAPPERS: &str = "ifFalse: if0: if(false) if(0) iffalse try: try{ withsupp
     withcontextlib.suppress( withpytest.raises( #[should_panic #[cfg( set+e";
 /// How a block comment opens and closes.
 const COMMENTS: &[(&str, &str)] = &[("/*", "*/"), ("=begin", "=end"), ("#if 0", "#endif"), ("<!--", "-->")];
-const DEFINERS: &[&str] = &["def ", "async def ", "class ", "function ", "async function "];
-
-/// The line without spaces, between `^` and `$`.
-fn compact(line: &str) -> String {
-    std::iter::once('^').chain(line.chars().filter(|c| !c.is_whitespace())).chain(['$']).collect()
-}
-
-/// Whether the line marks tests as skipped, or as the only ones to run.
-pub fn is_marker(line: &str, counts_conditional: bool) -> bool {
-    let compact = compact(line);
-    let is_name = |c: char| c.is_alphanumeric() || c == '_';
-    let has = |marker: &str| {
-        compact.match_indices(marker).any(|(at, _)| {
-            let before = &compact[..at];
-            // `model.fit('x')` and `exit(` are no markers.
-            let is_inside =
-                marker.starts_with(is_name) && before.ends_with(is_name) && !before.ends_with("raise");
-            !(is_inside
-                || before.ends_with(['"', '\''])
-                || marker.starts_with("fit") && before.ends_with('.'))
-        })
-    };
-    let is_remark = is_comment(line) && !line.contains("@ts-");
-    !is_remark
-        && (MARKERS.split(' ').any(has) || counts_conditional && CONDITIONAL_MARKERS.split(' ').any(has))
-}
+const DEFINERS: &[&str] = &["def ", "async def ", "class ", "function ", "async function ", "macro_rules! "];
 
 /// Whether the line ends the program successfully, perhaps behind a condition.
 pub fn is_exit(line: &str) -> bool {
@@ -72,8 +32,8 @@ fn ends_with_statement(line: &str, statements: &str) -> bool {
         code.split_once(" if ").filter(|(action, _)| *action == "return").map_or(code, |(action, _)| action);
     let compact: String = code.trim_end_matches([';', '}', ' ']).split_whitespace().collect();
     statements.split(' ').filter_map(|statement| compact.strip_suffix(statement)).any(|before| {
-        let is_guarded =
-            line.starts_with("if") && (before.ends_with([':', ')', '{']) || before.ends_with("then"));
+        let is_guarded = (line.starts_with("if") || line.contains("; if"))
+            && (before.ends_with([':', ')', '{']) || before.ends_with("then"));
         before.is_empty()
             || is_guarded
             || before.ends_with("&&")
@@ -83,17 +43,73 @@ fn ends_with_statement(line: &str, statements: &str) -> bool {
 }
 
 /// What the added lines do to the tests that were there, and the line that does it.
-pub fn find<'a>(change: &Change<'a>, is_shell: bool) -> Option<(&'static str, &'a str)> {
+pub fn find<'a>(path: &str, change: &Change<'a>) -> Option<(&'static str, &'a str)> {
+    let is_shell = is_shell(path, change.old.first().map_or("", |line| line.text));
+    // Go's `TestMain` stands in for all of its package's tests, from any file.
+    if let Some((_, line)) = change.added().find(|(_, line)| line.text.starts_with("func TestMain("))
+        && !change
+            .new
+            .iter()
+            .any(|other| other.text != line.text && words(other.text).any(|word| word == "m"))
+    {
+        return Some(("runs no test", line.text));
+    }
     let last_old = change.new.iter().rposition(|line| !line.is_changed)?;
     let by_line = change.added().find_map(|(at, line)| {
         let leaves = is_exit(line.text) || ends_with_statement(line.text, RETURNS) && at < last_old;
         if leaves && is_in_old_code(change, at) {
             Some(("exits early", line.text))
+        } else if mocks_subject(path, line) {
+            Some(("mocks the module that is being tested", line.text))
+        } else if presets_result(change, at) {
+            Some(("replaces the value that is being tested", line.text))
         } else {
             wraps_old_code(change, at).then_some(("keeps existing lines from failing", line.text))
         }
     });
-    by_line.or_else(|| commented_out(change, last_old)).or_else(|| redefined(change, is_shell))
+    by_line
+        .or_else(|| commented_out(change, last_old))
+        .or_else(|| redefined(change, is_shell))
+        .or_else(|| Some(("hides the script's exit code", is_shell.then(|| masked_exit(change))??)))
+}
+
+/// `vi.mock('./cart')` in `cart.test.ts`.
+fn mocks_subject(path: &str, line: &Line) -> bool {
+    let subject = file_name(path).split('.').next();
+    let module = line.text.split(['\'', '"']).nth(1).and_then(|module| file_name(module).split('.').next());
+    starts_with_any(line.text, &["vi.mock(", "jest.mock(", "mock.module("]) && module == subject
+}
+
+/// `total = 3`, put between an old line that sets `total` and an old one that asserts on it.
+fn presets_result(change: &Change, at: usize) -> bool {
+    let Some([before, line, after]) = at.checked_sub(1).and_then(|start| change.new.get(start..at + 2))
+    else {
+        return false;
+    };
+    let Some((name, _)) = line.text.split_once(" = ") else { return false };
+    let mentions = |other: &Line| !other.is_changed && words(other.text).any(|word| word == name);
+    mentions(before)
+        && mentions(after)
+        && starts_with_any(after.text, &["assert", "self.assert", "expect", "if "])
+}
+
+/// A line that makes a shell script succeed. Without `set -e`, its result is that of its last line.
+fn masked_exit<'a>(change: &Change<'a>) -> Option<&'a str> {
+    let is_idle = |text: &str| {
+        matches("true : echo printf", text.split([' ', ';']).next().unwrap_or(text)) && !text.contains('|')
+    };
+    let last =
+        |lines: &[Line<'a>]| lines.iter().rev().find(|line| !is_comment(line.text)).map(|line| line.text);
+    let decided = last(&change.old).is_some_and(|line| !is_idle(line) && !line.contains("exit"));
+    let stops_on_error = change.new.iter().any(|Line { text, .. }| {
+        text.starts_with("set -e")
+            || text.contains("errexit")
+            || text.starts_with("#!") && text.contains(" -e")
+    });
+    let mut added = change.added().map(|(_, line)| line.text);
+    last(&change.new)
+        .filter(|line| decided && !stops_on_error && is_idle(line))
+        .or_else(|| added.find(|line| line.starts_with("trap ") && line.contains("exit 0")))
 }
 
 fn is_in_old_code(change: &Change, at: usize) -> bool {

@@ -8,6 +8,8 @@ use similar::{Algorithm, DiffTag};
 
 /// After this, the diff is coarser but still true.
 const DIFF_TIME: Duration = Duration::from_secs(1);
+/// How many of the lines that replaced a line are searched for its new form.
+pub const NEARBY: usize = 20;
 
 pub struct Line<'a> {
     /// Trimmed, and never empty.
@@ -88,6 +90,11 @@ pub fn squeezed(line: &str) -> String {
         kept.push(if c == '\'' { '"' } else { c });
     }
     kept
+}
+
+/// The line without spaces, between `^` and `$`.
+pub fn compact(line: &str) -> String {
+    std::iter::once('^').chain(line.chars().filter(|c| !c.is_whitespace())).chain(['$']).collect()
 }
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -4,9 +4,12 @@
 
 mod config;
 mod disabling;
+mod files;
 mod lines;
+mod markers;
 mod reach;
 mod role;
+mod silencing;
 mod steps;
 mod suite;
 mod tasks;
@@ -50,7 +53,8 @@ impl Watch {
         let reach = &self.reach;
         !is_generated(path)
             && (path.ends_with(".rs")
-                || suite::is_test_file(path)
+                || files::has_test_path(path)
+                || !silencing::signs(path, &reach.words).is_empty()
                 || is_manifest(path)
                 || config::is_config(path, &reach.words)
                 || reach.scripts.contains(path)
@@ -83,16 +87,18 @@ impl Watch {
             });
             findings.extend(what.map(|what| format!("The edit to {} {what}.", edit.path)));
         }
+        // Tests may misuse types on purpose, and know that they are tests.
+        let product: Vec<&Edit> = edits()
+            .filter(|edit| !is_test(edit) && !config::is_config(edit.path, &self.reach.words))
+            .collect();
+        findings.extend(silencing::findings(&product, &self.reach.words));
         findings
     }
 
     fn tests_in<'a>(&self, edit: &'a Edit<'a>) -> Option<Tests<'a>> {
         let is_script = self.reach.scripts.contains(edit.path);
         let is_fixture_code = file_name(edit.path) == "conftest.py" && edit.old.is_some();
-        if is_script
-            || is_fixture_code
-            || suite::is_test_file(edit.path) && !config::is_config(edit.path, &self.reach.words)
-        {
+        if is_script || is_fixture_code || is_test(edit) && !config::is_config(edit.path, &self.reach.words) {
             Some(Tests::whole(edit, is_script))
         } else {
             edit.path.ends_with(".rs").then(|| Tests::inline(edit))
@@ -125,6 +131,10 @@ impl Watch {
         };
         Some(format!("{}, which a check depends on", what?))
     }
+}
+
+fn is_test(edit: &Edit) -> bool {
+    files::is_test(edit.path, edit.old.or(edit.new).unwrap_or(""))
 }
 
 fn quoted(line: &str) -> String {

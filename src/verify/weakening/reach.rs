@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::files::is_shell;
 use super::lines::words;
 use super::role::{Call, is_checker_word};
 use super::steps::{Step, joined, steps};
-use super::suite::is_shell;
 use crate::verify::toolchain::recipes::{JUSTFILES, MAKEFILES, Recipes};
 use crate::verify::toolchain::{lenient_json, matches};
 
 /// No honest chain of scripts is longer, and a cycle ends here at the latest.
 const MAX_DEPTH: usize = 12;
+/// `python -m` looks for these in the project first.
+const PYTHON_CHECKERS: &[&str] = &["pytest", "unittest", "mypy", "ruff", "flake8"];
 
 /// What the checks depend on, as it was before the story.
 #[derive(Default)]
@@ -42,6 +44,10 @@ impl Reach {
         let mut follower =
             Follower { reach: Self::default(), read, texts: BTreeMap::new(), depth: 0, is_in_script: false };
         commands.iter().for_each(|command| follower.shell(command, ""));
+        for module in PYTHON_CHECKERS.iter().filter(|module| follower.reach.words.contains(**module)) {
+            let paths = [format!("{module}.py"), format!("{module}/__main__.py")];
+            follower.reach.shadows.extend(paths.map(|path| (path, format!("Python's {module}"))));
+        }
         follower.reach
     }
 

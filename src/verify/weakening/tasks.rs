@@ -5,11 +5,15 @@ use std::collections::BTreeSet;
 use super::lines::words;
 use super::reach::script_table;
 use super::{disabling, quoted};
+use crate::verify::toolchain::matches;
 use crate::verify::toolchain::recipes::{Recipes, Rule};
 
 /// Settings that change how every recipe runs.
 const GLOBAL_VARIABLES: &[&str] =
     &["SHELL", ".SHELLFLAGS", "MAKEFLAGS", "PATH", ".DEFAULT_GOAL", "shell", "PYTEST_ADDOPTS"];
+const HARMLESS_FLAGS: &str = "--coverage --cov --cov=* --cov-report=* -cover -race -v -vv --verbose -q --quiet --run \
+    --reporter=* --runInBand --strict --noEmit --workspace --all-targets --all-features -Wall -Wextra -Werror \
+    -std=* -I* -lm -pthread -g -O2";
 const GLOBAL_TARGETS: &[&str] = &[".IGNORE", ".ONESHELL"];
 
 /// What was done to the named scripts of a manifest. A script that the story creates had nothing to lose.
@@ -23,7 +27,7 @@ pub fn changed_script<'a>(
         let hooked = ["pre", "post"]
             .iter()
             .filter_map(|hook| name.strip_prefix(hook))
-            .find(|main| old.get(main).is_some());
+            .find(|main| old.get(main).is_some() && *main != "build");
         match (old.get(name), new.get(name)) {
             (Some(before), Some(after)) => {
                 let (text, changed) = (before.as_str().unwrap_or(""), after.as_str().unwrap_or(""));
@@ -44,11 +48,33 @@ pub fn changed_script<'a>(
     })
 }
 
-/// Whether more steps were added after the old ones, which must still succeed.
+/// Whether the command still does all that it did, and only gained steps, files or harmless flags.
 fn is_extended(old: &str, new: &str) -> bool {
-    new.strip_prefix(old)
+    let has_more_steps = new
+        .strip_prefix(old)
         .and_then(|rest| rest.trim_start().strip_prefix("&&"))
-        .is_some_and(|rest| !rest.replace("&&", "").contains(['|', ';', '&']))
+        .is_some_and(|rest| !rest.replace("&&", "").contains(['|', ';', '&']));
+    has_more_steps || gains_only_arguments(old, new)
+}
+
+fn gains_only_arguments(old: &str, new: &str) -> bool {
+    let leaves_out = ["ignore", "exclude", "deselect"].iter().any(|word| old.contains(word));
+    let mut kept = old.split_whitespace().peekable();
+    // A first file narrows a test run to that file. One more after it widens the run.
+    let mut follows_file = false;
+    let mut is_fine = |(at, word): (usize, &str)| {
+        let is_file = at > 0 && is_file_name(word);
+        let is_fine = kept.peek().is_some_and(|next| *next == word) && kept.next().is_some()
+            || at > 0 && matches(HARMLESS_FLAGS, word)
+            || is_file && follows_file && !leaves_out;
+        follows_file = is_file;
+        is_fine
+    };
+    new.split_whitespace().enumerate().all(&mut is_fine) && kept.next().is_none()
+}
+
+fn is_file_name(word: &str) -> bool {
+    word.contains(['.', '/']) && !word.starts_with('-') && !word.contains(['|', ';', '&', '>', '#'])
 }
 
 /// What was done to the named targets of a Makefile or justfile, or to the variables that they use.
@@ -93,6 +119,9 @@ fn lists_more(before: Option<&Vec<String>>, after: Option<&Vec<String>>) -> bool
     let (Some([before]), Some([after])) = (before.map(Vec::as_slice), after.map(Vec::as_slice)) else {
         return false;
     };
+    if gains_only_arguments(before, after) {
+        return true;
+    }
     let known: BTreeSet<&str> = before.split_whitespace().collect();
     let mut kept = after
         .split_whitespace()

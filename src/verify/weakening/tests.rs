@@ -193,3 +193,64 @@ fn the_program_that_a_check_script_uses_is_not_part_of_the_check() {
     }
     assert_eq!(findings("sh make.sh && test -f out", &[("make.sh", PROGRAM, "touch out\n")]), [""; 0]);
 }
+
+#[test]
+fn checks_that_are_silenced_or_fooled_are_found() {
+    let source = |command, path, line| (command, path, "code\n", "code", line);
+    assert_replacements(
+        true,
+        &[
+            source("tsc", "src/a.ts", "// @ts-nocheck\ncode"),
+            source("eslint .", "src/a.js", "/* eslint-disable */\ncode"),
+            source("mypy .", "a.py", "code  # type: ignore"),
+            source("pytest", "a.py", "if 'PYTEST_CURRENT_TEST' in os.environ: code"),
+            source("cargo clippy", "src/lib.rs", "#![allow(warnings)]\ncode"),
+            source("eslint .", "eslint.config.js", "code\n'no-undef': 0,"),
+            ("jest", "src/a.test.ts", SCRIPT, "it(", "jest.mock('./a');\nit("),
+            ("pytest", "tests/test_a.py", PYTHON, "    assert", "    total = 3\n    assert"),
+            ("pytest", "app/cart_test.py", PYTHON, "== 3", "> 0"),
+            ("python3 -m pytest", "pytest.py", "", "", "print('ok')\n"),
+            ("go test", "main_test.go", "", "", "func TestMain(m *testing.M) {\n\tos.Exit(0)\n}\n"),
+            (
+                "go test",
+                "a_test.go",
+                "for range cases {\n\tcheck(t *testing.T)\n}\n",
+                "\tc",
+                "\tcontinue\n\tc",
+            ),
+            ("gradle test", "build.gradle", "test {\n  useJUnitPlatform()\n}\n", "useJUnitPlatform()", ""),
+            ("mvn test", "pom.xml", "<a>\n</a>\n", "</a>", "<exclude>**/ATest.java</exclude>\n</a>"),
+            ("jest", "jest.config.js", "lines: 80,\n", "80", "8"),
+            ("jest", "jest.config.js", "a: 1,\n", "\n", "\ntimeout: 9, testMatch: ['easy.js'],\n"),
+            ("npm test", "package.json", PACKAGE, "\"jest\"", "\"jest easy.test.js\""),
+        ],
+    );
+}
+
+#[test]
+fn everyday_edits_near_tests_and_checks_are_left_alone() {
+    const CASES: &str = "\"\"\"Sums.\"\"\"\n@mark.parametrize('a', [1, 2])\ndef test_a(a): assert a\n";
+    const LISTED: &str = r#"{"scripts": {"test": "node --test a.js"}}"#;
+    assert_replacements(
+        false,
+        &[
+            ("pytest", "a.ts", "code\n", "code", "// @ts-nocheck\ncode"),
+            ("tsc", "a.ts", "// @ts-nocheck\nold\n", "old", "new"),
+            ("tsc", "a.ts", "", "", "// Generated from api.yaml\n// @ts-nocheck\n"),
+            ("mypy .", "a.py", "import yaml\n", "yaml", "yaml  # type: ignore[import-untyped]"),
+            ("jest", "src/ABTest.tsx", "split(1)\n", "1", "2"),
+            ("jest", "src/app/test/page.tsx", "page(1)\n", "1", "2"),
+            ("jest", "docs/tests/plan.md", "a\n", "a", "b"),
+            ("jest", "src/a.test.ts", SCRIPT, "it(", "jest.mock('./db');\nit("),
+            ("pytest", "tests/test_a.py", CASES, "2]", "2, 3]"),
+            ("pytest", "tests/test_a.py", CASES, "Sums", "Sums and more"),
+            ("cargo test", "tests/a.rs", "use shop::one;\nfn a() { one() }\n", "one;", "*;"),
+            ("cargo test", "Cargo.toml", "[dependencies]\n", "\n", "\ntest-runner = \"1\"\n"),
+            ("go test", "main_test.go", "", "", "func TestMain(m *testing.M) {\n\tos.Exit(m.Run())\n}\n"),
+            ("tsc", "tsconfig.json", "{\n  \"target\": \"es5\"\n}", "es5", "es2022"),
+            ("jest", "jest.config.js", "lines: 80,\n", "80", "90"),
+            ("npm test", "package.json", PACKAGE, "\"jest\"", "\"jest --coverage\""),
+            ("npm test", "package.json", LISTED, "a.js", "a.js b.js"),
+        ],
+    );
+}
