@@ -8,20 +8,28 @@ use crate::verify::gate::Gate;
 /// Words that show a gate is being built or described, and not required to pass.
 const AUTHORING: &str = "add adds create creates write implement document documents display displays show \
     track record parse detect calculate count log logs report mark set define configure remove";
+/// Words that show a command need not pass as it stands.
+const CAVEATS: &str = "against once except excluding optional optionally example todo or scaffolded";
 /// Where a command may have to run, in place of the project's root.
 const PLACES: &str =
     "frontend backend client server web mobile docker container subdirectory directory folder";
 
 /// Words that may follow a success without being its object.
 const QUALIFIERS: &str = "for on after before unchanged de";
-const COMPILATION: &str = "compilation compilación compilação compilazione コンパイル 编译 編譯 컴파일";
+const COMPILATION: &str =
+    "compilation compiler compilación compilação compilazione コンパイル 编译 編譯 컴파일";
 const MOST_CLAIMS: usize = 8;
 
 /// Whether the clause requires the command at `at` to succeed.
 pub fn requires_command(clause: &[Word], at: usize) -> bool {
     let (before, after) = (&clause[..at], &clause[at + 1..]);
-    let is_doubtful = |word: &Word| matches!(word.meaning, Fail | If | ByHand) || word.text == "against";
-    if clause.iter().any(is_doubtful) || is_authoring(clause) {
+    let is_doubtful = |word: &Word| {
+        matches!(word.meaning, Fail | If | ByHand) || lists(CAVEATS, &word.text.to_ascii_lowercase())
+    };
+    let needs_server = clause.windows(3).any(|words| {
+        lists("server servers", words[0].text) && words[1..].iter().any(|word| word.text == "running")
+    });
+    if clause.iter().any(is_doubtful) || needs_server || is_authoring(clause) {
         return false;
     }
     if is_plain(clause) {

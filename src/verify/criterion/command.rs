@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use super::harm::{acts, is_literal};
 use super::runners::{self, RUNNERS, Takes, checking_name, lists};
 use super::vocabulary::{Meaning, meaning};
 use crate::verify::gate::Gate;
@@ -157,19 +158,13 @@ pub fn simple(words: &[&str], extent: Extent) -> Option<(usize, Option<Gate>)> {
         (start..words.len()).find(|&at| !is_argument(words, at, &head, extent)).unwrap_or(words.len());
     let (command, arguments) = (&words[..length], &words[start..length]);
 
-    let own_unsafe = runners::UNSAFE_FOR.iter().find(|(program, _)| *program == head.program);
-    let is_unsafe = |word: &&str| {
-        let flag =
-            word.split_once('=').filter(|(_, value)| *value != "false").map_or(*word, |(flag, _)| flag);
-        lists(runners::UNSAFE_FLAGS, flag) || own_unsafe.is_some_and(|(_, flags)| lists(flags, flag))
-    };
     let is_complete = match head.takes {
         Takes::CheckFlag => arguments.iter().any(|word| runners::READ_ONLY_FLAGS.contains(word)),
         Takes::Target => head.is_wrapped || arguments.iter().any(|word| !word.starts_with('-')),
         // In prose, a tool's bare name stands for the project's way of running it.
         _ => length > 1 || extent == Extent::Whole || words[0].contains('/') || words[0] == "pytest",
     };
-    let is_safe = command.iter().all(|word| is_literal(word) && !is_unsafe(word));
+    let is_safe = command.iter().all(|word| is_literal(word) && !acts(word, head.program, head.gate));
     (is_safe && is_complete).then_some((length, head.gate))
 }
 
@@ -261,8 +256,13 @@ fn is_argument(words: &[&str], at: usize, head: &Head, extent: Extent) -> bool {
     let is_value = is_flag(previous) && !previous.contains('=');
     if head.takes == Takes::Tasks {
         // A further task might be `deploy`.
-        let is_check = checking_name(word).is_some() && (word != "tests" || ends_command);
+        let is_check = checking_name(word).is_some()
+            && !word.starts_with(char::is_uppercase)
+            && (word != "tests" || ends_command);
         return is_check || is_value && word.parse::<u16>().is_ok();
+    }
+    if is_value && word == "0" {
+        return meaning(next) != Meaning::Fault;
     }
     if word.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-') {
         let is_score = word.split('/').all(|part| part.parse::<u32>().is_ok());
@@ -287,27 +287,4 @@ fn is_argument(words: &[&str], at: usize, head: &Head, extent: Extent) -> bool {
 
 fn is_flag(word: &str) -> bool {
     word.starts_with('-') && word.len() > 1 && word != "->"
-}
-
-/// Whether the word means itself: no placeholder, and nothing for the shell to expand or redirect.
-pub fn is_literal(word: &str) -> bool {
-    let mut quote = None;
-    let mut chars = word.chars().peekable();
-    while let Some(c) = chars.next() {
-        match (quote, c) {
-            (Some(open), _) if c == open => quote = None,
-            (Some('"'), '`') => return false,
-            (Some('"'), '$') if chars.peek() != Some(&'"') => return false,
-            (Some('"'), '\\') if chars.peek() == Some(&'"') => return false,
-            (Some(_), _) => {}
-            (None, '\'' | '"') => quote = Some(c),
-            (None, _) if "<>{}[]()$`|&;\\#~…".contains(c) || c.is_control() => return false,
-            (None, _) => {}
-        }
-    }
-    let bare = word.trim_matches(['\'', '"']);
-    let is_placeholder = bare.contains("...") && !bare.ends_with("/...")
-        || bare.starts_with('<') && bare.ends_with('>') && !bare.contains(' ') && bare.contains(['-', '_'])
-        || ["path/to", "XXX", "xxx", "{{", "YOUR_", "your-", "://"].iter().any(|sign| bare.contains(sign));
-    !is_placeholder
 }

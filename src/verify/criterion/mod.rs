@@ -5,6 +5,7 @@
 mod browser;
 mod claim;
 mod command;
+mod harm;
 mod predicate;
 mod prose;
 mod red;

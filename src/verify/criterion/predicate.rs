@@ -1,6 +1,7 @@
 //! Read-only shell conditions, such as `test -f a && grep -q x b`.
 
-use super::command::{self, Extent, is_literal};
+use super::command::{self, Extent};
+use super::harm::is_literal;
 use super::runners::lists;
 use super::vocabulary::{Meaning, meaning};
 

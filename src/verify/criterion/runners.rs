@@ -1,5 +1,6 @@
 //! The programs that only check, and the names that checking scripts go by.
 
+use super::harm::LIVE_SYSTEMS;
 use crate::verify::gate::Gate::{self, *};
 
 /// What may follow a runner's own words.
@@ -10,7 +11,7 @@ pub enum Takes {
     Filter,
     /// It does nothing useful without a path, so in prose its bare name means the gate.
     Target,
-    /// It rewrites files unless it has one of `READ_ONLY_FLAGS`.
+    /// It rewrites or watches files unless it has one of `READ_ONLY_FLAGS`.
     CheckFlag,
     /// One script of the project, whose name must be that of a check.
     Script,
@@ -37,15 +38,19 @@ pub const RUNNERS: &[(Option<Gate>, Takes, &str)] = &[
         Paths,
         "go test,dotnet test,swift test,flutter test,dart test,mix test,rspec,rails test,phpunit,pest",
     ),
-    (
-        Some(Test),
-        Paths,
-        "artisan test,manage.py test,ctest,bats,forge test,zig build test,zig test,sbt test,bazel test",
-    ),
+    (Some(Test), Paths, "artisan test,ctest,bats,forge test,zig build test,zig test,sbt test,bazel test"),
     (
         Some(Test),
         Paths,
         "cabal test,stack test,hardhat test,xcodebuild test,cargo llvm-cov,gleam test,busted",
+    ),
+    (Some(Test), Filter, "manage.py test,nx test,lein test,meson test,dune test,dune runtest,crystal spec"),
+    (Some(Test), CheckFlag, "ng test"),
+    (Some(Lint), Paths, "expo lint,prisma validate,luacheck,nix flake check"),
+    (
+        Some(Build),
+        Paths,
+        "lake build,dune build,anchor build,stack build,gleam build,jekyll build,expo export",
     ),
     (
         Some(Typecheck),
@@ -120,6 +125,8 @@ pub const READ_ONLY_FLAGS: &[&str] = &[
     "--verify-no-changes",
     "--test",
     "--output=none",
+    "--watch=false",
+    "--no-watch",
 ];
 
 /// Flags that may stand before a subcommand, and take the next word.
@@ -129,27 +136,6 @@ pub const VALUE_FLAGS: &str = "-C -F -f -p -w -pl --filter --prefix --cwd --dir 
 
 /// Flags among the arguments that take the next word, whatever it is.
 pub const LATER_VALUE_FLAGS: &str = "-D -k -m -t -run --bin --test --features --example --config";
-
-/// Flags that make a checker write, wait, publish or merely print.
-pub const UNSAFE_FLAGS: &str = "--watch --watchAll --watch-all --looponfail --continuous --fix --fix-only \
-    --unsafe-fixes --write --apply --auto-correct --autocorrect --autocorrect-all --add-noqa -u --update \
-    --updateSnapshot --update-snapshots --snapshot-update -update --bless --push --publish --ui --open \
-    --serve --headed --interactive --pdb --inspect --inspect-brk --init --clean --install-types --help -h \
-    --version --list --dry-run -fuzz -exec";
-
-/// Short flags that are unsafe for one program only.
-pub const UNSAFE_FOR: &[(&str, &str)] = &[
-    ("tsc", "-w"),
-    ("vue-tsc", "-w"),
-    ("vitest", "-w watch dev init list"),
-    ("mocha", "-w"),
-    ("vite", "-w"),
-    ("prettier", "-w"),
-    ("rubocop", "-a -A -x"),
-    ("ktlint", "-F --format"),
-    ("playwright", "--debug"),
-    ("xcodebuild", "install archive"),
-];
 
 const CHECKING_NAMES: &[(Option<Gate>, &str)] = &[
     (Some(Typecheck), "typecheck typechecks types type tsc mypy pyright"),
@@ -162,7 +148,7 @@ const CHECKING_NAMES: &[(Option<Gate>, &str)] = &[
 const UNSAFE_NAMES: &str = "watch dev serve start up down deploy publish release push upload install setup \
     init migrate migration seed reset drop delete remove rm purge prune clean destroy fix write update \
     upgrade generate gen create sync ui open debug headed live preview apply record send teardown kill \
-    stop";
+    stop and submit ship restore rollback wipe autofix watcher report";
 
 pub fn lists(list: &str, word: &str) -> bool {
     list.split(' ').any(|entry| entry == word)
@@ -190,6 +176,9 @@ pub fn checking_name(name: &str) -> Option<Option<Gate>> {
     let is_variant = |part: &str| lists("debug release", part) && !name.contains(part);
     let is_unsafe = |part: &String| lists(UNSAFE_NAMES, part) && !is_variant(part);
     if parts.iter().any(is_unsafe) || name.ends_with("-server") || name.ends_with("_server") {
+        return None;
+    }
+    if has(LIVE_SYSTEMS) && !has("build") {
         return None;
     }
     if has("format fmt prettier spotless") {

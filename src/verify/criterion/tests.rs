@@ -253,3 +253,37 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_check_with_a_harmful_part_or_a_caveat_is_not_run() {
+    for text in [
+        "npm run smoke:production succeeds",
+        "./scripts/smoke.sh --env staging passes",
+        "make build-and-run succeeds",
+        "npm run lint:autofix passes",
+        "UPDATE_EXPECT=1 cargo test passes",
+        "npx cypress run --record passes",
+        "cmake --build out --target install succeeds",
+        "go build -o /usr/local/bin/tool succeeds",
+        "pytest tests/a.py::TEST_NAME passes",
+        "Optional: npm run test:e2e passes",
+        "With the dev server running, npx playwright test passes",
+        "tsc --noEmit passes except for errors in legacy/",
+    ] {
+        assert_eq!(sort(text).commands, [""; 0], "{text}");
+    }
+}
+
+#[test]
+fn harmless_look_alikes_are_run() {
+    for (command, outcome) in [
+        ("npm run build:prod", "passes"),
+        ("ng test --watch=false", "passes"),
+        ("npx eslint src --max-warnings 0", "passes"),
+        ("python manage.py test orders", "passes"),
+        ("./gradlew assembleDebug", "BUILD SUCCESSFUL"),
+    ] {
+        assert_eq!(sort(&format!("{command} {outcome}")).commands, [command]);
+    }
+    assert!(sort("Open /cart in the browser and confirm the total").browser);
+}

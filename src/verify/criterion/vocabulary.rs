@@ -84,9 +84,9 @@ const WORDS: &[(Meaning, &str)] = &[
         Names(Gate::Build),
         "build builds compilation compilación compilação compilazione сборка сборки збірка ビルド",
     ),
-    (Names(Gate::Build), "コンパイル 构建 構建 建置 编译 編譯 빌드 컴파일 derleme kompilacja"),
+    (Names(Gate::Build), "compiler コンパイル 构建 構建 建置 编译 編譯 빌드 컴파일 derleme kompilacja"),
     (Compiles, "compiles compile compila compilan kompiliert baut собирается компилируется"),
-    (Names(Gate::Format), "prettier rustfmt gofmt fmt formatter format-check"),
+    (Names(Gate::Format), "prettier rustfmt gofmt fmt formatter formatted format-check"),
     (
         Hints(Gate::Format),
         "format formatting formato formatage formatierung форматирование フォーマット 格式 格式化 포맷",
@@ -108,18 +108,18 @@ const WORDS: &[(Meaning, &str)] = &[
         Pass,
         "проход* пройд* прошл* прошёл успешн* успішн* 通る 通り 通っ 通過 通す パスする パスし パス 成功 合格 正常終了",
     ),
-    (Pass, "通过 无误 통과 성공 ينجح تنجح بنجاح पास सफल ผ่าน công đạt qua"),
+    (Pass, "hatasız foutloos igenom 通过 无误 통과 성공 ينجح تنجح بنجاح पास सफल ผ่าน công đạt qua"),
     (
         Fine,
         "green clean ok okay works work completes complete finishes success correctly verde verdes vert verts",
     ),
     (
         Fine,
-        "grün funciona fonctionne funktioniert correctamente corretamente зелён* зелен* работает グリーン 完了 正常 완료 정상",
+        "grün werkt funciona fonctionne funktioniert correctamente corretamente зелён* зелен* работает グリーン 完了 正常 완료 정상",
     ),
     (
         Fail,
-        "fail fails failing red non-zero nonzero rejects crashes breaks break hangs aborts falla fallan fallar",
+        "fail fails failing red non-zero nonzero rejects crashes breaks break broken hangs aborts falla fallan fallar",
     ),
     (
         Fail,
@@ -138,7 +138,7 @@ const WORDS: &[(Meaning, &str)] = &[
         Fault,
         "fehler fehlern warnungen errori fouten błęd* hata ошиб* предупрежден* помил* エラー 警告 错误 錯誤 报错",
     ),
-    (Fault, "에러 오류 경고 lỗi"),
+    (Fault, "에러 오류 경고 lỗi offenses offences findings diagnostics"),
     (
         Not,
         "no not never without cannot can't doesn't don't won't shouldn't isn't sin sem não sans pas aucun aucune",
