@@ -39,11 +39,27 @@ fn both_forms_say_what_passed_what_needs_a_person_and_why() {
     let (page, description) = (html(&project), markdown(&project));
     for text in [&page, &description] {
         assert_has(text, &["1 of 6 stories passed, and 2 more are marked done. 4 need you."]);
-        assert_has(text, &["nothing checked: “Verify in browser”", "seen in the diff", "test -f US-001.txt"]);
+        assert_has(
+            text,
+            &["with 1 unchecked: “Verify in browser”", "seen in the diff", "test -f US-001.txt"],
+        );
         assert_has(text, &["ralph-flow shelf show US-002", "ralph-flow approve US-003", "waits for US-002"]);
         assert_has(text, &["Marked done, but ralph-flow has no evidence", "Approved by a person"]);
     }
     assert_has(&page, &["+work on US-001", "+work on US-002", ">the widget is missing</pre>"]);
+}
+
+#[test]
+fn tokens_and_cost_add_up_by_story() {
+    let project = Project::new(&stories(2), &[]);
+    project.run(&[], HONEST).exits(0);
+    // A script reports neither. Each story had two calls: the implementer's and the reviewer's.
+    let journal = ".git/ralph-flow/journal.jsonl";
+    let priced =
+        project.read(journal).replace(r#""tokens":0,"cost_usd":null"#, r#""tokens":700,"cost_usd":0.25"#);
+    project.write(journal, priced);
+    assert_has(&html(&project), &["<td>1,400</td><td>$0.50</td>", "2,800 tokens · about $1.00"]);
+    assert_has(&markdown(&project), &["1,400 tokens, about \\$0.50"]);
 }
 
 #[test]
@@ -53,7 +69,7 @@ fn evidence_does_not_outlast_what_it_was_for() {
     project.cli(&["reopen", "US-002"]).exits(0);
     let added = json!({ "passes": true, "acceptanceCriteria": ["The change is in place", "It is fast"] });
     project.write_prd(&[story(1, added), story(2, json!({ "passes": true }))]);
-    assert_has(&markdown(&project), &["1 of 2", "nothing checked: “It is fast”", "verify --story US-002"]);
+    assert_has(&markdown(&project), &["1 of 2", "with 1 unchecked: “It is fast”", "verify --story US-002"]);
 }
 
 #[test]

@@ -59,21 +59,30 @@ pub fn draw(stories: &[Account]) -> Graph {
         title: line(&story.view.story.title, 24),
     };
     let nodes: Vec<Node> = stories.iter().zip(cells(&blockers, scale.rows)).map(node).collect();
-    let edge = |(from, to): (&Node, &Node)| {
-        let (left, start, end) = (from.x + scale.width, from.y + scale.height / 2, to.y + scale.height / 2);
-        let bend = left.midpoint(to.x);
-        format!("M{left} {start}C{bend} {start} {bend} {end} {} {end}", to.x)
-    };
     let pairs = blockers.iter().zip(&nodes).flat_map(|(all, to)| all.iter().map(move |from| (*from, to)));
     Graph {
         width: nodes.iter().map(|node| node.x + scale.width + 2).max().unwrap_or(0),
-        height: nodes.iter().map(|node| node.y + scale.height + 2).max().unwrap_or(0),
+        height: nodes.iter().map(|node| node.y + scale.down).max().unwrap_or(0),
         node_width: scale.width,
         node_height: scale.height,
-        edges: pairs.take(MOST_EDGES).map(|(from, to)| edge((&nodes[from], to))).collect(),
+        edges: pairs.take(MOST_EDGES).map(|(from, to)| edge(&nodes[from], to, &scale)).collect(),
         is_labelled,
         nodes,
     }
+}
+
+/// One that skips a column runs between the rows, so that it can't seem to end at a story on its way.
+fn edge(from: &Node, to: &Node, scale: &Scale) -> String {
+    let gap = scale.across - scale.width;
+    let curve = |x: usize, y: usize, to_y: usize| {
+        format!("C{bend} {y} {bend} {to_y} {} {to_y}", x + gap, bend = x + gap / 2)
+    };
+    let (left, start, end) = (from.x + scale.width, from.y + scale.height / 2, to.y + scale.height / 2);
+    if to.x <= left + gap {
+        return format!("M{left} {start}{}", curve(left, start, end));
+    }
+    let (lane, turn) = (from.y.min(to.y) + scale.height.midpoint(scale.down), to.x - gap);
+    format!("M{left} {start}{}H{turn}{}", curve(left, start, lane), curve(turn, lane, end))
 }
 
 /// Each story's column and row.

@@ -26,7 +26,8 @@ pub struct Account<'a> {
     /// A [`State`]'s name; for a story that is done without our evidence, `approved` or `unproven`.
     state: &'static str,
     why: Option<String>,
-    needs_person: bool,
+    /// For a story that needs a person: from 1, the most pressing.
+    urgency: Option<u8>,
     after: String,
     criteria: Vec<Criterion<'a>>,
     unchecked: Vec<String>,
@@ -113,7 +114,7 @@ impl<'a> Account<'a> {
             description: text::abridged(Stamped::safe(&view.story.description).trim(), 3000),
             state,
             why: view.why.as_ref().map(|why| line(why, 600)),
-            needs_person: matches!(state, "parked" | "human" | "unproven") || !unchecked.is_empty(),
+            urgency: urgency(state, !unchecked.is_empty()),
             after: text::listed(&view.story.blocked_by, 12),
             other_checks: judged.map(other_checks).unwrap_or_default(),
             summary: judged.map_or("", |attempt| &attempt.summary),
@@ -133,6 +134,15 @@ impl<'a> Account<'a> {
             judged,
             spans,
         }
+    }
+}
+
+fn urgency(state: &str, has_unchecked: bool) -> Option<u8> {
+    match state {
+        "parked" => Some(1),
+        "human" => Some(2),
+        "unproven" => Some(4),
+        _ => has_unchecked.then_some(3),
     }
 }
 
