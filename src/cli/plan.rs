@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
     /// Run it in a live conversation, under the Stop hook
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["jobs", "worktree", "protect", "strict", "max_tokens", "max_cost"])]
     hook: bool,
     /// The conversation [default: the one that runs this, else the terminal]
     #[arg(long, value_name = "ID", requires = "hook")]

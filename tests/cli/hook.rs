@@ -59,6 +59,7 @@ fn a_start_that_cannot_work_is_refused() {
     start(&p, "a", &[]).exits(2);
     start(&p, "a", &["--check", "true", "--max-iterations", "0"]).exits(2);
     start(&p, "a", &["--check", "true", "--task-slug", "x/../../y"]).exits(2);
+    p.run(&["plan", "Add x", "--yes", "--hook", "--session", "a", "--protect", "x"], STUDY).exits(2);
     assert_eq!(stop(&p, "a", ""), Value::Null);
     assert!(!p.has("docs") && !p.has(".ralph") && !p.has(".git/ralph-flow"));
 }
@@ -218,6 +219,22 @@ fn a_phase_that_cannot_be_committed_stays_open() {
     p.write("app.txt", "the agent's\n");
     releases(stop(&p, "a", ""), "uncommitted work in app.txt");
     assert!(p.subjects().is_empty() && !p.read(HANDOFF).contains("[x]"));
+}
+
+#[test]
+#[ignore = "needs Chromium and Python"]
+fn a_phase_of_ui_work_waits_for_the_browser_check() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let config = format!(
+        "[browser]\nserve = 'python3 -m http.server -b 127.0.0.1 {port}'\nurl = 'http://127.0.0.1:{port}/'"
+    );
+    let p = Project::new(&[], &[("ralph-flow.toml", &config), ("index.html", "<script>boom()</script>")]);
+    p.run(&["plan", "Add a button", "--slug", "x", "--yes", "--hook", "--session", "a"], STUDY).exits(0);
+    tick(&p);
+    blocks(stop(&p, "a", ""), "boom");
+    p.write("index.html", "<button>Go</button>");
+    blocks(stop(&p, "a", ""), "\"Two\" is open");
+    assert_eq!(p.sh(&format!("git show HEAD:{HANDOFF} | grep -c 'Visual verification'")), "1");
 }
 
 #[test]

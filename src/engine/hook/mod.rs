@@ -103,7 +103,8 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
     let seat = Seat::new(site, &task.session);
     let replaces = if seat.is_taken() { " It replaces this session's earlier loop." } else { "" };
     let checkout = Checkout::open(seat.workplace(&terms), &[])?;
-    let title = text::one_line(prompt.trim().lines().next().unwrap_or_default(), 80);
+    let title =
+        text::one_line(prompt.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or_default(), 80);
     if let Some(path) = path.as_ref().filter(|path| !path.exists()) {
         files::replace(path, backlog::new_handoff(&title, &[]).as_bytes())?;
     }
