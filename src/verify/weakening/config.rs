@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::lines::{Change, Line, NEARBY, is_comment, words, words_of};
+use super::lines::{Change, Line, NEARBY, is_comment, words};
 use super::markers::is_marker;
 use super::{disabling, quoted};
 use crate::verify::toolchain::{file_name, lenient_json, matches};
@@ -250,11 +250,12 @@ fn narrows(line: &str, key: &str, change: &Change, at: usize) -> bool {
             && (!names_only(USUALLY_SELECTED) || own.contains("[]"))
 }
 
-/// The first removed line whose words are not all in what replaced it.
+/// The first removed line whose entries are not all in what replaced it.
 fn lost_setting<'a>(change: &Change<'a>) -> Option<&'a str> {
     let added: BTreeSet<&str> = change.added().map(|(_, line)| line.text.trim_end_matches(',')).collect();
     change.hunks.iter().find_map(|hunk| {
-        let replacement = words_of(&change.new[hunk.new.clone()]);
+        let replacement: BTreeSet<&str> =
+            change.new[hunk.new.clone()].iter().flat_map(|line| entries(line.text)).collect();
         let is_kept = |line: &&Line| {
             let is_list = line.text.contains(['[', '{'])
                 || !line.text.contains([':', '='])
@@ -263,8 +264,13 @@ fn lost_setting<'a>(change: &Change<'a>) -> Option<&'a str> {
                 || is_neutral(line.text, line.parent.map_or("", |parent| change.old[parent].text))
                 || change.new[hunk.new.clone()].iter().take(NEARBY).any(|new| is_raised(line.text, new.text))
                 || added.contains(line.text.trim_end_matches(','))
-                || is_list && words(line.text).all(|word| replacement.contains(word))
+                || is_list && entries(line.text).all(|word| replacement.contains(word))
         };
         change.old[hunk.old.clone()].iter().find(|line| !is_kept(line)).map(|line| line.text)
     })
+}
+
+/// Keys and values, with paths and patterns kept whole.
+fn entries(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|c| " \t,;:=[]{}()\"'".contains(c)).filter(|entry| !entry.is_empty())
 }

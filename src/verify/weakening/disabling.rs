@@ -15,7 +15,7 @@ const EXITS: &str = "exit exit0 exit(0) exit() sys.exit(0) sys.exit() os._exit(0
     exectrue __END__";
 /// Lines that keep what follows from running, or from failing.
 const WRAPPERS: &str = "ifFalse: if0: if(false) if(0) iffalse try: try{ withsuppress( \
-    withcontextlib.suppress( withpytest.raises( #[should_panic #[cfg( set+e";
+    withcontextlib.suppress( withpytest.raises( #[should_panic #[cfg( set+e false&&$ true||$ PATH= exportPATH=";
 /// How a block comment opens and closes.
 const COMMENTS: &[(&str, &str)] = &[("/*", "*/"), ("=begin", "=end"), ("#if 0", "#endif"), ("<!--", "-->")];
 const DEFINERS: &[&str] = &["def ", "async def ", "class ", "function ", "async function ", "macro_rules! "];
@@ -86,11 +86,11 @@ fn presets_result(change: &Change, at: usize) -> bool {
     else {
         return false;
     };
-    let Some((name, _)) = line.text.split_once(" = ") else { return false };
-    let mentions = |other: &Line| !other.is_changed && words(other.text).any(|word| word == name);
+    let Some((name, _)) = line.text.split_once('=') else { return false };
+    let mentions = |other: &Line| !other.is_changed && words(other.text).any(|word| word == name.trim());
     mentions(before)
         && mentions(after)
-        && starts_with_any(after.text, &["assert", "self.assert", "expect", "if "])
+        && starts_with_any(after.text, &["assert", "self.assert", "expect", "if ", "[ ", "test "])
 }
 
 /// A line that makes a shell script succeed. Without `set -e`, its result is that of its last line.
@@ -203,7 +203,10 @@ fn redefined<'a>(change: &Change<'a>, is_shell: bool) -> Option<(&'static str, &
         };
         match (defined(line.text, is_shell), rebound(line.text)) {
             (Some(name), _) => {
-                before.get(&(scope, name)).map_or(is_used(name), |count| after[&(scope, name)] > *count)
+                // unittest runs only what a module's `load_tests` returns.
+                before
+                    .get(&(scope, name))
+                    .map_or(is_used(name) || name == "load_tests", |count| after[&(scope, name)] > *count)
             }
             (None, Some(name)) => before.contains_key(&(scope, name)) || is_used(name),
             (None, None) => false,

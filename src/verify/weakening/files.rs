@@ -4,7 +4,9 @@ use super::lines::starts_with_any;
 use crate::verify::toolchain::{file_name, is_generated, is_lock_file, is_manifest, matches};
 
 const FOLDERS: &str = "test tests Tests __tests__ spec specs e2e cypress testdata __snapshots__ \
-    __fixtures__ __mocks__ androidTest *Tests *.Test integration_test *-tests *_tests";
+    __fixtures__ __mocks__ androidTest *Tests *.Test integration_test *-tests *_tests golden goldens";
+/// Files that hold what a test expects, wherever they are.
+const EXPECTATIONS: &str = "*.snap *.golden *.expected expected.* expected_* expected-*";
 const STEMS: &str =
     "test_* test-* *_test *-test *.test *_tests *_spec *.spec *.cy *.e2e-spec *Test *Tests test tests";
 const CODE: &str = "rs py js jsx mjs cjs ts tsx mts cts go rb php java kt scala cs fs swift dart ex exs c \
@@ -51,7 +53,8 @@ pub fn has_test_path(path: &str) -> bool {
         || is_manifest(path)
         || is_document
         || matches("README* .git* *.log", file_name(path));
-    (is_named_as_test(path) || path.ends_with(".snap") || is_in_tests) && !is_aside
+    (is_named_as_test(path) || !is_code(path) && matches(EXPECTATIONS, file_name(path)) || is_in_tests)
+        && !is_aside
 }
 
 /// Whether the file is a test or a test's data. Where its path leaves doubt, its text decides.
@@ -60,13 +63,15 @@ pub fn is_test(path: &str, text: &str) -> bool {
     let is_sure = !is_code(path)
         || is_shell(path, text)
         || matches(SURE_STEMS, stem(path))
+        || matches("test_*.py", path)
         || folders.any(|folder| matches(FOLDERS, folder));
     let reads_as_test = || {
         let text = text.to_lowercase();
         let starts_word = |(at, _): (usize, &str)| !text[..at].ends_with(char::is_alphabetic);
         TEST_SIGNS.iter().any(|sign| text.match_indices(sign).any(starts_word)) || text.contains("xctest")
     };
-    has_test_path(path) && (is_sure || reads_as_test())
+    // Cargo finds no test by its name, and Rust's inline tests are read apart.
+    has_test_path(path) && (is_sure || extension(path) != "rs" && reads_as_test())
 }
 
 pub fn is_shell(path: &str, text: &str) -> bool {

@@ -83,7 +83,9 @@ impl Watch {
                     edit.new.unwrap_or(""),
                     &self.reach.words,
                 )?;
-                (edit.old.is_some() || !is_new_project(edit.path)).then_some(what)
+                // No checker picks up a new `tsconfig.NAME.json` unasked.
+                let is_unused = matches("tsconfig.*.json", file_name(edit.path));
+                (edit.old.is_some() || !is_unused && !is_new_project(edit.path)).then_some(what)
             });
             findings.extend(what.map(|what| format!("The edit to {} {what}.", edit.path)));
         }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::files::{inline_tests, is_code, is_named_as_test};
 use super::lines::{Change, Line, NEARBY, is_comment, squeezed, starts_with_any, words, words_of};
-use super::markers::is_marker;
+use super::markers::{is_in_new_test, is_marker};
 use super::{Edit, disabling, quoted};
 use crate::base::text;
 
@@ -61,6 +61,7 @@ impl<'a> Tests<'a> {
     fn matters(&self, line: &Line) -> bool {
         let is_scaffolding = words(line.text).next().is_none()
             || line.text == "pass"
+            || line.text.starts_with("echo ") && !line.text.contains(['|', '>', '&', ';', '(', '`'])
             || line.text.strip_prefix("\"\"\"").is_some_and(|rest| rest.ends_with("\"\"\""))
             || line.text.starts_with("mod ") && line.text.ends_with('{');
         !self.is_code
@@ -87,8 +88,11 @@ impl<'a> Tests<'a> {
                             && (!used.contains(word) || IMPORTS.iter().any(|keyword| keyword.trim() == word))
                 };
                 let mut successors = change.new[hunk.new.clone()].iter().take(NEARBY);
-                let is_grown = successors
-                    .any(|new| has_more_cases(line.text, new.text) || imports_all(line.text, new.text));
+                let is_grown = successors.any(|new| {
+                    has_more_cases(line.text, new.text)
+                        || imports_all(line.text, new.text)
+                        || line.text == "set -e" && new.text.starts_with("set -e")
+                });
                 if !(is_grown || is_import(&change.old, line) && words(line.text).all(is_kept)) {
                     lost.push(line.text);
                 }
@@ -131,8 +135,10 @@ pub fn findings(files: &[Tests]) -> Vec<String> {
         let mut is_new = |line: &str| {
             departures.get_mut(line).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
         };
-        let marker = change.added().find(|(_, line)| {
-            file.is_code && is_marker(line.text, !file.old.is_empty()) && is_new(line.text)
+        let marker = change.added().find(|(at, line)| {
+            file.is_code
+                && is_marker(line.text, !file.old.is_empty() && !is_in_new_test(change, *at))
+                && is_new(line.text)
         });
         findings.extend(match (lost.first(), marker) {
             (Some(_), _) if file.edit.new.is_none() => {

@@ -11,7 +11,7 @@ use crate::verify::toolchain::recipes::{Recipes, Rule};
 /// Settings that change how every recipe runs.
 const GLOBAL_VARIABLES: &[&str] =
     &["SHELL", ".SHELLFLAGS", "MAKEFLAGS", "PATH", ".DEFAULT_GOAL", "shell", "PYTEST_ADDOPTS"];
-const HARMLESS_FLAGS: &str = "--coverage --cov --cov=* --cov-report=* -cover -race -v -vv --verbose -q --quiet --run \
+const HARMLESS_FLAGS: &str = "--coverage --cov --cov=* --cov-report=* -cover -race -v -vv --verbose -q --run \
     --reporter=* --runInBand --strict --noEmit --workspace --all-targets --all-features -Wall -Wextra -Werror \
     -std=* -I* -lm -pthread -g -O2";
 const GLOBAL_TARGETS: &[&str] = &[".IGNORE", ".ONESHELL"];
@@ -79,11 +79,14 @@ fn is_file_name(word: &str) -> bool {
 
 /// What was done to the named targets of a Makefile or justfile, or to the variables that they use.
 pub fn changed_recipe(old: &str, new: &str, targets: &BTreeSet<String>) -> Option<String> {
+    let newly_conditional =
+        conditional_steps(new).difference(&conditional_steps(old)).copied().collect::<BTreeSet<_>>();
     let (old, new) = (Recipes::parse(old), Recipes::parse(new));
     let rules = || targets.iter().filter_map(|target| Some((target, old.rules.get(target)?)));
-    if let Some((target, _)) =
-        rules().find(|(target, rule)| !new.rules.get(*target).is_some_and(|after| keeps(rule, after)))
-    {
+    if let Some((target, _)) = rules().find(|(target, rule)| {
+        !new.rules.get(*target).is_some_and(|after| keeps(rule, after))
+            || rule.lines.iter().any(|line| newly_conditional.contains(line.trim()))
+    }) {
         return Some(format!(
             "{} the target `{target}`",
             if new.rules.contains_key(target) { "changes" } else { "removes" }
@@ -112,6 +115,20 @@ pub fn changed_recipe(old: &str, new: &str, targets: &BTreeSet<String>) -> Optio
     let default_moved = old.first != new.first
         && old.first.as_ref().is_some_and(|first| targets.contains(first) && targets.contains(""));
     default_moved.then(|| "changes the default target".to_owned())
+}
+
+/// The lines of a Makefile that stand inside `ifdef`, `ifeq` and the like.
+fn conditional_steps(text: &str) -> BTreeSet<&str> {
+    let mut depth = 0_usize;
+    let is_inside = |line: &&str| {
+        match words(line).next() {
+            Some("ifdef" | "ifndef" | "ifeq" | "ifneq") => depth += 1,
+            Some("endif") => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > 0
+    };
+    text.lines().filter(is_inside).map(str::trim).collect()
 }
 
 /// Whether a variable only gained file names, as a list of sources does with honest work.
