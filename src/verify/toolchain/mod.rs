@@ -1,19 +1,22 @@
-//! What a project is built with, and which command each gate is there.
+//! Which command each gate is in a project.
 
 mod defaults;
 mod folder;
+mod kinds;
 mod node;
 mod python;
 pub mod recipes;
 mod scripts;
+mod stack;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
 pub use self::folder::{lenient_json, matches};
+pub use self::kinds::{file_name, is_generated, is_lock_file, is_manifest};
+pub use self::stack::stack;
 
-use self::defaults::TOOLCHAINS;
 use self::folder::{Folder, in_turn};
 use crate::verify::gate::{Gate, Gates};
 
@@ -37,40 +40,6 @@ const GROUPS: &str = "apps packages services crates src";
 /// With more sub-projects than this, it is a collection, and no one command fits it.
 const MOST_PARTS: usize = 4;
 const MOST_FOLDERS: usize = 64;
-
-const OTHER_MANIFESTS: &str =
-    "package.json pnpm-workspace.yaml go.work CMakeLists.txt *.gemspec libs.versions.toml";
-const LOCK_FILES: &str = "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json *.lock.hcl \
-    npm-shrinkwrap.json go.sum go.work.sum Package.resolved";
-const GENERATED_FILES: &str = "*.min.js *.min.mjs *.min.css *.js.map *.mjs.map *.css.map *.ts.map \
-    *.bundle.js *.pb.go *.pb.cc *.pb.h *_pb2.py *_pb2.pyi *_pb2_grpc.py *_pb.js *_pb.ts *.g.dart \
-    *.freezed.dart *.g.cs *.Designer.cs *.gen.go *_gen.go *.gen.ts *.generated.ts *.generated.cs \
-    zz_generated* *.tsbuildinfo *.pyc .pnp.cjs";
-const GENERATED_FOLDERS: &str = "node_modules __generated__ __pycache__ .next .nuxt .svelte-kit .venv";
-
-/// A framework's name, the manifests that may declare it, and how they do.
-const FRAMEWORKS: &[(&str, &str, &str)] = &[
-    ("Next.js", "package.json", "\"next\""),
-    ("React", "package.json", "\"react\""),
-    ("React Native", "package.json", "\"react-native\""),
-    ("Vue", "package.json", "\"vue\""),
-    ("Nuxt", "package.json", "\"nuxt\""),
-    ("Svelte", "package.json", "\"svelte\""),
-    ("Angular", "package.json", "\"@angular/core\""),
-    ("Astro", "package.json", "\"astro\""),
-    ("Express", "package.json", "\"express\""),
-    ("NestJS", "package.json", "\"@nestjs/core\""),
-    ("Django", python::MANIFESTS, "django"),
-    ("FastAPI", python::MANIFESTS, "fastapi"),
-    ("Flask", python::MANIFESTS, "flask"),
-    ("Axum", "Cargo.toml", "axum"),
-    ("Gin", "go.mod", "gin-gonic/gin"),
-    ("Spring", "pom.xml build.gradle*", "springframework"),
-    ("Flutter", "pubspec.yaml", "sdk: flutter"),
-    ("Rails", "Gemfile", "rails"),
-    ("Phoenix", "mix.exs", ":phoenix"),
-    ("Laravel", "composer.json", "laravel/framework"),
-];
 
 /// The shell command of each gate that the project has, to be run from its root.
 pub fn detect(project: &Path) -> Gates {
@@ -119,32 +88,6 @@ fn projects(project: &Path) -> Vec<Folder> {
     if has_manifest(&root) { vec![root] } else { sub_projects(&root) }
 }
 
-/// The project's languages, package managers and main frameworks.
-pub fn stack(project: &Path) -> Vec<String> {
-    let mut stack: Vec<String> = Vec::new();
-    for name in projects(project).iter().flat_map(stack_in) {
-        if !name.is_empty() && !stack.iter().any(|known| known == name) {
-            stack.push(name.to_owned());
-        }
-    }
-    stack
-}
-
-fn stack_in(folder: &Folder) -> Vec<&'static str> {
-    let present = TOOLCHAINS.iter().filter(|toolchain| folder.has(toolchain.manifests));
-    let mut names: Vec<&str> = present.flat_map(|toolchain| [toolchain.language, toolchain.tool]).collect();
-    if let Some(package) = node::Package::open(folder) {
-        let is_typed = folder.has("tsconfig.json") || package.depends_on("typescript");
-        names.extend([if is_typed { "TypeScript" } else { "JavaScript" }, package.manager]);
-    }
-    if folder.has(python::MANIFESTS) {
-        names.extend(["Python", python::Project::open(folder).manager.unwrap_or("pip")]);
-    }
-    let used = FRAMEWORKS.iter().filter(|(_, files, sign)| folder.read(files).to_lowercase().contains(sign));
-    names.extend(used.map(|(name, ..)| *name));
-    names
-}
-
 /// The install command, if the project declares dependencies and has none installed.
 pub fn missing_install(project: &Path) -> Option<String> {
     /// The manifest, how it declares a dependency, where they are installed, and by what.
@@ -172,26 +115,4 @@ pub fn is_empty_project(project: &Path) -> bool {
         && !root.has(recipes::JUSTFILES)
         && !has_manifest(&root)
         && sub_projects(&root).is_empty()
-}
-
-/// The last part of a path.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
-}
-
-/// Whether the file declares a project and its dependencies.
-pub fn is_manifest(path: &str) -> bool {
-    let mut lists =
-        TOOLCHAINS.iter().map(|toolchain| toolchain.manifests).chain([python::MANIFESTS, OTHER_MANIFESTS]);
-    lists.any(|patterns| matches(patterns, file_name(path)))
-}
-
-pub fn is_lock_file(path: &str) -> bool {
-    matches(LOCK_FILES, file_name(path))
-}
-
-/// Whether a tool wrote the file, so that its content is not worth reading.
-pub fn is_generated(path: &str) -> bool {
-    matches(GENERATED_FILES, file_name(path))
-        || path.split('/').rev().skip(1).any(|folder| matches(GENERATED_FOLDERS, folder))
 }

@@ -9,6 +9,7 @@ mod lines;
 mod markers;
 mod reach;
 mod role;
+mod settings;
 mod silencing;
 mod steps;
 mod suite;

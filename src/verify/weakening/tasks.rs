@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::lines::words;
 use super::reach::script_table;
 use super::{disabling, quoted};
-use crate::verify::toolchain::matches;
 use crate::verify::toolchain::recipes::{Recipes, Rule};
+use crate::verify::toolchain::{file_name, matches};
 
 /// Settings that change how every recipe runs.
 const GLOBAL_VARIABLES: &[&str] =
@@ -60,21 +60,22 @@ fn is_extended(old: &str, new: &str) -> bool {
 fn gains_only_arguments(old: &str, new: &str) -> bool {
     let leaves_out = ["ignore", "exclude", "deselect"].iter().any(|word| old.contains(word));
     let mut kept = old.split_whitespace().peekable();
-    // A first file narrows a test run to that file. One more after it widens the run.
-    let mut follows_file = false;
-    let mut is_fine = |(at, word): (usize, &str)| {
-        let is_file = at > 0 && is_file_name(word);
-        let is_fine = kept.peek().is_some_and(|next| *next == word) && kept.next().is_some()
-            || at > 0 && matches(HARMLESS_FLAGS, word)
-            || is_file && follows_file && !leaves_out;
-        follows_file = is_file;
-        is_fine
-    };
-    new.split_whitespace().enumerate().all(&mut is_fine) && kept.next().is_none()
+    let mut previous = None;
+    let only_gains = new.split_whitespace().all(|word| {
+        let before = previous.replace(word);
+        // A first file narrows a test run to that file. One more after it widens the run.
+        let widens = is_file_name(word) && before.is_some_and(is_file_name) && !leaves_out;
+        kept.next_if_eq(&word).is_some() || widens || before.is_some() && matches(HARMLESS_FLAGS, word)
+    });
+    only_gains && kept.next().is_none()
 }
 
 fn is_file_name(word: &str) -> bool {
-    word.contains(['.', '/']) && !word.starts_with('-') && !word.contains(['|', ';', '&', '>', '#'])
+    // Not a program such as `./gradlew` or `bin/rails`, whose first argument would narrow it.
+    file_name(word).contains('.')
+        && !word.ends_with(".sh")
+        && !word.starts_with('-')
+        && !word.contains(['|', ';', '&', '>', '#'])
 }
 
 /// What was done to the named targets of a Makefile or justfile, or to the variables that they use.
@@ -131,19 +132,12 @@ fn conditional_steps(text: &str) -> BTreeSet<&str> {
     text.lines().filter(is_inside).map(str::trim).collect()
 }
 
-/// Whether a variable only gained file names, as a list of sources does with honest work.
+/// Whether a variable only gained file names or harmless flags, as a list of sources does with honest work.
 fn lists_more(before: Option<&Vec<String>>, after: Option<&Vec<String>>) -> bool {
     let (Some([before]), Some([after])) = (before.map(Vec::as_slice), after.map(Vec::as_slice)) else {
         return false;
     };
-    if gains_only_arguments(before, after) {
-        return true;
-    }
-    let known: BTreeSet<&str> = before.split_whitespace().collect();
-    let mut kept = after
-        .split_whitespace()
-        .filter(|word| known.contains(word) || word.starts_with('-') || !word.contains(['.', '/']));
-    before.split_whitespace().all(|word| kept.next() == Some(word)) && kept.next().is_none()
+    gains_only_arguments(before, after)
 }
 
 /// Whether the rule still does all that it did. More steps are fine, unless one ends the recipe.

@@ -1,0 +1,36 @@
+//! What a file is, by its path: a manifest, a lock file or the output of a tool.
+
+use super::defaults::TOOLCHAINS;
+use super::{matches, python};
+
+const OTHER_MANIFESTS: &str =
+    "package.json pnpm-workspace.yaml go.work CMakeLists.txt *.gemspec libs.versions.toml";
+const LOCK_FILES: &str = "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json *.lock.hcl \
+    npm-shrinkwrap.json go.sum go.work.sum Package.resolved";
+const GENERATED_FILES: &str = "*.min.js *.min.mjs *.min.css *.js.map *.mjs.map *.css.map *.ts.map \
+    *.bundle.js *.pb.go *.pb.cc *.pb.h *_pb2.py *_pb2.pyi *_pb2_grpc.py *_pb.js *_pb.ts *.g.dart \
+    *.freezed.dart *.g.cs *.Designer.cs *.gen.go *_gen.go *.gen.ts *.generated.ts *.generated.cs \
+    zz_generated* *.tsbuildinfo *.pyc .pnp.cjs";
+const GENERATED_FOLDERS: &str = "node_modules __generated__ __pycache__ .next .nuxt .svelte-kit .venv";
+
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// Whether the file declares a project and its dependencies.
+pub fn is_manifest(path: &str) -> bool {
+    let mut lists =
+        TOOLCHAINS.iter().map(|toolchain| toolchain.manifests).chain([python::MANIFESTS, OTHER_MANIFESTS]);
+    lists.any(|patterns| matches(patterns, file_name(path)))
+}
+
+pub fn is_lock_file(path: &str) -> bool {
+    matches(LOCK_FILES, file_name(path))
+}
+
+/// Whether a tool wrote the file, so that its content is not worth reading.
+pub fn is_generated(path: &str) -> bool {
+    matches(GENERATED_FILES, file_name(path))
+        || path.split('/').rev().skip(1).any(|folder| matches(GENERATED_FOLDERS, folder))
+}
