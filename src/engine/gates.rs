@@ -54,6 +54,7 @@ pub fn set_up(run: &Run, slot: &mut Slot, story: Option<&str>) -> Result<Option<
             return Ok(None);
         }
     }
+    slot.prepared = None;
     let log = run.logs.join(format!("setup-{}.log", slot.number));
     let result = run.check(slot, &Check { command, ..Check::default() }, Stage::Setup, story, &log)?;
     let now = slot.checkout.snapshot()?;
@@ -68,7 +69,9 @@ pub fn set_up_between_stories(run: &Run, slot: &mut Slot) -> Result<Option<Check
     if run.options.setup.is_none() {
         return Ok(None);
     }
-    noting_what_is_written(run, slot, |slot| set_up(run, slot, None))
+    let failed = noting_what_is_written(run, slot, |slot| set_up(run, slot, None))?;
+    slot.prepared = slot.is_worktree.then(|| slot.leftovers.written.values().cloned().collect());
+    Ok(failed)
 }
 
 /// Whatever `commands` write stays in the tree, and is known not to be the user's.

@@ -13,15 +13,17 @@ pub struct Slot {
     pub leftovers: Leftovers,
     /// The tree as it was when `setup` last succeeded here.
     pub set_up_for: Option<String>,
+    /// What `setup` wrote in a worktree. `None` once it has run on a story's edits, which may never land.
+    pub prepared: Option<Vec<Delta>>,
 }
 
 impl Slot {
     pub fn in_users_tree(checkout: Checkout, leftovers: Leftovers) -> Self {
-        Self { number: 1, is_worktree: false, checkout, leftovers, set_up_for: None }
+        Self { number: 1, is_worktree: false, checkout, leftovers, set_up_for: None, prepared: None }
     }
 
     pub fn in_worktree(checkout: Checkout, number: usize) -> Self {
-        Self { number, is_worktree: true, checkout, leftovers: Leftovers::default(), set_up_for: None }
+        Self { number, is_worktree: true, ..Self::in_users_tree(checkout, Leftovers::default()) }
     }
 
     /// Takes `deltas` back. They go on the shelf first, since they might be a person's edits.

@@ -81,6 +81,7 @@ pub fn refresh(run: &Run, slot: &mut Slot) -> Result<()> {
     }
     slot.checkout.reset_worktree(&run.tip()?)?;
     slot.leftovers = Default::default();
+    keep_prepared(slot)?;
     let (project, copy) = (&run.options.site.project, slot.checkout.site.project.clone());
     for original in run.options.copy.iter().flat_map(|name| files::walk(&project.join(name), usize::MAX)) {
         let place = original.strip_prefix(project).map(|relative| copy.join(relative));
@@ -90,6 +91,23 @@ pub fn refresh(run: &Run, slot: &mut Slot) -> Result<()> {
     }
     if !run.options.copy.is_empty() {
         slot.checkout.snapshot()?;
+    }
+    Ok(())
+}
+
+/// A reset takes away what `setup` wrote and git does not ignore. Puts that back, or has `setup` run again.
+fn keep_prepared(slot: &mut Slot) -> Result<()> {
+    let tip = slot.checkout.head_tree()?;
+    let still_fits =
+        |delta: &Delta| slot.checkout.objects.file(&tip, &delta.path).is_ok_and(|now| now == delta.old);
+    match slot.prepared.as_ref().filter(|prepared| prepared.iter().all(still_fits)) {
+        None => slot.set_up_for = None,
+        Some(prepared) if prepared.is_empty() => {}
+        Some(prepared) => {
+            slot.checkout.write(prepared)?;
+            slot.checkout.snapshot()?;
+            slot.leftovers.add_written(prepared);
+        }
     }
     Ok(())
 }
