@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 
-use super::prompts::{Briefing, Prompts};
-use super::{Options, gates};
+use super::prompts::{self, Briefing, Prompts};
+use super::{Options, gates, review};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
 use crate::journal::{Baseline, Journal};
@@ -20,7 +20,23 @@ pub fn plan(options: &Options, backlog: &Backlog, story: &Story, gates: &Gates) 
 
 /// Fails if a template can't be used.
 pub fn check_templates(options: &Options) -> Result<()> {
-    Prompts::load(options).map(drop)
+    let prompts = Prompts::load(options)?;
+    // A misspelt name shows only when an override is rendered, which for a review is after paid work.
+    if options.site.project.join(prompts::OVERRIDES).is_dir()
+        && let Ok(backlog) = options.load_backlog()
+        && let Some(story) = backlog.ready().first()
+    {
+        let plan = plan(options, &backlog, story, &gates(options));
+        prompts.implement(
+            options,
+            &backlog,
+            story,
+            &plan,
+            &Briefing { attempt: 1, ..Briefing::default() },
+        )?;
+        prompts.render("review.md", &review::bare_context(story))?;
+    }
+    Ok(())
 }
 
 /// The story that would be attempted first, with its plan and prompt.

@@ -74,7 +74,10 @@ impl Prompts {
             .add_template_owned(COMMIT_MESSAGE, message.into_owned())
             .map_err(|error| explain(COMMIT_MESSAGE, &error))?;
         let prompts = Self(templates);
-        prompts.commit_message(&Story::default(), "")?;
+        let sample = Story { id: "id".into(), title: "title".into(), ..Story::default() };
+        if prompts.commit_message(&sample, "project")?.trim().is_empty() {
+            bail!("commit_message is empty, and git needs one; remove the key to use the default");
+        }
         Ok(prompts)
     }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::attempt::Attempt;
 use super::{prompts, work};
 use crate::agent::Role;
+use crate::backlog::Story;
 use crate::base::text;
 use crate::journal::Event;
 use crate::verify::{self, Failure, Question};
@@ -65,6 +66,12 @@ fn undo_reviewers_changes(attempt: &mut Attempt) -> Result<()> {
         attempt.now = attempt.work.slot.checkout.snapshot()?;
     }
     Ok(())
+}
+
+/// The least that the template may be given.
+pub fn bare_context(story: &Story) -> Value {
+    let story = prompts::story_context(story);
+    json!({ "story": story, "patch": "", "results": [], "pages": [], "questions": [""], "complaint": "" })
 }
 
 /// Nothing that the implementer said is in it.

@@ -43,6 +43,7 @@ pub fn run(session: Option<Session>, options: &Options, readers: Vec<Box<dyn Rea
         }
     }
     preview::refuse_unverifiable(options, &backlog)?;
+    preview::check_templates(options)?;
     let tally = Tally::new(options, &backlog)?;
     let run = Run::new(options, &session, backlog, readers)?;
     let (server, (wake, inbox)) = (Server::bind(&session.lock)?, mpsc::channel());
