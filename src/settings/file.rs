@@ -1,10 +1,12 @@
 //! Reading `ralph-flow.toml`. A key that is also a flag goes through that flag's own parser.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
 use clap::{Args, Command, FromArgMatches};
+use toml::de::DeTable;
 use toml::{Spanned, Value};
 
 use super::Flags;
@@ -40,13 +42,15 @@ pub fn load(path: &Path) -> Result<Config> {
 }
 
 fn parse(source: &str) -> Result<Config, Vec<Fault>> {
-    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&unfenced(source)).map_err(|error| {
+    let plain_source = unfenced(source);
+    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&plain_source).map_err(|error| {
         vec![Fault::new(
             error.span().unwrap_or_default(),
             error.message(),
             "mend the TOML here; text needs quotes",
         )]
     })?;
+    let places = DeTable::parse(&plain_source).ok();
     let command = Flags::augment_args(Command::new("config").no_binary_name(true).disable_help_flag(true));
     let (mut config, mut arguments, mut faults) = (Config::default(), Vec::new(), Vec::new());
     for (key, value) in &table {
@@ -58,16 +62,28 @@ fn parse(source: &str) -> Result<Config, Vec<Fault>> {
             "copy" => texts(value).map(|paths| config.copy = paths),
             _ => as_arguments(&command, key.get_ref(), value, &arguments).map(|more| arguments.extend(more)),
         };
-        faults.extend(
-            read.err()
-                .map(|(message, fix)| Fault::new(key.span(), format!("{}: {message}", key.get_ref()), fix)),
-        );
+        if let Err((message, fix)) = read {
+            let inner =
+                places.as_ref().and_then(|places| inner_place(places.get_ref(), key.get_ref(), &message));
+            faults.push(Fault::new(
+                inner.unwrap_or(key.span()),
+                format!("{}: {message}", key.get_ref()),
+                fix,
+            ));
+        }
     }
     let flags = command.try_get_matches_from(arguments).and_then(|matches| Flags::from_arg_matches(&matches));
     match flags {
         Ok(flags) if faults.is_empty() => Ok(Config { flags, ..config }),
         _ => Err(faults),
     }
+}
+
+/// Where the key inside `table` is that the message quotes first.
+fn inner_place(document: &DeTable, table: &str, message: &str) -> Option<Range<usize>> {
+    let quoted = plain(message.split('`').nth(1)?.split(' ').next()?);
+    let (_, value) = document.iter().find(|(key, _)| key.get_ref() == table)?;
+    value.get_ref().as_table()?.keys().find(|key| plain(key.get_ref()) == quoted).map(Spanned::span)
 }
 
 /// Blanks the lines of a Markdown fence, which keeps every other byte in its place.
