@@ -12,6 +12,7 @@ use super::Reader;
 use crate::base::text;
 use crate::journal::{Event, Reason, Stage, Stamped};
 use crate::verify::CheckResult;
+use crate::verify::output::headlines;
 
 const TICK: Duration = Duration::from_millis(120);
 
@@ -160,10 +161,9 @@ pub fn check_line(prefix: &str, stage: Stage, result: &CheckResult) -> String {
         paint(format!("{outcome}{time}")).dim()
     );
     if !result.passed {
-        let last: Vec<&str> =
-            result.output.lines().rev().filter(|line| !line.trim().is_empty()).take(3).collect();
+        let shown = headlines(&result.output, 3);
         line.extend(
-            last.iter().rev().map(|output| format!("\n      {}", paint(text::one_line(output, 160)).dim())),
+            shown.iter().map(|output| format!("\n      {}", paint(text::one_line(output, 160)).dim())),
         );
     }
     line

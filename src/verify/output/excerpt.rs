@@ -64,6 +64,17 @@ pub fn failing_part(output: &str, limit: usize) -> String {
     text::tail(excerpt.render().trim_end(), limit).to_owned()
 }
 
+/// The few lines to show a person: the first that report a failure, or else the last.
+pub fn headlines(output: &str, count: usize) -> Vec<&str> {
+    let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let failures: Vec<&str> = lines.iter().copied().filter(|line| is_failure(line)).take(count).collect();
+    if lines.len() > count && !failures.is_empty() {
+        failures
+    } else {
+        lines[lines.len().saturating_sub(count)..].to_vec()
+    }
+}
+
 fn lowered(line: &str) -> String {
     text::head(line.trim(), LONGEST_LINE).to_ascii_lowercase()
 }
