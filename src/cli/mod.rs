@@ -108,6 +108,11 @@ pub fn main() -> ExitCode {
     if watchdog::serve_if_asked() {
         return ExitCode::SUCCESS;
     }
+    // `console` would let CLICOLOR_FORCE win.
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
     let cli = Cli::parse();
     match dispatch(cli.command.unwrap_or(Command::Run(Box::new(cli.flags)))) {
         Ok(code) => ExitCode::from(code),

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 static REPEATED: AtomicBool = AtomicBool::new(false);
@@ -22,14 +22,14 @@ pub enum Halt {
     Deadline,
 }
 
-/// Turns SIGINT, SIGTERM and SIGHUP into a halt. One that is ignored, as under `nohup`, stays so.
+/// Turns the signals that ask us to end into a halt. One that is ignored, as under `nohup`, stays so.
 pub(super) fn catch_signals() -> io::Result<()> {
     static REGISTERED: AtomicBool = AtomicBool::new(false);
     CATCHING.store(true, SeqCst);
     if REGISTERED.swap(true, SeqCst) {
         return Ok(());
     }
-    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| !is_ignored(*signal)) {
+    for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(|signal| !is_ignored(*signal)) {
         let note = move || {
             if !CATCHING.load(SeqCst) {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
