@@ -43,8 +43,9 @@ pub fn list(site: &Site) -> Result<Vec<Entry>> {
 pub fn find(site: &Site, name: &str) -> Result<Entry> {
     let mut entries = list(site)?;
     let position = entries.iter().position(|entry| entry.id == name);
-    let position =
-        position.or_else(|| entries.iter().rposition(|entry| entry.owner.eq_ignore_ascii_case(name)));
+    let position = position.or_else(|| {
+        entries.iter().rposition(|entry| entry.owner.eq_ignore_ascii_case(&text::one_line(name, 200)))
+    });
     position.map(|at| entries.swap_remove(at)).with_context(|| {
         format!("nothing on the shelf is named {name:?}; `ralph-flow shelf list` shows what is there")
     })
