@@ -1,1 +1,110 @@
+//! A live run, seen and steered from another terminal.
 
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+/// A run whose first attempt is under way, and goes on at [`Project::go`].
+fn held(p: &Project, args: &[&str]) -> Running {
+    let run = p.start(args, &format!("{HONEST}; {WAIT_FOR_GO}"));
+    p.reach("waiting");
+    run
+}
+
+#[test]
+fn status_shows_the_run_and_a_second_run_names_it() {
+    let p = Project::new(&stories(2), &[]);
+    let run = held(&p, &[]);
+    let status = || serde_json::from_str::<Value>(&p.cli(&["status", "--json"]).exits(0).out).unwrap();
+    assert_eq!((&status()["running"], &status()["stories"][0]["state"]), (&json!(true), &json!("running")));
+    assert_has(&p.run(&[], HONEST).exits(2).err, &[&run.pid().to_string()]);
+    p.cli(&["--dry-run"]).exits(0);
+    run.signal(libc::SIGKILL);
+    run.finish();
+    wait_until(|| status()["running"] == false);
+    assert_eq!(status()["stories"][0]["state"], "ready");
+}
+
+#[test]
+fn pause_lets_the_attempt_finish_and_notes_reach_every_later_prompt() {
+    let p = Project::new(&stories(3), &[]);
+    let run = held(&p, &["--commit"]);
+    p.cli(&["pause"]).exits(0);
+    p.cli(&["steer", "Use \"$HOME\" and {{ tabs }}"]).exits(0);
+    p.go();
+    run.wait_for("Paused.");
+    assert_eq!((p.passed().len(), p.calls("implement").len()), (1, 1));
+    p.write("mine.txt", "written during the pause");
+    p.cli(&["resume"]).exits(0);
+    run.finish().stops("complete", 3);
+    [2, 3].iter().for_each(|n| assert_has(&p.prompt("implement", *n), &["Use \"$HOME\" and {{ tabs }}"]));
+    assert_eq!(p.sh("git status --porcelain"), "?? mine.txt");
+}
+
+#[test]
+fn a_cancelled_run_leaves_its_work_and_no_request_behind() {
+    let p = Project::new(&stories(2), &[]);
+    let run = held(&p, &["--json"]);
+    for request in [&["steer", "stale note"][..], &["pause"], &["cancel"]] {
+        p.cli(request).exits(0);
+    }
+    run.finish().stops("cancelled", 1);
+    assert!(p.has("US-001.txt") && p.passed().is_empty());
+    p.run(&[], HONEST).stops("complete", 2);
+    assert_lacks(&p.prompt("implement", 2), &["stale note"]);
+}
+
+#[test]
+fn a_paused_run_can_be_cancelled() {
+    let p = Project::new(&stories(2), &[]);
+    let run = held(&p, &[]);
+    p.cli(&["pause"]).exits(0);
+    p.go();
+    run.wait_for("Paused.");
+    p.cli(&["cancel"]).exits(0);
+    run.finish().stops("cancelled", 1);
+}
+
+#[test]
+fn requests_without_a_run_do_not_touch_the_next() {
+    let p = Project::new(&stories(1), &[]);
+    p.cli(&["pause"]).exits(2);
+    p.cli(&["cancel"]).exits(0);
+    p.run(&[], HONEST).stops("complete", 1);
+}
+
+#[test]
+fn approve_and_reopen_take_effect_in_a_live_run() {
+    let fields =
+        [json!({}), json!({ "type": "HITL" }), json!({ "blockedBy": ["US-002"] }), json!({ "passes": true })];
+    let p = Project::new(&(1..).zip(fields).map(|(n, fields)| story(n, fields)).collect::<Vec<_>>(), &[]);
+    let run = held(&p, &["--commit"]);
+    p.cli(&["approve", "US-002"]).exits(0);
+    p.cli(&["reopen", "US-004"]).exits(0);
+    p.cli(&["approve", "US-404"]).exits(2);
+    p.go();
+    run.finish().stops("complete", 3);
+    assert_eq!(p.calls("implement"), ["US-001", "US-003", "US-004"]);
+    assert_has(&p.read("progress.txt"), &["- US-002\n"]);
+}
+
+#[test]
+fn notify_hears_of_a_parked_story_and_of_the_end() {
+    let p = Project::new(&stories(2), &[]);
+    p.run(&["--stall", "1", "--notify", r#"cat >> "$SIDE/told"; exit 9"#], "touch US-002.txt")
+        .stops("convergence", 2);
+    let mut told: Vec<Value> =
+        p.trace("told").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    told.sort_by_key(|event| event["event"] == "run_finished");
+    assert_eq!(
+        (told.len(), &told[0]["story"], &told[1]["reason"]),
+        (2, &json!("US-001"), &json!("convergence"))
+    );
+}
+
+#[test]
+fn a_notify_command_that_hangs_is_ended() {
+    let p = Project::new(&stories(1), &[]);
+    p.run(&["--notify", HANG], HONEST).stops("complete", 1);
+    assert_eq!(p.survivors(), [""; 0]);
+}

@@ -1,1 +1,122 @@
+//! Real compilers, test runners, Chromium and bubblewrap, through whole runs.
 
+use std::net::TcpListener;
+
+use serde_json::json;
+
+use crate::world::*;
+
+/// With no config, the agent writes a type error, then a wrong sum, then the right one.
+///
+/// `source` has `BODY` where each of `bodies` goes, and `errors` are what the next prompt must quote.
+fn gates_catch_faults(p: &Project, (path, source): (&str, &str), bodies: [&str; 4], errors: [&str; 2]) {
+    p.write(path, source.replace("BODY", bodies[0]));
+    for (attempt, body) in bodies.iter().enumerate().skip(1) {
+        std::fs::write(p.side.join(format!("attempt-{attempt}")), source.replace("BODY", body)).unwrap();
+    }
+    p.write_prd(&[story(
+        1,
+        json!({ "acceptanceCriteria": ["Typecheck passes", "Tests pass"], "verify": null }),
+    )]);
+    p.sh("git add -A && git commit -qm project");
+    let run = p.run(&["--no-review", "--commit"], &format!(r#"cat "$SIDE/attempt-$RALPH_ATTEMPT" > {path}"#));
+    assert_lacks(&run.stops("complete", 3).err, &["failed before any work"]);
+    assert_has(&p.prompt("implement", 2), &[errors[0]]);
+    assert_has(&p.prompt("implement", 3), &[errors[1]]);
+    let committed = p.sh("git show --format= --name-only -- . :!prd.json :!progress.txt :!Cargo.lock");
+    assert_eq!(committed, path);
+}
+
+#[test]
+#[ignore = "needs Cargo and a linker"]
+fn cargo() {
+    let files = [
+        ("Cargo.toml", "[package]\nname = 'sums'\nedition = '2021'\n"),
+        ("tests/add.rs", "#[test]\nfn adds() { assert_eq!(sums::add(2, 3), 5); }\n"),
+    ];
+    let p = Project::new(&[], &files);
+    p.lend(&["cargo", "rustc", "rustdoc"]);
+    let source = ("src/lib.rs", "pub fn add(a: i32, b: i32) -> i32 { BODY }\n");
+    gates_catch_faults(&p, source, ["a + b", "\"five\"", "a * b", "b + a"], ["mismatched types", "left: 6"]);
+}
+
+#[test]
+#[ignore = "needs npm and tsc"]
+fn typescript() {
+    let test = "require('node:test')('adds', () => require('node:assert').strictEqual(require('../dist/add').add(2, 3), 5));\n";
+    let files = [
+        (
+            "package.json",
+            r#"{"scripts": {"test": "tsc && node --test"}, "devDependencies": {"typescript": "*"}}"#,
+        ),
+        (
+            "tsconfig.json",
+            r#"{"compilerOptions": {"module": "node16", "rootDir": "src", "outDir": "dist"}, "include": ["src"]}"#,
+        ),
+        ("test/add.test.js", test),
+    ];
+    let p = Project::new(&[], &files);
+    p.lend(&["node", "npm", "tsc"]);
+    p.sh("mkdir -p node_modules/.bin && cp ../bin/tsc node_modules/.bin");
+    let source = ("src/add.ts", "export function add(a: number, b: number): number { return BODY; }\n");
+    gates_catch_faults(&p, source, ["a + b", "'five'", "a * b", "b + a"], ["TS2322", "6 !== 5"]);
+}
+
+#[test]
+#[ignore = "needs mypy and pytest"]
+fn python() {
+    let files = [
+        (
+            "pyproject.toml",
+            "[project]\nname = 'sums'\n[tool.mypy]\n[tool.pytest.ini_options]\npythonpath = ['.']\n",
+        ),
+        (
+            "tests/test_add.py",
+            "from sums import add\n\ndef test_adds() -> None:\n    assert add(2, 3) == 5\n",
+        ),
+    ];
+    let p = Project::new(&[], &files);
+    p.lend(&["python3", "mypy", "pytest"]);
+    let source = ("sums.py", "def add(a: int, b: int) -> int:\n    return BODY\n");
+    gates_catch_faults(
+        &p,
+        source,
+        ["a + b", "'fives'", "a * b", "(b + a)"],
+        ["[return-value]", "assert 6 == 5"],
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium and Python"]
+fn chromium_fails_a_page_that_throws_and_passes_the_repaired_one() {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let serve = format!(r#"echo $$ >> "$SIDE/pids"; exec python3 -m http.server --bind 127.0.0.1 {port}"#);
+    let config = format!("[browser]\nserve = '{serve}'\nurl = 'http://127.0.0.1:{port}'\n");
+    let page =
+        "<!doctype html><title>Cart</title><h1>Your cart</h1><p id=total></p><script src=cart.js></script>";
+    let fields = json!({ "acceptanceCriteria": ["The total is shown", "Verify in browser"], "verify": null });
+    let p = Project::new(&[story(1, fields)], &[("ralph-flow.toml", &config), ("index.html", page)]);
+    p.lend(&["python3"]);
+    let agent = r#"[ $RALPH_ATTEMPT = 1 ] && name=totl || name=total; echo "$name.textContent = 'Total: ' + 6 * 7" > cart.js"#;
+    let run = p.run(&["--json", "--strict"], agent).stops("complete", 2);
+    assert_has(&p.prompt("implement", 2), &["totl is not defined"]);
+    assert_has(&p.prompt("review", 1), &["Total: 42", ".png"]);
+    let screenshot = p.dir.join(run.events("attempt_finished")[1]["screenshots"][0].as_str().unwrap());
+    assert!(std::fs::read(&screenshot).unwrap().starts_with(b"\x89PNG"));
+
+    assert_eq!(p.survivors(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn confined_checks_and_setup_write_only_to_the_project() {
+    let probe =
+        r#"for place in "$SIDE" "$HOME" .git .git/hooks; do touch "$place/escaped"; done; mktemp && touch"#;
+    for mode in ["--commit", "--worktree"] {
+        let config = format!("setup = '{probe} set-up'");
+        let fields = json!({ "verify": format!("{probe} checked && test -f set-up") });
+        let p = Project::new(&[story(1, fields)], &[("ralph-flow.toml", &config)]);
+        p.run(&["--confine-checks", mode], HONEST).stops("complete", 1);
+        assert_eq!(p.sh("find .. -name escaped"), "");
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -54,6 +55,20 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
     while !condition() {
         assert!(started.elapsed() < PATIENCE, "still waiting");
         std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(!text.contains(part), "{part:?} in:\n{text}");
     }
 }
 
@@ -177,7 +192,7 @@ impl Project {
         command.args(args).stdin(input).stdout(out.try_clone().unwrap()).stderr(err.try_clone().unwrap());
         let heed_signals = || {
             // SAFETY: `signal` is async-signal-safe. The tests may have been started under `nohup` or `&`.
-            [libc::SIGINT, libc::SIGHUP]
+            [libc::SIGINT, libc::SIGHUP, libc::SIGQUIT]
                 .into_iter()
                 .for_each(|signal| _ = unsafe { libc::signal(signal, libc::SIG_DFL) });
             Ok(())
@@ -277,6 +292,19 @@ impl Running {
         unsafe { libc::kill(self.child.id() as i32, signal) };
     }
 
+    /// Waits for this text on stdout or stderr.
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        let holds = |file: &File, text: &str| {
+            let mut bytes = vec![0; 1 << 16];
+            let length = file.read_at(&mut bytes, 0).unwrap();
+            String::from_utf8_lossy(&bytes[..length]).contains(text)
+        };
+        let has_ended = || ["run_finished", "Stopped: "].iter().any(|end| holds(&self.out, end));
+        wait_until(|| holds(&self.out, text) || holds(&self.err, text) || has_ended());
+        assert!(holds(&self.out, text) || holds(&self.err, text), "the run ended without {text:?}");
+    }
+
     #[track_caller]
     pub fn finish(mut self) -> Finished {
         wait_until(|| self.child.try_wait().unwrap().is_some());
@@ -310,6 +338,34 @@ impl Finished {
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code);
         self
+    }
+
+    /// Checks why a run stopped, and after how many iterations, with or without `--json`.
+    #[track_caller]
+    pub fn stops(self, reason: &str, iterations: u32) -> Self {
+        if self.out.starts_with('{') {
+            assert_eq!(
+                (&self.json()["reason"], &self.json()["iterations"]),
+                (&json!(reason), &json!(iterations))
+            );
+        } else {
+            let lines =
+                [format!("Stopped: {}.", reason.replace('_', " ")), format!("Iterations   {iterations} of")];
+            assert_has(&self.out, &[&lines[0], &lines[1]]);
+            assert_eq!(self.out.contains(COMPLETE), reason == "complete");
+        }
+        self.exits(match reason {
+            "complete" => 0,
+            "agent_unavailable" => 3,
+            _ => 1,
+        })
+    }
+
+    /// The `--json` events of this kind.
+    #[track_caller]
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let events = self.out.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        events.filter(|event| event["event"] == kind).collect()
     }
 
     /// The last line of stdout as JSON, which with `--json` is `run_finished`.
