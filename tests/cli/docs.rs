@@ -1,1 +1,125 @@
+//! The parts of the manual that could drift from the code.
 
+use std::path::{Path, PathBuf};
+
+use crate::world::*;
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(in_repository(path)).unwrap()
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+/// The help of a command and of those under it, without the groups of options that were shown before.
+fn reference(project: &Project, command: &[&str], shown: &mut Vec<String>) -> String {
+    let help = project.cli(&[command, &["-h"]].concat()).exits(0).out;
+    let (mut parts, mut repeated) = (Vec::new(), Vec::new());
+    for part in help.trim_end().split("\n\n") {
+        let squeezed = part.split_whitespace().collect::<Vec<_>>().join(" ");
+        match part.split_once(":\n") {
+            Some((heading, _)) if shown.contains(&squeezed) => repeated.extend((heading != "Options").then_some(heading)),
+            _ => parts.push(part),
+        }
+        shown.push(squeezed);
+    }
+    let name = [&["ralph-flow"], command].concat().join(" ");
+    let mut page = format!("\n## {name}\n\n```text\n{}\n```\n", parts.join("\n\n"));
+    if !repeated.is_empty() {
+        page += &format!("\nIt also takes the options above under {}.\n", repeated.join(", "));
+    }
+    let listed = help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
+    let names = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    for name in names.filter(|name| !["", "help"].contains(name)) {
+        page += &reference(project, &[command, &[name]].concat(), shown);
+    }
+    page
+}
+
+#[test]
+fn the_command_reference_is_the_help() {
+    let intro = "# Commands\n\nGenerated from `--help` by `UPDATE_DOCS=1 cargo test docs::`.\n";
+    let page = intro.to_owned() + &reference(&Project::empty(), &[], &mut Vec::new());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(in_repository("docs/commands.md"), &page).unwrap();
+    }
+    assert!(read("docs/commands.md") == page, "run `UPDATE_DOCS=1 cargo test docs::`");
+}
+
+#[test]
+fn the_config_example_is_valid_and_has_every_key() {
+    let page = read("docs/config.md");
+    let example = page.split("```").nth(1).unwrap().trim_start_matches("toml");
+    let project = Project::new(&stories(1), &[("ralph-flow.toml", example)]);
+    project.cli(&["validate", "--prd=prd.json"]).exits(0);
+
+    project.write("ralph-flow.toml", "nothing_like_a_key = 1");
+    let complaint = project.cli(&["validate"]).exits(2).err;
+    let keys = complaint.split_once("one of: ").unwrap().1.trim().split(", ");
+    for key in keys {
+        assert!(example.contains(&format!("{key} = ")) || example.contains(&format!("[{key}]")), "{key}");
+    }
+}
+
+#[test]
+fn the_readmes_prd_keeps_the_house_rules() {
+    let readme = read("README.md");
+    let project = Project::empty();
+    project.write("prd.json", readme.split_once("```json").unwrap().1.split("```").next().unwrap());
+    project.cli(&["validate", "--strict"]).exits(0);
+}
+
+#[test]
+fn every_event_and_field_is_documented() {
+    let (page, project) = (read("docs/events.md"), Project::new(&stories(2), &[]));
+    let run = project.run(&["--json", "--stall=1"], &format!("echo hello; [ $RALPH_STORY_ID = US-001 ] && {HONEST}"));
+    for line in run.out.lines() {
+        let event: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
+        let name = format!("`{}`", event["event"].as_str().unwrap());
+        let row = page.lines().find(|row| row.starts_with('|') && row.contains(&name)).expect(&name);
+        for field in event.keys().filter(|field| !["event", "time"].contains(&field.as_str())) {
+            assert!(row.contains(&format!("`{field}`")), "{name} has {field}");
+        }
+    }
+}
+
+#[test]
+fn links_lead_somewhere() {
+    let mut pages = files_under(&in_repository("docs"));
+    pages.extend(["README.md", "CONTRIBUTING.md"].map(in_repository));
+    for page in pages.iter().filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
+        let text = std::fs::read_to_string(page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                let is_it = |line: &str| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor;
+                std::fs::read_to_string(&target).unwrap().lines().any(is_it)
+            };
+            assert!(target.exists() && (anchor.is_empty() || has_heading()), "{link} in {}", page.display());
+        }
+    }
+}
+
+#[test]
+fn imports_run_down_the_architectures_list() {
+    let page = read("docs/architecture.md");
+    let table = page.split("## ").find(|section| section.starts_with("Modules")).unwrap();
+    let modules: Vec<&str> = table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    assert_eq!(modules.len(), in_repository("src").read_dir().unwrap().count() - ["main.rs", "lib.rs"].len());
+    for (index, module) in modules.iter().enumerate() {
+        for file in files_under(&in_repository("src").join(module)) {
+            let source = std::fs::read_to_string(&file).unwrap();
+            for above in &modules[..index] {
+                assert!(!source.contains(&format!("crate::{above}")), "{} imports {above}", file.display());
+            }
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! What ralph-flow itself costs, beside a bare shell loop and two other Ralph loops.
+//! `docs/performance.md` has the method. `cargo bench -- WORD` runs only the sections with that word.
+
+#[allow(dead_code)]
+#[path = "../tests/cli/world.rs"]
+mod world;
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::json;
+use world::{BINARY, Project, stories, story};
+
+const RUNS: usize = 5;
+const STORIES: usize = 20;
+const PEERS: [&str; 3] = ["ralphy-cli@4.7.2", "ralph-tui@0.11.0", "bun@1.5.0"];
+
+/// The instant agent. It writes the next story's file, and answers as Claude Code does.
+const STAND_IN: &str = r#"case "$*" in *--version*) echo '2.1.0 (Claude Code)'; exit;; esac
+read -r n < "$SIDE/next"; echo $((n + 1)) > "$SIDE/next"
+[ $n = 1001 ] && date +%s%N > "$SIDE/first-prompt"
+cat > /dev/null; echo work > "US-${n#1}.txt"
+echo '{"type":"assistant","message":{"content":[{"type":"text","text":"<promise>COMPLETE</promise>"}]}}'
+echo '{"type":"result","subtype":"success","is_error":false,"result":"<promise>COMPLETE</promise>"}'"#;
+
+const SHELL_LOOP: &str = r#"for n in $(seq -f %03g 20); do
+    claude -p < prd.json > /dev/null; sh -c "test -f US-$n.txt"; git add -A; git commit -qm US-$n; done"#;
+const OURS: [&str; 6] = [BINARY, "--agent=claude", "--commit", "--no-review", "--max-iterations", "20"];
+
+#[derive(Clone, Copy)]
+struct Cost {
+    milliseconds: f64,
+    to_first_prompt: f64,
+    peak_mib: f64,
+}
+
+fn project(backlog: usize, files: usize) -> Project {
+    let mut project = Project::new(&stories(backlog), &[]);
+    project.program(&project.bin.join("claude"), STAND_IN);
+    project.env.remove("CLAUDE_BIN");
+    std::fs::write(project.side.join("next"), "1001\n").unwrap();
+    if files > 0 {
+        (0..files).for_each(|n| project.write(&format!("src/{}/{n}.txt", n / 100), format!("{n}\n")));
+        // The pause lets the index outdate the files, as in any settled repository.
+        project.sh("git config --global gc.autoDetach false; git add -A; git commit -qm files; sleep 1.1; git status");
+    }
+    project
+}
+
+/// Runs a command that must leave `done` stories' files behind.
+#[allow(clippy::zombie_processes)] // `wait4` reaps it, and also gives its peak memory.
+fn measure(project: &Project, argv: &[&str], done: usize) -> Cost {
+    let mut command = project.command(argv[0]);
+    command.args(&argv[1..]).stdout(Stdio::null()).stderr(Stdio::null());
+    let (began, started) = (SystemTime::UNIX_EPOCH.elapsed().unwrap(), Instant::now());
+    let pid = command.spawn().unwrap().id() as i32;
+    // SAFETY: zeroes are a valid `rusage`, and the id is our own child's.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(pid, &mut 0, 0, &mut usage);
+        usage
+    };
+    let milliseconds = started.elapsed().as_secs_f64() * 1000.0;
+    assert_eq!(project.sh("ls | grep -c '^US-' || true"), done.to_string(), "{argv:?} did not do the work");
+    let first_prompt = Duration::from_nanos(project.trace("first-prompt").trim().parse().unwrap_or(0));
+    let to_first_prompt = first_prompt.saturating_sub(began).as_secs_f64() * 1000.0;
+    Cost { milliseconds, to_first_prompt, peak_mib: usage.ru_maxrss as f64 / 1024.0 }
+}
+
+/// Each contender's medians. They take turns, so that a busy moment hits them alike.
+fn medians<const N: usize>(contenders: [&dyn Fn() -> Cost; N]) -> [Cost; N] {
+    let rounds: Vec<[Cost; N]> = (0..RUNS).map(|_| contenders.map(|contender| contender())).collect();
+    std::array::from_fn(|index| {
+        let median = |part: fn(&Cost) -> f64| {
+            let mut values: Vec<f64> = rounds.iter().map(|round| part(&round[index])).collect();
+            values.sort_by(f64::total_cmp);
+            values[RUNS / 2]
+        };
+        Cost {
+            milliseconds: median(|c| c.milliseconds),
+            to_first_prompt: median(|c| c.to_first_prompt),
+            peak_mib: median(|c| c.peak_mib),
+        }
+    })
+}
+
+fn row(name: &str, ours: f64, other: f64, unit: &str, target: f64) {
+    let verdict = if ours / other <= target { "met" } else { "MISSED" };
+    println!(
+        "{name:48} {ours:8.1} / {other:8.1} {unit:3} = {:5.2}  (target {target}, {verdict})",
+        ours / other
+    );
+}
+
+fn shell_loop() {
+    let rows = [
+        ("20 stories", 20, 0, 3.0),
+        ("20 of 1,000 stories", 1000, 0, 4.0),
+        ("20 stories, 20,000 files", 20, 20_000, 2.5),
+    ];
+    for (name, backlog, files, target) in rows {
+        let run = |argv: &[&str]| measure(&project(backlog, files), argv, STORIES);
+        let [ours, shell] = medians([&|| run(&OURS), &|| run(&["sh", "-c", SHELL_LOOP])]);
+        row(&format!("{name} / shell loop"), ours.milliseconds, shell.milliseconds, "ms", target);
+    }
+}
+
+/// Four chains of three 2-second stories.
+fn jobs() {
+    let blockers = |n: usize| Vec::from_iter((n > 4).then(|| format!("US-{:03}", n - 4)));
+    let chains: Vec<_> = (1..=12).map(|n| story(n, json!({ "blockedBy": blockers(n) }))).collect();
+    let argv = [BINARY, "--jobs=4", "--no-review", "--agent-cmd", &format!("sleep 2; {}", world::HONEST)];
+    let [ours] = medians([&|| measure(&Project::new(&chains, &[]), &argv, 12)]);
+    row("4 jobs / critical path", ours.milliseconds, 6000.0, "ms", 1.1);
+}
+
+fn growth() {
+    let status = |backlog| measure(&project(backlog, 0), &[BINARY, "status"], 0);
+    let [large, small] = medians([&|| status(10_000), &|| status(1000)]);
+    row("status, 10,000 / 1,000 stories", large.milliseconds, small.milliseconds, "ms", 12.0);
+
+    let run = |backlog| measure(&project(backlog, 0), &OURS, STORIES);
+    let [large, small] = medians([&|| run(10_000), &|| run(1000)]);
+    row("20 stories of 10,000 / of 1,000", large.milliseconds, small.milliseconds, "ms", 10.0);
+
+    let (earlier, journal) = (project(STORIES, 0), ".git/ralph-flow/journal.jsonl");
+    measure(&earlier, &OURS, STORIES);
+    let after = |runs: usize| {
+        let project = project(STORIES, 0);
+        project.write(journal, earlier.read(journal).replace("prd.json", "old.json").repeat(runs));
+        measure(&project, &OURS, STORIES)
+    };
+    let [large, small] = medians([&|| after(500), &|| after(50)]);
+    row("20 stories, journal of 10,000 / of 1,000", large.milliseconds, small.milliseconds, "ms", 10.0);
+}
+
+fn floods() {
+    let floods = [
+        ("one line", r"head -c 200000000 /dev/zero | tr '\0' x"),
+        ("short lines", "yes 'test 1 failed' | head -c 200000000"),
+    ];
+    for (name, flood) in floods {
+        let (agent, check) = (format!("{flood}; {}", world::HONEST), format!("{flood}; false"));
+        let project = project(1, 0);
+        let cost = measure(&project, &[BINARY, "--stall=1", "--check", &check, "--agent-cmd", &agent], 0);
+        row(&format!("peak with 200 MB in {name} / limit"), cost.peak_mib, 30.0, "MiB", 1.0);
+        println!("  logs on disk: {} KiB", project.sh("du -sk .ralph | cut -f1"));
+    }
+}
+
+fn install_peers() -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
+    if !folder.join("node_modules/.bin/ralph-tui").exists() {
+        let npm = Command::new("npm")
+            .args(["install", "--silent",  "--prefix"])
+            .arg(&folder)
+            .args(PEERS)
+            .status();
+        assert!(npm.is_ok_and(|status| status.success()), "the peers need npm");
+    }
+    folder.join("node_modules")
+}
+
+fn peers() {
+    let modules = install_peers();
+    let bun = modules.join("bun/bin/bun.exe");
+    let run = |argv: &[&str], done: usize| {
+        let project = project(STORIES, 0);
+        let programs = [("bun", &bun), ("node", &world::which("node").unwrap())];
+        programs.iter().for_each(|(name, path)| symlink(path, project.bin.join(name)).unwrap());
+        ["ralphy", "ralph-tui"]
+            .iter()
+            .for_each(|name| symlink(modules.join(".bin").join(name), project.bin.join(name)).unwrap());
+        project.write("PRD.md", (1..=STORIES).map(|n| format!("- [ ] Story {n}\n")).collect::<String>());
+        project.write("prd.json", project.read("prd.json").replacen('{', r#"{"name": "Demo","#, 1));
+        project.write(".ralph-tui/config.toml", "configVersion = \"2.1\"\nautoCommit = true\n");
+        project.sh("git add -A; git commit -qm peers");
+        // With no network, nobody can look for updates or report home.
+        measure(&project, &[&["unshare", "--net", "--map-root-user"], argv].concat(), done)
+    };
+    let ralphy = ["ralphy", "--claude", "--fast", "--no-browser", "--retry-delay", "0"];
+    let tui: Vec<&str> = "ralph-tui run --prd prd.json --agent claude --headless --no-setup --serial --delay 0 --iterations 20".split(' ').collect();
+    let [ours, ralphy, tui, dry, ralphy_dry] = medians([
+        &|| run(&OURS, STORIES),
+        &|| run(&ralphy, STORIES),
+        &|| run(&tui, STORIES),
+        &|| run(&[BINARY, "--dry-run"], 0),
+        &|| run(&["ralphy", "--dry-run", "--max-iterations", "1"], 0),
+    ]);
+    for (name, cost) in [("ralph-flow", ours), ("ralphy-cli", ralphy), ("ralph-tui", tui)] {
+        let per_story = (cost.milliseconds - cost.to_first_prompt) / STORIES as f64;
+        println!(
+            "  {name:10} {per_story:6.1} ms a story, {:6.1} ms to the first prompt, {:5.1} MiB",
+            cost.to_first_prompt, cost.peak_mib
+        );
+    }
+    row(
+        "to the first prompt / the faster peer's",
+        ours.to_first_prompt,
+        ralphy.to_first_prompt.min(tui.to_first_prompt),
+        "ms",
+        0.2,
+    );
+    row("a dry run / ralphy-cli's", dry.milliseconds, ralphy_dry.milliseconds, "ms", 0.2);
+    row("peak memory / the smaller peer's", ours.peak_mib, ralphy.peak_mib.min(tui.peak_mib), "MiB", 0.25);
+}
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let sections: [(&str, fn()); 5] =
+        [("floods", floods), ("peers", peers), ("shell", shell_loop), ("jobs", jobs), ("growth", growth)];
+    for (name, section) in sections {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            section();
+        }
+    }
+}
