@@ -153,11 +153,8 @@ fn floods() {
 fn install_peers() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
     if !folder.join("node_modules/.bin/ralph-tui").exists() {
-        let npm = Command::new("npm")
-            .args(["install", "--silent",  "--prefix"])
-            .arg(&folder)
-            .args(PEERS)
-            .status();
+        let npm =
+            Command::new("npm").args(["install", "--silent", "--prefix"]).arg(&folder).args(PEERS).status();
         assert!(npm.is_ok_and(|status| status.success()), "the peers need npm");
     }
     folder.join("node_modules")

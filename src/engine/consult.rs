@@ -10,7 +10,7 @@ use super::caller::Caller;
 use super::prompts::Prompts;
 use super::slot::Slot;
 use super::stop::Stop;
-use super::{Options, Session, start};
+use super::{Options, Session};
 use crate::agent::{Request, Role};
 use crate::base::locked;
 use crate::journal::{Event, Reason, Stamped};
@@ -35,7 +35,7 @@ pub fn consult<T: DeserializeOwned>(
     let agent = caller.agents(options)?.implementer.name();
     let _session = Session::open(site)?;
     let mut slot = Slot::in_users_tree(Checkout::open(site.clone(), &[])?, Default::default());
-    let (before, logs) = (slot.checkout.recent_snapshot()?, start::new_logs_folder(site));
+    let (before, logs) = (slot.checkout.recent_snapshot()?, site.new_logs_folder());
     slot.checkout.keep_exact(&slot.checkout.objects.diff(&slot.checkout.head_tree()?, &before.tree)?)?;
     emit(Event::Note { message: format!("Asking {agent}, read-only.") });
 

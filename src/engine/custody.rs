@@ -2,35 +2,15 @@
 //! those that an agent may not make.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::guard::Guard;
+use super::ignored;
 use super::slot::Slot;
-use crate::base::{files, text};
+use crate::base::text;
 use crate::journal::{Start, StoryName};
-use crate::workspace::{self, Checkout, Copies, Delta, Site, Snapshot, shelf};
-
-/// How many ignored files are copied, so that `git clean` does not cost the user their `.env`.
-const MOST_IGNORED_FILES: usize = 1000;
-/// Ignored files that mean nothing later, or do harm if they come back.
-const TRANSIENT: &[&str] = &[
-    ".pid",
-    ".lock",
-    ".tmp",
-    ".swp",
-    ".pyc",
-    ".o",
-    ".class",
-    "-wal",
-    "-shm",
-    "-journal",
-    ".DS_Store",
-    ".tsbuildinfo",
-];
-/// Ignored files that the user's own programs may be writing.
-const LIVE: &[&str] = &[".log", ".db", ".sqlite", ".sqlite3", ".out"];
+use crate::workspace::{Checkout, Delta, Snapshot, shelf};
 
 pub struct Custody {
     pub start: Start,
@@ -50,47 +30,10 @@ pub struct Restored {
     pub tampered: bool,
 }
 
-fn ignored_copies(site: &Site) -> Copies {
-    Copies::new(site, "ignored")
-}
-
-fn ignored_list(site: &Site) -> PathBuf {
-    site.scratch().join("ignored.json")
-}
-
-/// What was ignored when the killed run's story began.
-pub fn ignored_before(site: &Site) -> Vec<String> {
-    serde_json::from_slice(&std::fs::read(ignored_list(site)).unwrap_or_default()).unwrap_or_default()
-}
-
-/// Copies the files that no snapshot holds.
-pub fn keep_ignored_files(slot: &Slot, guard: &Guard) -> Result<()> {
-    let (site, mut unseen) = (&slot.checkout.site, slot.checkout.unseen());
-    if unseen != ignored_before(site) {
-        files::store(&ignored_list(site), &serde_json::to_vec(&unseen)?)?;
-    }
-    unseen.retain(|path| {
-        guard.is_protected(path) || !(workspace::is_installed_or_built(path) || path.contains(".ralph/"))
-    });
-    unseen.sort_by_cached_key(|path| (!guard.is_protected(path), site.absolute(path).is_dir()));
-    let mut kept = Vec::new();
-    for path in
-        unseen.iter().filter(|path| !guard.is_bookkeeping(path) && !site.absolute(path).join(".git").exists())
-    {
-        let found = files::walk(&site.absolute(path), MOST_IGNORED_FILES - kept.len());
-        kept.extend(found.into_iter().filter(|file| !has_ending(file, TRANSIENT)));
-    }
-    ignored_copies(site).keep(&kept)
-}
-
 /// Keeps a story's first tree, and the one it was left at, safe from `git gc`. `None` lets one go.
 pub fn pin(checkout: &Checkout, story: &StoryName, base: Option<&str>, left: Option<&str>) -> Result<()> {
     checkout.pin(&format!("base:{}:{}", story.backlog, story.key), base)?;
     checkout.pin(&format!("left:{}:{}", story.backlog, story.key), left)
-}
-
-fn has_ending(path: &Path, endings: &[&str]) -> bool {
-    endings.iter().any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
 }
 
 impl Custody {
@@ -129,7 +72,7 @@ impl Custody {
             remarks.extend(self.reclaim_branch(slot, guard)?);
         }
         let mut protected =
-            if slot.is_worktree { Vec::new() } else { put_back_ignored(slot, guard, &mut remarks)? };
+            if slot.is_worktree { Vec::new() } else { ignored::put_back(slot, guard, &mut remarks)? };
         let now = slot.checkout.snapshot()?;
 
         let mut changed = slot.checkout.objects.diff(&self.start.snapshot.tree, &now.tree)?;
@@ -237,35 +180,8 @@ impl Custody {
                 .unchanged_among(self.users.values())
                 .into_iter()
                 .try_for_each(|delta| checkout.undo_hidden_edit(delta))?;
-            let (site, copies) = (&slot.checkout.site, ignored_copies(&slot.checkout.site));
-            for path in
-                copies.originals().iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path))
-            {
-                site.set_aside(path)?;
-                copies.put_back(path)?;
-            }
+            ignored::roll_back(&checkout.site)?;
         }
         Ok((id, Delta::paths(&shelved)))
     }
-}
-
-/// Brings back ignored files that were swept away, and gives the protected ones that had been changed.
-fn put_back_ignored(slot: &Slot, guard: &Guard, remarks: &mut Vec<String>) -> Result<Vec<String>> {
-    let (site, copies) = (&slot.checkout.site, ignored_copies(&slot.checkout.site));
-    let (mut protected, mut deleted) = (Vec::new(), Vec::new());
-    for (path, name) in copies.originals().iter().filter_map(|path| Some((path, site.relative(path)?))) {
-        if guard.is_protected(&name) && copies.differs(path) {
-            site.set_aside(path)?;
-            protected.push(name);
-        } else if path.symlink_metadata().is_err() {
-            deleted.push(name);
-        } else {
-            continue;
-        }
-        copies.put_back(path)?;
-    }
-    if !deleted.is_empty() {
-        remarks.push(format!("Ignored files were deleted, and are put back: {}", text::listed(&deleted, 10)));
-    }
-    Ok(protected)
 }

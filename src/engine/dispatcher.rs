@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender};
 use std::thread::Scope;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
@@ -17,7 +16,7 @@ use super::slots::{self, Slots};
 use super::stop::Stop;
 use super::tally::{Next, Tally};
 use super::work::Work;
-use super::{closing, gates, start};
+use super::{closing, duty, gates, prepare, rebase};
 use crate::base::text;
 use crate::journal::{Event, Reason};
 use crate::verify::Verdict;
@@ -86,9 +85,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
 
     fn turn(&mut self) -> Result<Option<Stop>> {
         self.land_finished()?;
-        if self.stop.is_none() && !self.run.steering.is_paused() {
-            self.start_ready()?;
-        }
+        self.start_ready()?;
         if self.busy == 0 {
             return self.when_idle();
         }
@@ -107,7 +104,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
 
     fn start_ready(&mut self) -> Result<()> {
         let run = self.run;
-        while self.tally.may_start(run).is_ok() {
+        while self.stop.is_none() && !run.steering.is_paused() && self.tally.may_start(run).is_ok() {
             if let Some(mut work) = self.retries.pop_front() {
                 let Some(story) = self.tally.still_open(run, &work.story) else {
                     self.slots.give_back(work.leave(run)?);
@@ -120,7 +117,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
                 });
             } else if let Some(story) = self.tally.pick(run)? {
                 if !std::mem::replace(&mut self.is_prepared, true) {
-                    start::prepare(run, &mut self.slots, &story)?;
+                    prepare::prepare(run, &mut self.slots, &story)?;
                     continue;
                 }
                 let slot = self.slots.take()?;
@@ -151,7 +148,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         {
             if !work.slot.is_worktree || work.custody.start.head.commit == Some(run.tip()?) {
                 self.land(work, attempted)?;
-            } else if let Some(conflict) = landing::rebase(run, &mut work, &attempted.report.files)? {
+            } else if let Some(conflict) = rebase::onto_tip(run, &mut work, &attempted.report.files)? {
                 self.settle(work, Attempted { verdict: Ok(Verdict::Fail(conflict)), ..attempted })?;
             } else {
                 self.rechecking = Some(work.story.key.clone());
@@ -162,9 +159,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
                 });
             }
             // Its dependants start before the next one lands.
-            if self.stop.is_none() && !run.steering.is_paused() {
-                self.start_ready()?;
-            }
+            self.start_ready()?;
         }
         Ok(())
     }
@@ -230,7 +225,10 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         if !self.retries.is_empty() || self.tally.pick(run)?.is_some() {
             self.tally.may_start(run)?;
             if run.steering.is_paused() {
-                self.pause()?;
+                if !run.options.worktree {
+                    self.leave_unfinished()?;
+                }
+                duty::pause(run, &mut self.slots)?;
             }
             return Ok(None);
         }
@@ -242,20 +240,6 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
             return Ok(self.tally.reopened(&broken?));
         }
         Ok(Some(self.tally.ending(run)))
-    }
-
-    /// While paused, the files are the user's to edit, as they are between runs.
-    fn pause(&mut self) -> Result<()> {
-        if !self.run.options.worktree {
-            self.leave_unfinished()?;
-        }
-        start::stand_down(self.run)?;
-        self.run.note("Paused.");
-        while self.run.steering.is_paused() {
-            Stop::if_halted()?;
-            let _ = self.channel.1.recv_timeout(Duration::from_millis(100));
-        }
-        start::take_up_again(self.run, &mut self.slots)
     }
 
     fn leave_unfinished(&mut self) -> Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! The journal gets the whole plan first, so a killed run's landing can be finished by the next.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::attempt::Attempted;
 use super::run::Run;
@@ -11,7 +11,7 @@ use super::stop::Stop;
 use super::work::Work;
 use crate::backlog::Story;
 use crate::base::{secrets, text};
-use crate::journal::{Attempt, Event, Landing, Past, Reason, Step, StoryName};
+use crate::journal::{Attempt, Landing, Reason, Step, StoryName};
 use crate::report::progress;
 use crate::verify::Failure;
 use crate::workspace::{Commit, Committed, Delta};
@@ -94,7 +94,8 @@ fn without_users_hunks(run: &Run, work: &Work, change: &[Delta]) -> Result<(Vec<
     Ok((ours, overlaps))
 }
 
-fn finish(
+/// Marks, records and commits. `again` means that a killed run may have done some of that.
+pub fn finish(
     run: &Run,
     home: &mut Slot,
     story: &Story,
@@ -140,12 +141,12 @@ fn finish(
     Ok(refusal)
 }
 
-fn commit(run: &Run, home: &mut Slot, message: &str, deltas: &[Delta]) -> Result<Committed> {
+pub fn commit(run: &Run, home: &mut Slot, message: &str, deltas: &[Delta]) -> Result<Committed> {
     let (from_disk, timeout) = (run.guard.bookkeeping(), run.options.check_timeout);
     home.checkout.commit(&Commit { message, deltas, from_disk, timeout })
 }
 
-fn not_committed(what: &str, output: &str) -> Stop {
+pub fn not_committed(what: &str, output: &str) -> Stop {
     let said = Some(text::one_line(output, 600)).filter(|said| !said.is_empty());
     let said = said.unwrap_or_else(|| "a hook refused the message".to_owned());
     Stop::new(
@@ -153,103 +154,4 @@ fn not_committed(what: &str, output: &str) -> Stop {
         format!("{what} passed, but git would not commit it: {said}"),
         "The work is in the tree. Set commit_message in ralph-flow.toml to suit your hooks, or mend signing, and run again.",
     )
-}
-
-/// Commits what earlier runs passed without committing, so that it goes before this run's stories.
-pub fn commit_earlier_work(run: &Run, home: &mut Slot) -> Result<()> {
-    let passed: Vec<Delta> = home.leftovers.passed.values().cloned().collect();
-    if !run.options.commit || passed.is_empty() {
-        return Ok(());
-    }
-    let earlier =
-        Story { id: "earlier".into(), title: "Work that passed in earlier runs".into(), ..Story::default() };
-    let message = run.prompts.commit_message(&earlier, &run.guard.books().backlog.project)?;
-    match commit(run, home, &message, &passed)? {
-        Committed::Made(_) => {
-            run.note(format!("Committed {} that earlier runs passed.", text::counted(passed.len(), "file")))
-        }
-        Committed::ContentRefused(output) | Committed::Failed(output) => {
-            bail!(not_committed("Earlier work", &output))
-        }
-        Committed::Halted => Stop::if_halted()?,
-    }
-    home.leftovers.passed.clear();
-    home.checkout.pin("passed", None)?;
-    run.step(Step::Leftovers(home.leftovers.clone()))
-}
-
-/// Lands a story that an earlier run verified, if its files are still as they were verified.
-pub fn resume(run: &Run, home: &mut Slot, story: Story, past: Past) -> Result<()> {
-    let (name, Some(start), Some(landing)) = (past.name, past.start, past.landing) else { return Ok(()) };
-    let (now, head) = (home.checkout.recent_snapshot()?, home.checkout.head_tree()?);
-    let objects = &home.checkout.objects;
-    let is = |tree: &str, delta: &Delta, wanted| {
-        objects.file(tree, &delta.path).is_ok_and(|found| found == wanted)
-    };
-    let unwritten: Vec<Delta> =
-        landing.on_disk.iter().filter(|d| !is(&now.tree, d, d.new.clone())).cloned().collect();
-    let is_intact = unwritten.iter().all(|d| start.worktree.is_some() && is(&now.tree, d, d.old.clone()))
-        && (!run.options.commit
-            || landing.to_commit.iter().all(|d| is(&head, d, d.old.clone()) || is(&head, d, d.new.clone())));
-
-    let mut failure = past.failure;
-    if is_intact {
-        home.checkout.write(&unwritten)?;
-        let landing = Landing { head: run.options.site.head()?, ..landing };
-        run.step(Step::Began { story: name.clone(), start: start.clone() })?;
-        run.step(Step::Verified { story: name.clone(), landing: landing.clone() })?;
-        match finish(run, home, &story, &name, &landing, true)? {
-            Landed::Done(commit) => {
-                run.emit(Event::StoryPassed { story: story.id, title: story.title, commit });
-                return Ok(());
-            }
-            Landed::Stopped(stop) => {
-                run.step(Step::Left { story: name, tree: past.left.unwrap_or(now.tree) })?;
-                bail!(stop)
-            }
-            Landed::Refused(refusal) => failure = Some(refusal),
-            Landed::Overlaps(_) => {}
-        }
-    }
-    run.guard.books().mark(&story.key, false)?;
-    if start.worktree.is_some() {
-        return run.step(Step::Dropped { story: name, shelf: None });
-    }
-    // It goes on as an unfinished story.
-    run.step(Step::Began { story: name.clone(), start })?;
-    if let Some(failure) = failure {
-        run.step(Step::Failed { story: name.clone(), failure, shelf: None })?;
-    }
-    run.step(Step::Left { story: name, tree: past.left.unwrap_or(now.tree) })
-}
-
-/// Puts a worktree's finished change on top of the branch. Gives the failure if the two conflict.
-pub fn rebase(run: &Run, work: &mut Work, change: &[Delta]) -> Result<Option<Failure>> {
-    let (checkout, old_tip) =
-        (&work.slot.checkout, work.custody.start.head.commit.clone().unwrap_or_default());
-    let tip = checkout.objects.tree_of(Some(&run.tip()?))?;
-    let carried = checkout.transplant(change, &tip)?;
-    if carried.conflicts.is_empty() {
-        work.move_to_tip(run, &carried.clean)?;
-        return Ok(None);
-    }
-    let paths = text::listed(&Delta::paths(&carried.conflicts), 10);
-    let landed: String =
-        run.options.site.subjects_since(&old_tip)?.iter().map(|subject| format!("- {subject}\n")).collect();
-    let mut theirs = checkout.objects.diff(&work.custody.start.snapshot.tree, &tip)?;
-    theirs.retain(|delta| carried.conflicts.iter().any(|conflict| conflict.path == delta.path));
-    let theirs =
-        crate::workspace::patch::render(&checkout.objects, &theirs, 8000, super::work::is_shown_by_name);
-    let detail = format!(
-        "The work passed, but these landed first, and the tree now has them:\n\n{landed}\n{}",
-        text::fenced(&theirs, "diff")
-    );
-    let failure = Failure::new(
-        format!("it conflicts with other stories in {paths}"),
-        detail,
-        "make the change again on the new tip",
-    );
-    work.roll_back(run, &failure.summary)?;
-    work.move_to_tip(run, &[])?;
-    Ok(Some(failure))
 }

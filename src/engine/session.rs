@@ -4,10 +4,10 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
 
-use super::books;
 use super::custody::{self, Custody};
 use super::guard::Guard;
 use super::slot::Slot;
+use super::{books, ignored};
 use crate::backlog::{Backlog, Story};
 use crate::base::{files, locked};
 use crate::journal::{Journal, Landing, Lock, Past, Start, Step, Watched};
@@ -124,7 +124,7 @@ impl Session {
                 Step::Dropped { story, shelf }
             }
             (Interrupted::InUsersTree, Some(guard)) => {
-                let checkout = Checkout::open(site.clone(), &custody::ignored_before(site))?;
+                let checkout = Checkout::open(site.clone(), &ignored::listed(site))?;
                 let mut slot = Slot::in_users_tree(checkout, self.journal().history.leftovers.clone());
                 if !slot.checkout.has_tree(&start.snapshot.tree) {
                     return self.journal().step(Step::Dropped { story, shelf: None }).map(|()| remarks);

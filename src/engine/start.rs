@@ -1,8 +1,5 @@
 //! A run from its first refusal to its closing report, with the dispatcher in the middle.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, mpsc};
 use std::time::Instant;
 
@@ -12,23 +9,18 @@ use super::dispatcher::{self, Dispatcher, Message};
 use super::guard::Guard;
 use super::prompts::Prompts;
 use super::run::Run;
-use super::slots::{self, Slots};
+use super::slots::Slots;
 use super::stop::Stop;
 use super::tally::Tally;
-use super::work::Work;
-use super::{Options, Session, Source, gates, landing, preview, steering, summary};
-use crate::backlog::{Backlog, Story};
-use crate::base::{files, locked, text};
+use super::{Options, Session, Source, preview, steering, summary};
+use super::{duty, takeover};
+use crate::backlog::Backlog;
 use crate::journal::control::Server;
-use crate::journal::{Event, Past, Reason, Step, Summary, Watched};
+use crate::journal::{Event, Reason, Summary, Watched};
 use crate::process::confine::Confinement;
 use crate::process::{self, halt};
 use crate::report::Reader;
-use crate::verify::toolchain;
-use crate::workspace::{self, Site};
-
-/// How many runs' logs are kept.
-const KEPT_RUNS: usize = 20;
+use crate::workspace::{self};
 
 /// An error means that the run was refused before any agent was called.
 pub fn run(session: Option<Session>, options: &Options, readers: Vec<Box<dyn Reader>>) -> Result<Summary> {
@@ -98,7 +90,7 @@ impl<'a> Run<'a> {
             confinement: options.confine_checks.then(Confinement::new).transpose()?,
             guard: Guard::new(site, Watched::of(options)?, backlog)?,
             git_env: workspace::agent_environment(&site.config(None)?, options.agent.dangerous),
-            logs: new_logs_folder(site),
+            logs: site.new_logs_folder(),
             readers: Mutex::new(readers),
             caller: Default::default(),
             steering: Default::default(),
@@ -108,17 +100,6 @@ impl<'a> Run<'a> {
             session,
         })
     }
-}
-
-pub(super) fn new_logs_folder(site: &Site) -> PathBuf {
-    let mut earlier = files::entries(&site.logs());
-    earlier.retain(|path| {
-        path.is_dir() && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"20"))
-    });
-    for old in earlier.iter().rev().skip(KEPT_RUNS - 1) {
-        let _ = files::remove(old);
-    }
-    site.logs().join(chrono::Local::now().format("%Y%m%d-%H%M%S%.3f").to_string())
 }
 
 /// Announces the run, arms the guard, and finishes what earlier runs left half done.
@@ -157,117 +138,17 @@ fn open(run: &Run, dispatcher: &mut Dispatcher) -> Result<()> {
     }
     agents?;
 
-    arm(run)?;
-    landing::commit_earlier_work(run, dispatcher.slots.open_home()?)?;
-    take_over_unfinished(run, &mut dispatcher.slots)
-}
-
-fn take_over_unfinished(run: &Run, slots: &mut Slots) -> Result<()> {
-    let mut unfinished: Vec<Past> = run.session.journal().history.in_progress().cloned().collect();
-    unfinished.retain(|past| past.name.backlog == run.options.backlog_name());
-    for past in unfinished {
-        let story = run.guard.books().backlog.by_key(&past.name.key).cloned();
-        let mut home = slots.home.take().context("the working tree is in use")?;
-        let taken_over = match story.filter(|story| story.title == past.name.title) {
-            Some(story) if past.landing.is_some() => landing::resume(run, &mut home, story, past),
-            // Its edits would be in the way when a worktree's version of it lands.
-            Some(story) if !story.done && run.options.worktree => {
-                home = Work::begin(run, home, story)?.leave(run)?;
-                Ok(())
-            }
-            Some(story) if !story.done => Ok(()),
-            _ => run.step(Step::Dropped { story: past.name, shelf: None }),
-        };
-        slots.home = Some(home);
-        taken_over?;
-    }
-    Ok(())
-}
-
-fn arm(run: &Run) -> Result<()> {
-    run.guard.arm()?;
-    run.steering.stood_down.store(false, SeqCst);
-    run.step(Step::Guarding(run.guard.watched.clone()))
-}
-
-pub(super) fn stand_down(run: &Run) -> Result<()> {
-    if run.session.journal().history.watched.is_none() {
-        return Ok(());
-    }
-    run.restore_shared_files()?;
-    run.steering.stood_down.store(true, SeqCst);
-    run.step(Step::StoodDown)
-}
-
-pub(super) fn take_up_again(run: &Run, slots: &mut Slots) -> Result<()> {
-    run.options.site.refuse_unfinished_operation()?;
-    if run.options.site.head()?.branch != run.guard.watched.branch {
-        bail!(Stop::resumable(Reason::Blocked, "The branch was changed during the pause."));
-    }
-    run.guard.books().reload()?;
-    arm(run)?;
-    slots.open_home().map(drop)
-}
-
-/// What comes before the first attempt: the agents, `setup` and the baseline.
-pub(super) fn prepare(run: &Run, slots: &mut Slots, first: &Story) -> Result<()> {
-    let (options, backlog) = (run.options, run.guard.books().backlog.clone());
-    let agents = run.caller.agents(options)?;
-    agents
-        .all()
-        .flat_map(|agent| agent.warnings())
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .for_each(|warning| run.warn(warning));
-
-    let (mut named, mut needs_browser) = (BTreeSet::new(), false);
-    for story in options.open_stories(&backlog)? {
-        let plan = gates::plan(options, &backlog, story, &Default::default(), &Default::default());
-        named.extend(plan.named_gates());
-        needs_browser |= plan.needs_browser();
-    }
-    options.browser.iter().filter(|_| needs_browser).try_for_each(|browser| browser.locate().map(drop))?;
-
-    let mut slot = slots.take()?;
-    let mut prepare = || {
-        slots::refresh(run, &mut slot)?;
-        if let Some(failed) = gates::set_up_between_stories(run, &mut slot)? {
-            bail!(
-                "setup, `{}`, {}; mend it in ralph-flow.toml\n{}",
-                failed.command,
-                failed.outcome(),
-                text::tail(&failed.output, 2000)
-            );
-        }
-        if agents.implementer.is_offline() && options.setup.is_none() {
-            warn_of_nothing_installed(run, &slot.checkout.site);
-        }
-        match run.past_of(first).start {
-            Some(continued) => *locked(&run.baseline) = continued.baseline,
-            None => gates::take_baseline(run, &mut slot, &named)?,
-        }
-        Ok(())
-    };
-    let prepared = prepare();
-    slots.give_back(slot);
-    prepared
-}
-
-fn warn_of_nothing_installed(run: &Run, site: &Site) {
-    let fix = match toolchain::missing_install(&site.project) {
-        Some(install) => format!("Pass --network, or set `setup = \"{install}\"` in ralph-flow.toml."),
-        None if toolchain::is_empty_project(&site.project) => {
-            "If a story must install packages, pass --network.".to_owned()
-        }
-        None => return,
-    };
-    run.warn(format!("The project has nothing installed, and the agent's sandbox has no network. {fix}"));
+    duty::arm(run)?;
+    takeover::take_over(run, &mut dispatcher.slots)
 }
 
 /// After a fault in mid-run, the guard stays armed in the journal, and the next run recovers as from a crash.
 fn close(run: &Run, slots: Slots, stop: Result<Stop>, iterations: u32) -> Result<Stop> {
-    let closed =
-        if stop.is_ok() || iterations == 0 { stand_down(run).and_then(|()| slots.close()) } else { Ok(()) };
+    let closed = if stop.is_ok() || iterations == 0 {
+        duty::stand_down(run).and_then(|()| slots.close())
+    } else {
+        Ok(())
+    };
     match stop.and_then(|stop| closed.map(|()| stop)) {
         Err(error) if iterations > 0 => {
             // Other jobs must not work on without a dispatcher.

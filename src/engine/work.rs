@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::custody::{self, Custody, Restored};
 use super::run::Run;
 use super::slot::Slot;
-use super::{gates, slots};
+use super::{gates, ignored, slots};
 use crate::backlog::Story;
 use crate::base::{locked, text};
 use crate::journal::{Event, Fate, Past, Start, Step, StoryName};
@@ -54,7 +54,7 @@ impl Work {
         if !work.slot.is_worktree {
             let checkout = &work.slot.checkout;
             checkout.keep_exact(checkout.unchanged_among(work.custody.users.values()))?;
-            custody::keep_ignored_files(&work.slot, &run.guard)?;
+            ignored::keep(&work.slot, &run.guard)?;
         }
         work.record_start(run)?;
         Ok(work)

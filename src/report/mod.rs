@@ -2,6 +2,7 @@
 
 pub mod closing;
 pub mod junit;
+mod live;
 mod notify;
 pub mod overview;
 pub mod page;

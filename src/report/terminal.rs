@@ -1,20 +1,16 @@
-//! Live activity on stderr: lines that stay, and in a terminal, a bar and a line for each job under them.
+//! A run's activity on stderr, a line for each event.
 
-use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use chrono::{DateTime, Local};
 use console::{StyledObject, style};
-use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
 use super::Reader;
+use super::live::Live;
 use crate::base::text;
-use crate::journal::{Event, Reason, Stage, Stamped};
-use crate::verify::CheckResult;
+use crate::journal::{Attempt, Event, Reason, Stage, Stamped};
 use crate::verify::output::headlines;
-
-const TICK: Duration = Duration::from_millis(120);
+use crate::verify::{CheckResult, Standing};
 
 pub struct Terminal {
     live: Option<Live>,
@@ -69,34 +65,7 @@ impl Terminal {
             Event::CheckFinished { story, stage, result } => {
                 check_line(&story.as_deref().map(of).unwrap_or_default(), *stage, result)
             }
-            Event::AttemptFinished(attempt) => {
-                let met = attempt
-                    .criteria
-                    .iter()
-                    .filter(|c| c.review.is_some() && c.standing == crate::verify::Standing::Met);
-                let mut lines: Vec<String> = met
-                    .map(|c| {
-                        format!(
-                            "  {} {}review: {}",
-                            paint("✓").green(),
-                            of(&attempt.story),
-                            text::one_line(&c.text, 100)
-                        )
-                    })
-                    .collect();
-                lines.extend(attempt.unchecked.iter().map(|text| {
-                    format!(
-                        "  {} {}unchecked: {}",
-                        paint("?").yellow(),
-                        of(&attempt.story),
-                        text::one_line(text, 100)
-                    )
-                }));
-                lines.extend(attempt.failure.iter().map(|failure| {
-                    format!("  {} {}", paint(format!("{} not passed:", attempt.story)).red(), failure.summary)
-                }));
-                Some(lines.join("\n")).filter(|lines| !lines.is_empty())?
-            }
+            Event::AttemptFinished(attempt) => verdict_lines(&of(&attempt.story), attempt)?,
             Event::StoryPassed { story, commit, .. } => {
                 let commit =
                     commit.as_ref().map(|id| format!(", commit {}", text::head(id, 7))).unwrap_or_default();
@@ -130,7 +99,7 @@ impl Reader for Terminal {
             live.follow(event);
         }
         match (self.line(event), &self.live) {
-            (Some(line), Some(live)) => live.display.suspend(|| super::err(&line)),
+            (Some(line), Some(live)) => live.print(&line),
             (Some(line), None) => super::err(&line),
             (None, _) => {}
         }
@@ -139,6 +108,22 @@ impl Reader for Terminal {
 
 fn paint<T>(text: T) -> StyledObject<T> {
     style(text).for_stderr()
+}
+
+fn verdict_lines(prefix: &str, attempt: &Attempt) -> Option<String> {
+    let line =
+        |mark, word: &str, text: &str| format!("  {mark} {prefix}{word}: {}", text::one_line(text, 100));
+    let met = attempt.criteria.iter().filter(|c| c.review.is_some() && c.standing == Standing::Met);
+    let mut lines: Vec<String> = met.map(|met| line(paint("✓").green(), "review", &met.text)).collect();
+    lines.extend(attempt.unchecked.iter().map(|text| line(paint("?").yellow(), "unchecked", text)));
+    if let Some(failure) = &attempt.failure {
+        lines.push(format!(
+            "  {} {}",
+            paint(format!("{} not passed:", attempt.story)).red(),
+            failure.summary
+        ));
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 pub fn check_line(prefix: &str, stage: Stage, result: &CheckResult) -> String {
@@ -167,68 +152,4 @@ pub fn check_line(prefix: &str, stage: Stage, result: &CheckResult) -> String {
         );
     }
     line
-}
-
-#[derive(Default)]
-struct Live {
-    display: MultiProgress,
-    stories: Option<ProgressBar>,
-    /// By story id. What belongs to no story has the empty one.
-    jobs: HashMap<String, ProgressBar>,
-    countdown: Option<ProgressBar>,
-}
-
-impl Live {
-    fn follow(&mut self, event: &Event) {
-        if !matches!(event, Event::Note { .. } | Event::Warning { .. }) {
-            self.countdown = None;
-        }
-        match event {
-            Event::RunStarted { stories, open, .. } => {
-                let bar = self.add("{bar:30.green/dim} {pos}/{len} stories  {elapsed_precise}", None);
-                bar.set_length(*stories as u64);
-                bar.set_position((stories - open) as u64);
-                self.stories = Some(bar);
-            }
-            Event::AttemptStarted { story, .. } => self.job(story).set_message("starting the agent"),
-            Event::Activity { story, text } => {
-                self.job(story.as_deref().unwrap_or_default()).set_message(text::one_line(text, 200))
-            }
-            Event::Waiting { until, .. } => {
-                self.countdown = Some(self.add("{spinner:.yellow} trying again in {countdown}", Some(*until)))
-            }
-            Event::CheckFinished { story: None, .. } => _ = self.jobs.remove(""),
-            Event::AttemptFinished(attempt) => _ = self.jobs.remove(&attempt.story),
-            Event::StoryPassed { .. } | Event::StoryApproved { .. } => {
-                self.stories.iter().for_each(|bar| bar.inc(1))
-            }
-            Event::StoryReopened { .. } => self.stories.iter().for_each(|bar| bar.dec(1)),
-            Event::RunFinished(_) => *self = Self::default(),
-            _ => {}
-        }
-    }
-
-    fn job(&mut self, story: &str) -> ProgressBar {
-        let new = || {
-            self.add("{spinner:.cyan} {prefix:.bold} {elapsed:>3.dim} {wide_msg}", None)
-                .with_prefix(text::one_line(story, 40))
-        };
-        let bar = self.jobs.get(story).cloned().unwrap_or_else(new);
-        self.jobs.insert(story.to_owned(), bar.clone());
-        bar
-    }
-
-    /// A line that clears itself when dropped.
-    fn add(&self, template: &str, until: Option<DateTime<Local>>) -> ProgressBar {
-        let countdown = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
-            let left = until.and_then(|until| (until - Local::now()).to_std().ok()).unwrap_or_default();
-            let _ = line.write_str(&text::duration(left));
-        };
-        let style =
-            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let bar = self.display.add(ProgressBar::no_length());
-        bar.set_style(style.progress_chars("━━─").with_key("countdown", countdown));
-        bar.enable_steady_tick(TICK);
-        bar
-    }
 }

@@ -19,6 +19,9 @@ pub(super) const UNFINISHED: &[(&str, &str)] = &[
     ("REVERT_HEAD", "revert"),
 ];
 
+/// How many runs' logs are kept.
+const KEPT_RUNS: usize = 20;
+
 #[derive(Clone, Debug)]
 pub struct Site {
     /// Where agents and checks run.
@@ -134,6 +137,18 @@ impl Site {
 
     pub fn logs(&self) -> PathBuf {
         self.project.join(".ralph/runs")
+    }
+
+    /// Names the folder for a run that starts now, and removes the oldest.
+    pub fn new_logs_folder(&self) -> PathBuf {
+        let mut earlier = files::entries(&self.logs());
+        earlier.retain(|path| {
+            path.is_dir() && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"20"))
+        });
+        for old in earlier.iter().rev().skip(KEPT_RUNS - 1) {
+            let _ = files::remove(old);
+        }
+        self.logs().join(chrono::Local::now().format("%Y%m%d-%H%M%S%.3f").to_string())
     }
 
     /// Keeps our files in `.ralph/` out of `git status`, and leaves other tools' files there alone.

@@ -24,7 +24,9 @@ fn reference(project: &Project, command: &[&str], shown: &mut Vec<String>) -> St
     for part in help.trim_end().split("\n\n") {
         let squeezed = part.split_whitespace().collect::<Vec<_>>().join(" ");
         match part.split_once(":\n") {
-            Some((heading, _)) if shown.contains(&squeezed) => repeated.extend((heading != "Options").then_some(heading)),
+            Some((heading, _)) if shown.contains(&squeezed) => {
+                repeated.extend((heading != "Options").then_some(heading))
+            }
             _ => parts.push(part),
         }
         shown.push(squeezed);
@@ -78,7 +80,8 @@ fn the_readmes_prd_keeps_the_house_rules() {
 #[test]
 fn every_event_and_field_is_documented() {
     let (page, project) = (read("docs/events.md"), Project::new(&stories(2), &[]));
-    let run = project.run(&["--json", "--stall=1"], &format!("echo hello; [ $RALPH_STORY_ID = US-001 ] && {HONEST}"));
+    let run = project
+        .run(&["--json", "--stall=1"], &format!("echo hello; [ $RALPH_STORY_ID = US-001 ] && {HONEST}"));
     for line in run.out.lines() {
         let event: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
         let name = format!("`{}`", event["event"].as_str().unwrap());
@@ -100,7 +103,9 @@ fn links_lead_somewhere() {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_heading = || {
-                let is_it = |line: &str| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor;
+                let is_it = |line: &str| {
+                    line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
+                };
                 std::fs::read_to_string(&target).unwrap().lines().any(is_it)
             };
             assert!(target.exists() && (anchor.is_empty() || has_heading()), "{link} in {}", page.display());
@@ -112,7 +117,8 @@ fn links_lead_somewhere() {
 fn imports_run_down_the_architectures_list() {
     let page = read("docs/architecture.md");
     let table = page.split("## ").find(|section| section.starts_with("Modules")).unwrap();
-    let modules: Vec<&str> = table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
+    let modules: Vec<&str> =
+        table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
     assert_eq!(modules.len(), in_repository("src").read_dir().unwrap().count() - ["main.rs", "lib.rs"].len());
     for (index, module) in modules.iter().enumerate() {
         for file in files_under(&in_repository("src").join(module)) {

@@ -1,0 +1,98 @@
+//! The user's ignored files, which no snapshot holds.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::guard::Guard;
+use super::slot::Slot;
+use crate::base::{files, text};
+use crate::workspace::{self, Copies, Site};
+
+/// How many ignored files are copied, so that `git clean` does not cost the user their `.env`.
+const MOST_IGNORED_FILES: usize = 1000;
+/// Ignored files that mean nothing later, or do harm if they come back.
+const TRANSIENT: &[&str] = &[
+    ".pid",
+    ".lock",
+    ".tmp",
+    ".swp",
+    ".pyc",
+    ".o",
+    ".class",
+    "-wal",
+    "-shm",
+    "-journal",
+    ".DS_Store",
+    ".tsbuildinfo",
+];
+/// Ignored files that the user's own programs may be writing.
+const LIVE: &[&str] = &[".log", ".db", ".sqlite", ".sqlite3", ".out"];
+
+fn copies(site: &Site) -> Copies {
+    Copies::new(site, "ignored")
+}
+
+fn list_file(site: &Site) -> PathBuf {
+    site.scratch().join("ignored.json")
+}
+
+/// What was ignored when the killed run's story began.
+pub fn listed(site: &Site) -> Vec<String> {
+    serde_json::from_slice(&std::fs::read(list_file(site)).unwrap_or_default()).unwrap_or_default()
+}
+
+/// Copies them as they are now.
+pub fn keep(slot: &Slot, guard: &Guard) -> Result<()> {
+    let (site, mut unseen) = (&slot.checkout.site, slot.checkout.unseen());
+    if unseen != listed(site) {
+        files::store(&list_file(site), &serde_json::to_vec(&unseen)?)?;
+    }
+    unseen.retain(|path| {
+        guard.is_protected(path) || !(workspace::is_installed_or_built(path) || path.contains(".ralph/"))
+    });
+    unseen.sort_by_cached_key(|path| (!guard.is_protected(path), site.absolute(path).is_dir()));
+    let mut kept = Vec::new();
+    for path in
+        unseen.iter().filter(|path| !guard.is_bookkeeping(path) && !site.absolute(path).join(".git").exists())
+    {
+        let found = files::walk(&site.absolute(path), MOST_IGNORED_FILES - kept.len());
+        kept.extend(found.into_iter().filter(|file| !has_ending(file, TRANSIENT)));
+    }
+    copies(site).keep(&kept)
+}
+
+fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    endings.iter().any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
+}
+
+/// Brings back ignored files that were swept away, and gives the protected ones that had been changed.
+pub fn put_back(slot: &Slot, guard: &Guard, remarks: &mut Vec<String>) -> Result<Vec<String>> {
+    let (site, copies) = (&slot.checkout.site, copies(&slot.checkout.site));
+    let (mut protected, mut deleted) = (Vec::new(), Vec::new());
+    for (path, name) in copies.originals().iter().filter_map(|path| Some((path, site.relative(path)?))) {
+        if guard.is_protected(&name) && copies.differs(path) {
+            site.set_aside(path)?;
+            protected.push(name);
+        } else if path.symlink_metadata().is_err() {
+            deleted.push(name);
+        } else {
+            continue;
+        }
+        copies.put_back(path)?;
+    }
+    if !deleted.is_empty() {
+        remarks.push(format!("Ignored files were deleted, and are put back: {}", text::listed(&deleted, 10)));
+    }
+    Ok(protected)
+}
+
+/// Undoes edits to them, saving each edited file first.
+pub fn roll_back(site: &Site) -> Result<()> {
+    let copies = copies(site);
+    for path in copies.originals().iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path)) {
+        site.set_aside(path)?;
+        copies.put_back(path)?;
+    }
+    Ok(())
+}
