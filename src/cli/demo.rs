@@ -44,7 +44,8 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     Site::create(&folder, "ralph-flow demo", "demo@example.invalid")?;
     err(&format!(
-        "No model is involved: the agent and the reviewer are recordings. The loop, the checks and the commits are real.\n\
+        "No model is involved: the agent and the reviewer are recordings.\n\
+         The loop, the checks and the commits are real.\n\
          Watch US-002. The agent says \"done\" and marks the story passed, and it is not.\n\
          The project is in {}\n",
         folder.display()
