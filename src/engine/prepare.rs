@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::gates;
 use super::run::Run;
+use super::slot::Slot;
 use super::slots::{self, Slots};
 use crate::backlog::Story;
 use crate::base::{locked, text};
@@ -30,6 +31,9 @@ pub fn prepare(run: &Run, slots: &mut Slots, first: &Story) -> Result<()> {
     }
     options.browser.iter().filter(|_| needs_browser).try_for_each(|browser| browser.locate().map(drop))?;
 
+    if let Some(home) = slots.home.as_ref().filter(|_| options.commit) {
+        name_users_work(run, home)?;
+    }
     let mut slot = slots.take()?;
     let mut prepare = || {
         slots::refresh(run, &mut slot)?;
@@ -64,4 +68,22 @@ fn warn_of_nothing_installed(run: &Run, site: &Site) {
         None => return,
     };
     run.warn(format!("The project has nothing installed, and the agent's sandbox has no network. {fix}"));
+}
+
+/// Better heard now than after a story has overlapped it in the night.
+fn name_users_work(run: &Run, home: &Slot) -> Result<()> {
+    let checkout = &home.checkout;
+    let uncommitted = checkout.objects.diff(&checkout.head_tree()?, &checkout.last_snapshot().tree)?;
+    let mut paths: Vec<String> = home.leftovers.users_part(uncommitted).into_keys().collect();
+    paths.retain(|path| {
+        !run.guard.is_bookkeeping(path) && !run.guard.is_protected(path) && !path.contains(".ralph-flow/")
+    });
+    // Those of a story in progress would be taken for the user's here.
+    if !paths.is_empty() && run.session.journal().history.in_progress().next().is_none() {
+        run.note(format!(
+            "Your uncommitted work stays out of the commits, and a story that edits the same lines ends the run: {}",
+            text::listed(&paths, 5)
+        ));
+    }
+    Ok(())
 }

@@ -208,7 +208,7 @@ impl Tally {
                 Next::Retry,
                 Some(Stop::new(
                     reason,
-                    format!("The loop ended, because {why}."),
+                    format!("The loop gave up: {why}."),
                     "Its edits are in the tree. Change the prompt or the checks, and run again.",
                 )),
             );

@@ -16,6 +16,7 @@ mod parallel;
 mod processes;
 mod real_agents;
 mod real_toolchains;
+mod released;
 mod report;
 mod runs;
 mod users_work;
