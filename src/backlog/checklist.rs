@@ -36,9 +36,9 @@ pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
 impl Task<'_> {
     /// The story lacks its id.
     pub fn into_story(self, markdown: &str) -> (Story, Place) {
-        let value = self.tick..self.tick + 1;
+        let value = self.tick..self.tick + markdown[self.tick..].find(']').unwrap_or(1);
         let tick = &markdown[value.clone()];
-        let done = tick != " ";
+        let done = !tick.trim().is_empty();
         let words = Words::new(if done { tick } else { "x" }, " ");
         let marker = Marker { name: "box", start: self.tick, value, says_done: done, decides: true, words };
         let story = Story {
@@ -61,7 +61,7 @@ pub fn tasks(markdown: &str, part: Range<usize>) -> Vec<Task<'_>> {
     // The indent of the nested box that a wrapped line would continue.
     let mut criterion_indent = None;
     for Line { offset, text: line, is_code } in lines(&markdown[part.clone()]) {
-        let content = line.trim_start_matches([' ', '\t', '>']);
+        let content = line.trim_start_matches(|c: char| c.is_whitespace() || c == '>');
         if content.is_empty() {
             criterion_indent = None;
             continue;
@@ -124,12 +124,12 @@ pub fn after_bullet(line: &str) -> Option<&str> {
     let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
     let bullets: &[char] = if unnumbered.len() < line.len() { &['.', ')'] } else { &['-', '*', '+'] };
     let rest = unnumbered.strip_prefix(bullets)?;
-    rest.starts_with([' ', '\t']).then(|| rest.trim_start())
+    rest.starts_with(char::is_whitespace).then(|| rest.trim_start())
 }
 
 /// The text of an item that starts with a box. `[x](url)` is a link.
 pub fn after_box(item: &str) -> Option<&str> {
-    let rest = ["[ ]", "[x]", "[X]"].iter().find_map(|mark| item.strip_prefix(mark))?;
+    let rest = ["[ ]", "[\u{a0}]", "[x]", "[X]"].iter().find_map(|mark| item.strip_prefix(mark))?;
     (!rest.trim().is_empty() && !rest.starts_with(['(', '['])).then(|| rest.trim())
 }
 
@@ -149,6 +149,7 @@ mod tests {
             ("- [ ] a\n  - [ ] one\n    wrapped\n  - note", &["a|one wrapped"]),
             ("- group\n  - [ ] a\n  - [ ] b\n    - [ ] one", &["a", "b|one"]),
             ("- [ ] a\n## Next\n  - [ ] b\n   - [ ] c", &["a", "b", "c"]),
+            ("-\u{a0}[\u{a0}]\u{a0}a\n\u{a0} - [ ] one", &["a|one"]),
             ("> - [ ] a\n>   - [ ] one", &["a|one"]),
             ("```\n- [ ] no\n```\n<!--\n- [ ] no\n-->\n- [ ] 한글\r\n", &["한글"]),
             ("- [x](url)\n- [2026-01-29] note\n- [ ]\n[ ] bare\n-[ ] tight", &[]),

@@ -97,7 +97,7 @@ fn a_new_loop_inherits_nothing_from_another_prompt() {
 fn every_kind_of_task_item_is_a_story_and_only_its_box_changes() {
     let list = "# Plan\r\n- [x] old\r\n* [@] star\r\n  - [ ] nested\r\n\r\n```\r\n- [ ] fenced\r\n```\r\n1. [@] same\r\n2) [@] same\r\n+ [@] plus";
     let p = project();
-    p.write("plan.md", list.replace('@', " "));
+    p.write("plan.md", list.replacen('@', "\u{a0}", 1).replace('@', " "));
     p.run(&["loop", "--tasks", "plan.md", "--progress", "notes.md"], GROW).stops("complete", 4);
     assert_eq!(p.read("plan.md").replace("[x] nested", "[ ] nested"), list.replace('@', "x"));
     assert_has(&p.prompt("implement", 1), &["Keep {{ it }} simple.", "star", "nested"]);
