@@ -27,6 +27,7 @@ pub fn run(session: Option<Session>, options: &Options, readers: Vec<Box<dyn Rea
     let started = Instant::now();
     let mut backlog = options.load_backlog()?;
     refuse_unfit_repository(options)?;
+    refuse_unfit_progress(options)?;
     let session = session.map_or_else(|| Session::open(&options.site), Ok)?;
     if options.checkout_branch {
         let branch = backlog.branch.as_ref().context("--checkout-branch needs a `branchName` in the PRD")?;
@@ -75,6 +76,14 @@ fn refuse_unfit_repository(options: &Options) -> Result<()> {
     }
     site.refuse_unfinished_operation()?;
     if options.commit { site.refuse_unknown_committer() } else { Ok(()) }
+}
+
+fn refuse_unfit_progress(options: &Options) -> Result<()> {
+    let progress = &options.progress;
+    if progress.is_dir() || matches!(&options.source, Source::File(_, backlog) if backlog == progress) {
+        bail!("{} can't take the progress notes; give --progress a file of its own", progress.display());
+    }
+    Ok(())
 }
 
 impl<'a> Run<'a> {

@@ -109,6 +109,8 @@ fn bad_flags_are_exit_2() {
         "--protect=[",
         "--project=nowhere",
         "--check=",
+        "--progress=prd.json",
+        "--progress=.",
     ];
     for flag in flags {
         assert_eq!(p.run(&[flag], HONEST).code, 2, "{flag}");
