@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Deserialize;
+use serde_json::Value;
 
 use super::prompts::Briefing;
 use super::review::{self, Reviewed};
@@ -39,12 +39,25 @@ pub struct Attempted {
     pub idle_error: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default)]
 struct Answer {
     status: String,
     summary: String,
     learnings: Vec<String>,
+}
+
+impl Answer {
+    /// Field by field, so that a slip in one does not lose a `blocked` in another.
+    fn read(answer: &Value) -> Self {
+        let text = |value: &Value| value.as_str().map(|text| text.trim().to_owned());
+        let learnings = &answer["learnings"];
+        let learnings = learnings.as_array().map_or(std::slice::from_ref(learnings), Vec::as_slice);
+        Self {
+            status: text(&answer["status"]).unwrap_or_default().to_lowercase(),
+            summary: text(&answer["summary"]).unwrap_or_default(),
+            learnings: learnings.iter().filter_map(text).collect(),
+        }
+    }
 }
 
 pub struct Attempt<'a> {
@@ -57,7 +70,7 @@ pub struct Attempt<'a> {
     pub visits: Vec<Visit>,
     report: journal::Attempt,
     gates: Gates,
-    idle_error: Option<String>,
+    pub idle_error: Option<String>,
 }
 
 impl<'a> Attempt<'a> {
@@ -215,7 +228,7 @@ impl<'a> Attempt<'a> {
     fn take_account(&mut self, reply: &Reply, before: &Snapshot) -> Result<Answer> {
         let last_line = || serde_json::from_str(reply.message.trim_end().lines().last()?).ok();
         let answer =
-            reply.answer.clone().or_else(last_line).and_then(|answer| Answer::deserialize(answer).ok());
+            reply.answer.clone().or_else(last_line).filter(Value::is_object).as_ref().map(Answer::read);
         let answer = answer.unwrap_or_else(|| Answer {
             summary: text::tail(&secrets::mask(&reply.message), 400).to_owned(),
             ..Answer::default()
@@ -263,9 +276,8 @@ impl<'a> Attempt<'a> {
         let mut written = Vec::new();
         for delta in objects.diff(&before.tree, &self.now.tree)? {
             let is_committed = || Ok::<_, anyhow::Error>(objects.file(base, &delta.path)? == delta.new);
-            if !self.run.guard.is_bookkeeping(&delta.path)
-                && !(self.work.custody.moved.contains(&delta.path) && is_committed()?)
-            {
+            let was_committed = self.work.custody.moved.contains(&delta.path) && is_committed()?;
+            if !self.run.guard.is_bookkeeping(&delta.path) && !was_committed {
                 written.push(delta);
             }
         }

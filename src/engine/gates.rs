@@ -59,9 +59,20 @@ pub fn set_up(run: &Run, slot: &mut Slot, story: Option<&str>) -> Result<Option<
     let result = run.check(slot, &Check { command, ..Check::default() }, Stage::Setup, story, &log)?;
     let now = slot.checkout.snapshot()?;
     // A project that has yet to be created has nothing to install.
-    let settled = result.passed || toolchain::is_empty_project(&slot.checkout.site.project);
+    let settled = result.passed
+        || (toolchain::is_empty_project(&slot.checkout.site.project) && needs_manifest(&result));
     slot.set_up_for = settled.then_some(now.tree);
     Ok(Some(result).filter(|_| !settled))
+}
+
+/// Whether it failed as an install would where there is no manifest, and not for a reason of its own.
+fn needs_manifest(setup: &CheckResult) -> bool {
+    const INSTALLING: &[&str] =
+        &["install", "i", "ci", "fetch", "sync", "download", "restore", "get", "yarn"];
+    let said = format!("{} {}", setup.command, setup.output);
+    let mut words = said.split(|c: char| c.is_whitespace() || "'\"`:,;".contains(c));
+    setup.command.split_whitespace().any(|word| INSTALLING.contains(&word))
+        || words.any(toolchain::is_manifest)
 }
 
 /// Runs `setup` between stories, where what it writes is nobody's change. Gives its failure.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::attempt::Attempt;
 use super::{prompts, work};
-use crate::agent::Role;
+use crate::agent::{Outcome, Role};
 use crate::backlog::Story;
 use crate::base::text;
 use crate::journal::Event;
@@ -36,19 +36,27 @@ pub fn review(attempt: &mut Attempt) -> Result<Reviewed> {
     run.emit(Event::Activity { story: Some(work.story.id.clone()), text });
 
     let (mut context, mut complaint) = (context(attempt, &questions)?, String::new());
+    let mut crash = None;
     for log in ["review", "review-again"] {
         context["complaint"] = json!(complaint);
         let prompt = run.prompts.render("review.md", &context)?;
         let reply = attempt.call(Role::Review, &prompt, Some(verify::REVIEW_SCHEMA), log);
         undo_reviewers_changes(attempt)?;
-        match verify::read_answers(reply?.answer.as_ref(), questions.len()) {
+        let reply = reply?;
+        match verify::read_answers(reply.answer.as_ref(), questions.len()) {
             Ok(answers) => {
                 attempt.evidence.answers = questions.into_iter().zip(answers).collect();
                 return Ok(Reviewed::Answered);
             }
             Err(fault) => complaint = fault,
         }
+        crash = if let Outcome::Failed(cause) = reply.outcome {
+            Some(format!("as reviewer, {cause}"))
+        } else {
+            None
+        };
     }
+    attempt.idle_error = crash;
     let detail = format!("The work may be sound, but the review could not be used: {complaint}.");
     Ok(Reviewed::Unanswered(Failure::new(
         "the reviewer gave no valid answer, twice",

@@ -131,6 +131,13 @@ mod retrying {
     }
 
     #[test]
+    fn a_slip_in_an_answer_does_not_lose_it() {
+        let p = Project::new(&stories(1), &[]);
+        p.run(&[], r#"echo '{"status":"Blocked","summary":7,"learnings":"use tabs"}'"#).stops("blocked", 1);
+        assert_has(&p.read("progress.txt"), &["Learning: use tabs"]);
+    }
+
+    #[test]
     fn only_the_last_json_line_is_the_answer() {
         let [blocked, done] =
             ["blocked", "done"].map(|status| format!(r#"echo '{{"status":"{status}","summary":"no key"}}'"#));
@@ -235,6 +242,15 @@ mod checks {
     }
 
     #[test]
+    fn a_failing_setup_is_refused_unless_it_waits_for_a_project_to_be_created() {
+        for (setup, code) in [("echo no licence; false", 2), ("cat package.json", 0), ("false install", 0)] {
+            Project::new(&stories(1), &[(CONFIG, &format!("setup = '{setup}'"))])
+                .run(&[], HONEST)
+                .exits(code);
+        }
+    }
+
+    #[test]
     fn a_setup_that_a_story_breaks_fails_the_attempt() {
         let p = Project::new(
             &stories(1),
@@ -301,6 +317,14 @@ mod reviewing {
         let second_time =
             format!(r#"[ -e "$SIDE/prompt-review-4" ] && {} || {half}"#, verdict(Some(true), "a:1"));
         p.start_with(&[], HONEST, &second_time).finish().stops("complete", 1);
+    }
+
+    #[test]
+    fn a_reviewer_that_keeps_crashing_is_unavailable_and_the_work_stays() {
+        let p = Project::new(&stories(2), &[]);
+        let run = p.start_with(&[], HONEST, "echo no licence >&2; exit 1").finish();
+        assert_has(&run.stops("agent_unavailable", 3).err, &["reviewer", "no licence"]);
+        assert!(p.has("US-001.txt"));
     }
 
     #[test]
