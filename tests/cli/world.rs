@@ -79,7 +79,7 @@ pub fn which(program: &str) -> Option<PathBuf> {
 }
 
 pub struct Project {
-    pub root: tempfile::TempDir,
+    _root: tempfile::TempDir,
     pub dir: PathBuf,
     /// `$SIDE`, where scripts leave their traces.
     pub side: PathBuf,
@@ -112,7 +112,7 @@ impl Project {
             env.insert(name.to_owned(), path.display().to_string());
         }
         env.insert("GIT_CONFIG_NOSYSTEM".to_owned(), "1".to_owned());
-        Self { root, dir, side, bin, home, env }
+        Self { _root: root, dir, side, bin, home, env }
     }
 
     /// A repository with `app.txt`, the files and, if there are stories, a PRD, all committed.
