@@ -9,9 +9,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::backlog::{Backlog, Format, Reconciled, notes};
-use crate::base::{encoding, files, text};
+use crate::base::{encoding, files, secrets, text};
 use crate::journal::Watched;
 use crate::workspace::Site;
+
+/// A larger progress.txt is never read into memory, so it may only grow at its end.
+const LARGEST_COMPARED: u64 = 4 << 20;
 
 pub struct Books {
     site: Site,
@@ -83,6 +86,14 @@ impl Books {
         let starts_with =
             |path: &Path, start: &Path| path.is_file() && files::starts_with(path, start).unwrap_or(false);
         let is_sound = self.progress.is_file() || self.progress.symlink_metadata().is_err();
+        if self.progress.is_file()
+            && (length(&trusted) + 1..LARGEST_COMPARED).contains(&length(&self.progress))
+            && let Ok(now) = files::read(&self.progress)
+            && let Some(kept) = with_additions(&files::read(&trusted).unwrap_or_default(), &now)
+        {
+            files::store(&trusted, &kept)?;
+            return if kept == now { Ok(None) } else { files::replace(&self.progress, &kept).map(|()| None) };
+        }
         if is_sound && (length(&trusted) == 0 || starts_with(&self.progress, &trusted)) {
             if length(&self.progress) > length(&trusted) {
                 files::copy(&files::resolved(&self.progress), &trusted)?;
@@ -93,6 +104,32 @@ impl Books {
         let saved = if only_shorter { String::new() } else { self.clear_the_way(&self.progress)? };
         files::copy(&trusted, &self.progress)?;
         Ok(Some(format!("{} lost some of its text, and is put back.{saved}", file_name(&self.progress))))
+    }
+
+    /// Takes over an edit of a worktree's copy of one of the files. Says whether any of it could be kept.
+    pub fn adopt(&mut self, path: &str, old: &str, new: &str) -> Result<bool> {
+        let path = self.site.absolute(path);
+        if path == self.progress {
+            let added = new.strip_prefix(old).filter(|added| !added.is_empty());
+            return added.map_or(Ok(false), |added| self.append(&secrets::mask(added)).map(|_| true));
+        }
+        if self.file.as_ref().is_none_or(|(_, file)| *file != path) {
+            return Ok(false);
+        }
+        // With the done markers as they stand now. `None` inside means the same as the real file.
+        let brought_up_to_date = |text: &str| match self.backlog.reconcile(&path, Some(text.as_bytes())) {
+            Reconciled::Edited { backlog, .. } if backlog.bytes() != self.backlog.bytes() => {
+                Some(Some(backlog))
+            }
+            Reconciled::Rejected(_) => None,
+            _ => Some(None),
+        };
+        // If the real file has had other edits meanwhile, this one would wipe them out.
+        let (Some(None), Some(Some(backlog))) = (brought_up_to_date(old), brought_up_to_date(new)) else {
+            return Ok(false);
+        };
+        self.backlog = backlog;
+        self.save(None).map(|()| true)
     }
 
     /// Saves what is at `path`, and says where. Anything but a plain file is then removed.
@@ -178,6 +215,22 @@ impl Books {
         });
         read.is_ok() && !bytes.is_empty() && end.windows(bytes.len()).any(|window| window == bytes)
     }
+}
+
+/// `now` with secrets masked in its new lines, if it still has every line of `earlier` in order.
+fn with_additions(earlier: &[u8], now: &[u8]) -> Option<Vec<u8>> {
+    let is_newline = |byte: &u8| *byte == b'\n';
+    let (mut expected, mut kept) = (earlier.split_inclusive(is_newline).peekable(), Vec::new());
+    for line in now.split_inclusive(is_newline) {
+        let (old, added) =
+            line.split_at(expected.next_if(|old| line.starts_with(old)).map_or(0, <[u8]>::len));
+        kept.extend(old);
+        match str::from_utf8(added) {
+            Ok(added) => kept.extend(secrets::mask(added).bytes()),
+            Err(_) => kept.extend(added),
+        }
+    }
+    expected.peek().is_none().then_some(kept)
 }
 
 fn file_name(path: &Path) -> String {

@@ -23,7 +23,14 @@ impl Attempt<'_> {
 
         let storys: HashSet<&String> = change.iter().map(|delta| &delta.path).collect();
         let mut written = self.written_since(&before)?;
-        written.retain(|delta| !storys.contains(&delta.path) && !toolchain::is_lock_file(&delta.path));
+        written.retain(|delta| !storys.contains(&delta.path));
+        let locks: Vec<Delta> =
+            written.extract_if(.., |delta| toolchain::is_lock_file(&delta.path)).collect();
+        if matches!(stage, Stage::Story) && !self.evidence.changed && !locks.is_empty() {
+            // Or the next attempt could do nothing, and still have a change to show.
+            self.work.slot.checkout.write(&locks.iter().map(Delta::reversed).collect::<Vec<_>>())?;
+            self.now = self.work.slot.checkout.snapshot()?;
+        }
         let (users, ours): (Vec<Delta>, _) =
             written.into_iter().partition(|delta| self.work.custody.users.contains_key(&delta.path));
         if !users.is_empty() {

@@ -28,7 +28,7 @@ pub fn pass(run: &Run, slot: &mut Slot, has_baseline: bool) -> Result<Vec<Story>
     if !commands.is_empty() {
         run.note(format!("Closing pass: {}.", text::counted(commands.len(), "command")));
         gates::set_up_between_stories(run, slot)?;
-        gates::noting_what_is_written(run, slot, |slot| {
+        gates::noting_what_is_written(run, slot, Stage::Closing, |slot| {
             for (number, (check, story)) in commands.into_iter().enumerate() {
                 let Some(failed) = failing_twice(run, slot, &check, number + 1)? else { continue };
                 match broken.iter_mut().find(|(known, _)| known.key == story.key) {

@@ -20,13 +20,15 @@ pub struct Custody {
     rescued: HashSet<String>,
     /// The paths that other people have committed since the story began.
     pub moved: HashSet<String>,
+    /// What checks had written before the story began, which a rollback brings back.
+    written_before: BTreeMap<String, Delta>,
 }
 
 /// The tree after the guard has been over it.
 pub struct Restored {
     pub snapshot: Snapshot,
     pub remarks: Vec<String>,
-    /// Whether a protected file had been changed.
+    /// Whether a protected file had been changed. One that was only added, such as a log, does not count.
     pub tampered: bool,
 }
 
@@ -44,7 +46,8 @@ impl Custody {
         let mut users = slot.leftovers.users_part(uncommitted);
         // Outside git nothing is committed, so nothing marks the user's latest work off from the rest.
         users.retain(|path, _| slot.checkout.site.in_git && !guard.is_bookkeeping(path));
-        Ok(Self { start, users, rescued: HashSet::new(), moved: HashSet::new() })
+        let written_before = slot.leftovers.written.clone();
+        Ok(Self { start, users, rescued: HashSet::new(), moved: HashSet::new(), written_before })
     }
 
     /// Everything that differs from the story's start, the books apart.
@@ -80,6 +83,8 @@ impl Custody {
             true => slot.is_worktree,
             false => guard.is_protected(&delta.path),
         });
+        send_books_home(slot, guard, &mut changed)?;
+        let tampered = !protected.is_empty() || changed.iter().any(|delta| delta.old.is_some());
         if !changed.is_empty() {
             slot.undo("guard", "changes to protected files", &self.start.snapshot.tree, &changed)?;
             protected.extend(Delta::paths(&changed));
@@ -96,7 +101,7 @@ impl Custody {
             let paths = text::listed(&Delta::paths(&discarded), 10);
             remarks.push(format!("The user's uncommitted work was discarded, and is put back: {paths}"));
         }
-        Ok(Restored { snapshot: slot.checkout.recent_or_new(now)?, remarks, tampered: !protected.is_empty() })
+        Ok(Restored { snapshot: slot.checkout.recent_or_new(now)?, remarks, tampered })
     }
 
     fn reclaim_branch(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Option<String>> {
@@ -174,6 +179,7 @@ impl Custody {
             id = Some(shelf::put(&slot.checkout, owner, reason, base, &shelved)?);
             slot.checkout.write(&deltas.iter().map(Delta::reversed).collect::<Vec<_>>())?;
         }
+        slot.leftovers.written.clone_from(&self.written_before);
         if !slot.is_worktree {
             let checkout = &slot.checkout;
             checkout
@@ -184,4 +190,19 @@ impl Custody {
         }
         Ok((id, Delta::paths(&shelved)))
     }
+}
+
+/// Moves harmless edits of a worktree's books to the real ones, and takes them off `changed`.
+fn send_books_home(slot: &mut Slot, guard: &Guard, changed: &mut Vec<Delta>) -> Result<()> {
+    let mut moved = Vec::new();
+    for delta in changed.iter().filter(|delta| guard.is_bookkeeping(&delta.path)) {
+        let [old, new] = [&delta.old, &delta.new].map(|file| slot.checkout.objects.text(file.as_ref()));
+        if let Some((old, new)) = old.zip(new)
+            && guard.books().adopt(&delta.path, &old, &new)?
+        {
+            moved.push(delta.reversed());
+        }
+    }
+    changed.retain(|delta| !moved.contains(&delta.reversed()));
+    slot.checkout.write(&moved)
 }

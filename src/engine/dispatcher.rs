@@ -80,7 +80,8 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
             }
         };
         self.leave_unfinished()?;
-        Ok(stop)
+        // Other jobs work on after one has found a reason to stop, and a halt may have cut them short.
+        Ok(Stop::if_halted().err().filter(|_| stop.reason != Reason::Complete).unwrap_or(stop))
     }
 
     fn turn(&mut self) -> Result<Option<Stop>> {

@@ -80,25 +80,36 @@ pub fn set_up_between_stories(run: &Run, slot: &mut Slot) -> Result<Option<Check
     if run.options.setup.is_none() {
         return Ok(None);
     }
-    let failed = noting_what_is_written(run, slot, |slot| set_up(run, slot, None))?;
+    let failed = noting_what_is_written(run, slot, Stage::Setup, |slot| set_up(run, slot, None))?;
     slot.prepared = slot.is_worktree.then(|| slot.leftovers.written.values().cloned().collect());
     Ok(failed)
 }
 
-/// Whatever `commands` write stays in the tree, and is known not to be the user's.
+/// Whatever `commands` write stays in the tree, and is known not to be the user's. Only `setup`, which
+/// is the user's own command, may write over their work or a protected file.
 pub fn noting_what_is_written<T>(
     run: &Run,
     slot: &mut Slot,
+    stage: Stage,
     commands: impl FnOnce(&mut Slot) -> Result<T>,
 ) -> Result<T> {
     let before = slot.checkout.recent_snapshot()?;
     let users =
         slot.leftovers.users_part(slot.checkout.objects.diff(&slot.checkout.head_tree()?, &before.tree)?);
+    let is_guarded = !matches!(stage, Stage::Setup);
+    let guards_users = is_guarded && slot.checkout.site.in_git;
+    slot.checkout.keep_exact(users.values().filter(|_| guards_users))?;
     let outcome = commands(slot);
     run.restore_shared_files()?;
     let after = slot.checkout.snapshot()?;
     let mut written = slot.checkout.objects.diff(&before.tree, &after.tree)?;
-    written.retain(|delta| !run.guard.is_bookkeeping(&delta.path) && !users.contains_key(&delta.path));
+    written.retain(|delta| !run.guard.is_bookkeeping(&delta.path));
+    let is_forbidden = |Delta { path, .. }: &mut Delta| {
+        (guards_users && users.contains_key(path)) || (is_guarded && run.guard.is_protected(path))
+    };
+    let forbidden: Vec<Delta> = written.extract_if(.., is_forbidden).collect();
+    slot.undo("checks", "written over uncommitted or protected files", &before.tree, &forbidden)?;
+    written.retain(|delta| !users.contains_key(&delta.path));
     note_written(run, slot, written)?;
     outcome
 }

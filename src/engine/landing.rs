@@ -33,6 +33,13 @@ pub fn land(run: &Run, work: &mut Work, home: Option<&mut Slot>, attempted: &Att
         let message = "The project is no longer on the branch that the run began on.";
         return Ok(Landed::Stopped(Stop::new(Reason::Blocked, message, "Switch back, and run again.")));
     }
+    // A commit now would conclude a merge that the user has begun beside our worktrees.
+    if let Err(error) = run.options.site.refuse_unfinished_operation()
+        && work.slot.is_worktree
+    {
+        let message = format!("{} passed, but {error}.", work.story.id);
+        return Ok(Landed::Stopped(Stop::resumable(Reason::Blocked, message)));
+    }
     let (to_commit, mut overlaps) = without_users_hunks(run, work, change)?;
     let in_worktree = home.is_some();
     let home = home.unwrap_or(&mut work.slot);
@@ -112,6 +119,7 @@ pub fn finish(
     let refusal =
         match run.options.commit.then(|| commit(run, home, &message, &landing.to_commit)).transpose()? {
             Some(Committed::Made(commit)) => {
+                landing.to_commit.iter().for_each(|delta| _ = home.leftovers.written.remove(&delta.path));
                 run.step(Step::Passed { story: name.clone(), uncommitted: Vec::new() })?;
                 return Ok(Landed::Done(Some(commit)));
             }

@@ -112,6 +112,9 @@ impl Work {
         }
         self.name_nested_changes(run, &now, "shelved");
         let (id, paths) = self.custody.roll_back(&mut self.slot, &run.guard, &self.story.id, reason)?;
+        if id.is_some() && !self.slot.is_worktree {
+            run.step(Step::Leftovers(self.slot.leftovers.clone()))?;
+        }
         self.shelf = id.or(self.shelf.take());
         Ok(paths)
     }

@@ -149,3 +149,20 @@ fn secrets_reach_no_record() {
     assert_eq!(project.sh("grep -rl tok-1234567890 . || true"), "");
     assert!(!(run.out + &run.err).contains("tok-1234567890"));
 }
+
+#[test]
+fn a_lock_file_that_a_check_wrote_is_no_work() {
+    let files = [("ralph-flow.toml", "[gates]\ntest = 'echo v1 > Cargo.lock'\n")];
+    let fields = serde_json::json!({ "verify": null, "acceptanceCriteria": ["Tests pass"] });
+    Project::new(&[story(1, fields)], &files).run(&["--no-review"], "true").stops("convergence", 3);
+}
+
+#[test]
+fn lines_may_be_added_anywhere_in_progress_but_secrets_may_not() {
+    let mut project = Project::new(&stories(1), &[("progress.txt", "## Codebase Patterns\n\n## Old\n")]);
+    project.env.insert("API_TOKEN".into(), "hunter2-hunter2".into());
+    let notes = r"printf '## Codebase Patterns\n- use %s\n\n## Old\n' $API_TOKEN > progress.txt";
+    project.run(&["--commit"], &format!("{notes}; {HONEST}")).exits(0);
+    assert!(project.read("progress.txt").starts_with("## Codebase Patterns\n- use "));
+    assert_lacks(&project.sh("git log -p"), &["hunter2"]);
+}

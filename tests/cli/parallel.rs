@@ -85,6 +85,40 @@ fn a_pre_commit_refusal_leaves_the_users_tree_as_it_was() {
     assert!(project.prompt("implement", 2).contains("untidy"));
 }
 
+#[test]
+fn a_story_and_a_note_added_in_a_worktree_are_kept() {
+    let project = Project::new(&stories(2), &[]);
+    let longer = json!({ "project": "Demo", "branchName": "ralph/demo", "userStories": stories(3) });
+    std::fs::write(project.side.join("longer"), format!("{longer:#}\n")).unwrap();
+    let add = r#"until git log main | grep -q US-001; do sleep 0.02; done
+        cp "$SIDE/longer" prd.json; echo a-note >> progress.txt"#;
+    let agent = format!("{}; if [ $RALPH_STORY_ID = US-002 ]; then {add}; fi; {HONEST}", together(2));
+    project.run(&["--jobs=2"], &agent).stops("complete", 3);
+    assert_eq!(project.sh("git status --porcelain; grep -c a-note progress.txt"), "1");
+}
+
+#[test]
+fn nothing_lands_in_the_middle_of_the_users_merge() {
+    let project = Project::new(&stories(1), &[]);
+    project.sh("git switch -qc side; touch theirs; git add theirs; git commit -qm side; git switch -q main");
+    let run = project.start(&["--worktree"], &format!("{WAIT_FOR_GO}; {HONEST}"));
+    project.reach("waiting");
+    project.sh("git merge -q --no-ff --no-commit side");
+    project.go();
+    run.finish().stops("blocked", 1);
+    assert!(project.subjects().is_empty() && project.has(".git/MERGE_HEAD"));
+}
+
+#[test]
+fn a_signal_outranks_an_earlier_reason_to_stop() {
+    let project = Project::new(&stories(2), &[]);
+    let agent = format!("{}; [ $RALPH_STORY_ID = US-001 ] && exit 127; {HANG}", together(2));
+    let run = project.start(&["--jobs=2", "--json"], &agent);
+    run.wait_for("attempt_finished");
+    run.signal(libc::SIGTERM);
+    run.finish().exits(143);
+}
+
 proptest! {
     #![proptest_config(Config { cases: 6, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0, ..Config::default() })]
 

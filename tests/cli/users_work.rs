@@ -128,6 +128,24 @@ const STATE: &str = r#"find . \( -name .git -o -name .ralph -o -name progress.tx
     sort | while IFS= read -r f; do echo "$f $(ls -ld "$f" | cut -c-10) $(readlink "$f" || cksum < "$f")"; done
     git ls-files -s; git rev-parse HEAD"#;
 
+#[test]
+fn the_closing_pass_spares_the_users_work_and_protected_files() {
+    let project = Project::new(&stories(1), &[("spec/a.txt", "a\n")]);
+    project.write("mine.txt", "mine\r\n");
+    let check = "echo formatted >> mine.txt; echo ran > spec/log";
+    project.run(&["--check", check, "--protect=spec"], HONEST).stops("complete", 1);
+    assert_eq!(project.read("mine.txt"), "mine\r\n");
+    assert!(!project.has("spec/log"));
+}
+
+#[test]
+fn what_checks_wrote_is_still_not_the_users_after_a_rollback() {
+    let project = Project::new(&stories(3), &[]);
+    let agent = format!("case $RALPH_STORY_ID in *2) exit 0;; *3) echo new > stamp;; esac; {HONEST}");
+    project.run(&["--commit", "--check", "echo $$ > stamp"], &agent).exits(1);
+    assert_eq!(project.passed(), ["US-001", "US-003"]);
+}
+
 proptest! {
     #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
 
