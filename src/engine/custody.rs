@@ -1,7 +1,7 @@
 //! Watching over one working tree for the length of a story: whose changes are whose, and undoing
 //! those that an agent may not make.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -18,6 +18,8 @@ pub struct Custody {
     pub users: BTreeMap<String, Delta>,
     /// Their files that the agent has overwritten, and that are on the shelf for that reason.
     rescued: HashSet<String>,
+    /// The new names that the agent gave to files of theirs, each with the old one.
+    pub renamed: BTreeMap<String, String>,
     /// The paths that other people have committed since the story began.
     pub moved: HashSet<String>,
     /// What checks had written before the story began, which a rollback brings back.
@@ -47,7 +49,14 @@ impl Custody {
         // Outside git nothing is committed, so nothing marks the user's latest work off from the rest.
         users.retain(|path, _| slot.checkout.site.in_git && !guard.is_bookkeeping(path));
         let written_before = slot.leftovers.written.clone();
-        Ok(Self { start, users, rescued: HashSet::new(), moved: HashSet::new(), written_before })
+        Ok(Self {
+            start,
+            users,
+            rescued: HashSet::new(),
+            renamed: BTreeMap::new(),
+            moved: HashSet::new(),
+            written_before,
+        })
     }
 
     /// Everything that differs from the story's start, the books apart.
@@ -125,6 +134,16 @@ impl Custody {
             .then(|| "The agent's commits or change of branch are undone; its edits are kept.".to_owned()))
     }
 
+    fn note_renames(&mut self, slot: &Slot, edits: &[Delta]) {
+        let is_empty = |edit: &&Delta| slot.checkout.objects.text(edit.old.as_ref()).as_deref() == Some("");
+        let gone = edits.iter().filter(|edit| edit.new.is_none() && self.users.contains_key(&edit.path));
+        let gone: HashMap<_, _> =
+            gone.filter(|edit| !is_empty(edit)).map(|edit| (&edit.old, &edit.path)).collect();
+        let added = edits.iter().filter(|edit| edit.old.is_none());
+        self.renamed
+            .extend(added.filter_map(|edit| Some((edit.path.clone(), gone.get(&edit.new)?.to_string()))));
+    }
+
     /// What must be written for the tree to have the user's work again.
     fn discarded_work(
         &mut self,
@@ -133,9 +152,9 @@ impl Custody {
         now: &Snapshot,
         remarks: &mut Vec<String>,
     ) -> Result<Vec<Delta>> {
-        let mut discarded = Vec::new();
-        for edit in self.differences(slot, guard, now)?.iter().filter(|edit| !guard.is_protected(&edit.path))
-        {
+        let (mut discarded, edits) = (Vec::new(), self.differences(slot, guard, now)?);
+        self.note_renames(slot, &edits);
+        for edit in edits.iter().filter(|edit| !guard.is_protected(&edit.path)) {
             let Some(theirs) = self.users.get(&edit.path) else { continue };
             let carried = if edit.new.is_none() {
                 Some(edit.reversed())
@@ -186,7 +205,7 @@ impl Custody {
                 .unchanged_among(self.users.values())
                 .into_iter()
                 .try_for_each(|delta| checkout.undo_hidden_edit(delta))?;
-            ignored::roll_back(&checkout.site)?;
+            ignored::roll_back(&checkout.site, &Default::default())?;
         }
         Ok((id, Delta::paths(&shelved)))
     }

@@ -1,5 +1,6 @@
 //! The user's ignored files, which no snapshot holds.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -87,12 +88,17 @@ pub fn put_back(slot: &Slot, guard: &Guard, remarks: &mut Vec<String>) -> Result
     Ok(protected)
 }
 
-/// Undoes edits to them, saving each edited file first.
-pub fn roll_back(site: &Site) -> Result<()> {
+/// Those that have been edited since they were copied.
+pub fn edited(site: &Site) -> BTreeSet<PathBuf> {
     let copies = copies(site);
-    for path in copies.originals().iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path)) {
+    copies.originals().into_iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path)).collect()
+}
+
+/// Undoes edits to all but `spared`, saving each edited file first.
+pub fn roll_back(site: &Site, spared: &BTreeSet<PathBuf>) -> Result<()> {
+    for path in edited(site).difference(spared) {
         site.set_aside(path)?;
-        copies.put_back(path)?;
+        copies(site).put_back(path)?;
     }
     Ok(())
 }

@@ -80,6 +80,8 @@ fn without_users_hunks(run: &Run, work: &Work, change: &[Delta]) -> Result<(Vec<
     let (checkout, mut ours, mut overlaps) = (&work.slot.checkout, Vec::new(), Vec::new());
     let head = checkout.head_tree()?;
     for delta in change {
+        // A commit would take their work in under its new name.
+        overlaps.extend(work.custody.renamed.get(&delta.path).filter(|_| run.options.commit).cloned());
         let Some(theirs) = work.custody.users.get(&delta.path) else {
             let passed = work.slot.leftovers.passed.get(&delta.path);
             let old = passed
@@ -119,7 +121,6 @@ pub fn finish(
     let refusal =
         match run.options.commit.then(|| commit(run, home, &message, &landing.to_commit)).transpose()? {
             Some(Committed::Made(commit)) => {
-                landing.to_commit.iter().for_each(|delta| _ = home.leftovers.written.remove(&delta.path));
                 run.step(Step::Passed { story: name.clone(), uncommitted: Vec::new() })?;
                 return Ok(Landed::Done(Some(commit)));
             }
@@ -151,7 +152,24 @@ pub fn finish(
 
 pub fn commit(run: &Run, home: &mut Slot, message: &str, deltas: &[Delta]) -> Result<Committed> {
     let (from_disk, timeout) = (run.guard.bookkeeping(), run.options.check_timeout);
-    home.checkout.commit(&Commit { message, deltas, from_disk, timeout })
+    // Beside worktrees, what changes meanwhile is more likely the user's doing than a hook's.
+    let watches_hooks = !run.options.worktree && home.checkout.has_hooks();
+    let before = watches_hooks.then(|| home.checkout.recent_snapshot()).transpose()?;
+    let committed = home.checkout.commit(&Commit { message, deltas, from_disk, timeout })?;
+    deltas.iter().for_each(|delta| _ = home.leftovers.written.remove(&delta.path));
+    if let Some(before) = before {
+        note_what_hooks_wrote(run, home, &before.tree)?;
+    }
+    Ok(committed)
+}
+
+/// Like what checks write, it is neither the user's work nor a story's.
+fn note_what_hooks_wrote(run: &Run, home: &mut Slot, before: &str) -> Result<()> {
+    let (after, head) = (home.checkout.snapshot()?, home.checkout.head_tree()?);
+    let owned = home.leftovers.users_part(home.checkout.objects.diff(&head, before)?);
+    let mut written = home.checkout.objects.diff(before, &after.tree)?;
+    written.retain(|delta| !run.guard.is_bookkeeping(&delta.path) && !owned.contains_key(&delta.path));
+    super::gates::note_written(run, home, written)
 }
 
 pub fn not_committed(what: &str, output: &str) -> Stop {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::attempt::Attempt;
-use super::{prompts, work};
+use super::{ignored, prompts, work};
 use crate::agent::{Outcome, Role};
 use crate::backlog::Story;
 use crate::base::text;
@@ -37,11 +37,13 @@ pub fn review(attempt: &mut Attempt) -> Result<Reviewed> {
 
     let (mut context, mut complaint) = (context(attempt, &questions)?, String::new());
     let mut crash = None;
+    let edited_before = ignored::edited(&work.slot.checkout.site);
     for log in ["review", "review-again"] {
         context["complaint"] = json!(complaint);
         let prompt = run.prompts.render("review.md", &context)?;
         let reply = attempt.call(Role::Review, &prompt, Some(verify::REVIEW_SCHEMA), log);
         undo_reviewers_changes(attempt)?;
+        ignored::roll_back(&attempt.work.slot.checkout.site, &edited_before)?;
         let reply = reply?;
         match verify::read_answers(reply.answer.as_ref(), questions.len()) {
             Ok(answers) => {

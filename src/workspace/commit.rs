@@ -78,7 +78,7 @@ impl Checkout {
         Ok(Committed::Made(made))
     }
 
-    fn has_hooks(&self) -> bool {
+    pub fn has_hooks(&self) -> bool {
         let is_hook = |path: &PathBuf| path.extension().is_none() && files::is_executable(path);
         self.config.iter().any(|(key, _)| key.starts_with("hook."))
             || files::entries(&self.site.hooks).iter().any(is_hook)

@@ -146,6 +146,34 @@ fn what_checks_wrote_is_still_not_the_users_after_a_rollback() {
     assert_eq!(project.passed(), ["US-001", "US-003"]);
 }
 
+#[test]
+fn renaming_the_users_file_does_not_get_their_work_committed() {
+    let project = Project::new(&stories(1), &[]);
+    project.write("app.txt", "mine\ntwo\nthree\n");
+    let run = project.run(&["--commit"], &format!("git mv app.txt new.txt; {HONEST}")).stops("blocked", 1);
+    assert_has(&run.out, &["uncommitted work in app.txt"]);
+    assert_eq!(project.sh("git status --porcelain | grep -v progress; head -1 app.txt"), " M app.txt\nmine");
+}
+
+#[test]
+fn what_a_hook_writes_is_neither_the_users_nor_the_storys() {
+    let project = Project::new(&stories(2), &[]);
+    let hook = "echo $$ > hook-output; test -f tidy && echo formatted >> app.txt";
+    project.program(&project.dir.join(".git/hooks/pre-commit"), hook);
+    let agent = format!("[ $RALPH_ATTEMPT = 2 ] && touch tidy; echo more >> app.txt; {HONEST}");
+    project.run(&["--commit"], &agent).stops("complete", 3);
+    assert_lacks(&project.sh("git ls-files"), &["hook-output"]);
+}
+
+#[test]
+fn the_reviewers_edit_of_an_ignored_file_is_undone_and_the_agents_is_not() {
+    let project = Project::new(&stories(1), &[(".gitignore", "*.env\n")]);
+    project.sh("echo mine | tee a.env b.env");
+    let review = format!("echo reviewer > a.env; {}", verdict(Some(true), "seen"));
+    project.start_with(&[], &format!("echo agent > b.env; {HONEST}"), &review).finish().exits(0);
+    assert_eq!(project.sh("cat a.env b.env"), "mine\nagent");
+}
+
 proptest! {
     #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
 
