@@ -28,7 +28,7 @@ pub fn pass(run: &Run, slot: &mut Slot, has_baseline: bool) -> Result<Vec<Story>
     if !commands.is_empty() {
         run.note(format!("Closing pass: {}.", text::counted(commands.len(), "command")));
         gates::set_up_between_stories(run, slot)?;
-        gates::noting_what_is_written(run, slot, Stage::Closing, |slot| {
+        let (outcome, custody, written) = gates::guarded(run, slot, |slot| {
             for (number, (check, story)) in commands.into_iter().enumerate() {
                 let Some(failed) = failing_twice(run, slot, &check, number + 1)? else { continue };
                 match broken.iter_mut().find(|(known, _)| known.key == story.key) {
@@ -36,8 +36,15 @@ pub fn pass(run: &Run, slot: &mut Slot, has_baseline: bool) -> Result<Vec<Story>
                     None => broken.push((story, vec![failed])),
                 }
             }
-            Ok(())
+            anyhow::Ok(())
         })?;
+        let (forbidden, written): (Vec<_>, _) = written.into_iter().partition(|delta| {
+            custody.users.contains_key(&delta.path) || run.guard.is_protected(&delta.path)
+        });
+        let reason = "written over uncommitted or protected files";
+        slot.undo("checks", reason, &custody.start.snapshot.tree, &forbidden)?;
+        gates::note_written(run, slot, written)?;
+        outcome?;
     }
     for (story, results) in &broken {
         let mut failure = Failure::of_checks(results).unwrap_or_default();

@@ -59,6 +59,15 @@ impl Custody {
         })
     }
 
+    /// Copies what a snapshot could not bring back exactly.
+    pub fn keep_users_files(&self, slot: &Slot, guard: &Guard) -> Result<()> {
+        if slot.is_worktree {
+            return Ok(());
+        }
+        slot.checkout.keep_exact(slot.checkout.unchanged_among(self.users.values()))?;
+        ignored::keep(slot, guard)
+    }
+
     /// Everything that differs from the story's start, the books apart.
     pub fn differences(&self, slot: &Slot, guard: &Guard, now: &Snapshot) -> Result<Vec<Delta>> {
         let mut deltas = slot.checkout.objects.diff(&self.start.snapshot.tree, &now.tree)?;
@@ -78,13 +87,8 @@ impl Custody {
 
     /// The whole guard: the shared files, the branch, the index, protected paths and the user's work.
     pub fn restore(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Restored> {
-        let mut remarks = guard.restore()?;
-        slot.checkout.reopen_if_lost()?;
-        if slot.checkout.site.in_git && !guard.watched.keeps_agent_commits {
-            remarks.extend(self.reclaim_branch(slot, guard)?);
-        }
-        let mut protected =
-            if slot.is_worktree { Vec::new() } else { ignored::put_back(slot, guard, &mut remarks)? };
+        let mut remarks = Vec::new();
+        let mut protected = self.restore_around_tree(slot, guard, &mut remarks)?;
         let now = slot.checkout.snapshot()?;
 
         let mut changed = slot.checkout.objects.diff(&self.start.snapshot.tree, &now.tree)?;
@@ -111,6 +115,21 @@ impl Custody {
             remarks.push(format!("The user's uncommitted work was discarded, and is put back: {paths}"));
         }
         Ok(Restored { snapshot: slot.checkout.recent_or_new(now)?, remarks, tampered })
+    }
+
+    /// The part of the guard that no snapshot covers. Gives the ignored, protected files that were changed.
+    pub fn restore_around_tree(
+        &mut self,
+        slot: &mut Slot,
+        guard: &Guard,
+        remarks: &mut Vec<String>,
+    ) -> Result<Vec<String>> {
+        remarks.extend(guard.restore()?);
+        slot.checkout.reopen_if_lost()?;
+        if slot.checkout.site.in_git && !guard.watched.keeps_agent_commits {
+            remarks.extend(self.reclaim_branch(slot, guard)?);
+        }
+        if slot.is_worktree { Ok(Vec::new()) } else { ignored::put_back(slot, guard, remarks) }
     }
 
     fn reclaim_branch(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Option<String>> {

@@ -206,6 +206,10 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         let (next, stop) = self.tally.failed(self.run, &mut work, attempted)?;
         self.stop = self.stop.take().or(stop);
         match next {
+            // A person has approved it meanwhile, so its edits stay.
+            _ if self.tally.still_open(self.run, &work.story).is_none() => {
+                self.slots.give_back(work.leave(self.run)?)
+            }
             Next::Retry => self.retries.push_back(work),
             Next::Park(reason) => {
                 let story = work.story.clone();

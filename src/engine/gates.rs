@@ -5,9 +5,10 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::Options;
+use super::custody::Custody;
 use super::run::Run;
 use super::slot::Slot;
+use super::{Options, work};
 use crate::backlog::{Backlog, Story};
 use crate::base::{locked, text};
 use crate::journal::{Baseline, Stage, Step};
@@ -17,7 +18,10 @@ use crate::workspace::Delta;
 
 /// The config's gates, and the detected ones for the rest.
 pub fn resolve(options: &Options, project: &Path) -> Gates {
-    let mut gates = toolchain::detect(project);
+    with_config(options, toolchain::detect(project))
+}
+
+pub fn with_config(options: &Options, mut gates: Gates) -> Gates {
     gates.extend(options.gates.clone());
     gates.retain(|_, command| !command.trim().is_empty());
     gates
@@ -80,38 +84,42 @@ pub fn set_up_between_stories(run: &Run, slot: &mut Slot) -> Result<Option<Check
     if run.options.setup.is_none() {
         return Ok(None);
     }
-    let failed = noting_what_is_written(run, slot, Stage::Setup, |slot| set_up(run, slot, None))?;
+    let failed = set_up_noting_what_is_written(run, slot)?;
     slot.prepared = slot.is_worktree.then(|| slot.leftovers.written.values().cloned().collect());
     Ok(failed)
 }
 
-/// Whatever `commands` write stays in the tree, and is known not to be the user's. Only `setup`, which
-/// is the user's own command, may write over their work or a protected file.
-pub fn noting_what_is_written<T>(
-    run: &Run,
-    slot: &mut Slot,
-    stage: Stage,
-    commands: impl FnOnce(&mut Slot) -> Result<T>,
-) -> Result<T> {
+/// What `setup` writes stays in the tree, and is known not to be the user's.
+fn set_up_noting_what_is_written(run: &Run, slot: &mut Slot) -> Result<Option<CheckResult>> {
     let before = slot.checkout.recent_snapshot()?;
     let users =
         slot.leftovers.users_part(slot.checkout.objects.diff(&slot.checkout.head_tree()?, &before.tree)?);
-    let is_guarded = !matches!(stage, Stage::Setup);
-    let guards_users = is_guarded && slot.checkout.site.in_git;
-    slot.checkout.keep_exact(users.values().filter(|_| guards_users))?;
-    let outcome = commands(slot);
+    let outcome = set_up(run, slot, None);
     run.restore_shared_files()?;
     let after = slot.checkout.snapshot()?;
     let mut written = slot.checkout.objects.diff(&before.tree, &after.tree)?;
-    written.retain(|delta| !run.guard.is_bookkeeping(&delta.path));
-    let is_forbidden = |Delta { path, .. }: &mut Delta| {
-        (guards_users && users.contains_key(path)) || (is_guarded && run.guard.is_protected(path))
-    };
-    let forbidden: Vec<Delta> = written.extract_if(.., is_forbidden).collect();
-    slot.undo("checks", "written over uncommitted or protected files", &before.tree, &forbidden)?;
-    written.retain(|delta| !users.contains_key(&delta.path));
+    written.retain(|delta| !run.guard.is_bookkeeping(&delta.path) && !users.contains_key(&delta.path));
     note_written(run, slot, written)?;
     outcome
+}
+
+/// Runs checks between stories, under the guard. Gives their outcome, and what they wrote.
+pub fn guarded<T>(
+    run: &Run,
+    slot: &mut Slot,
+    checks: impl FnOnce(&Slot) -> T,
+) -> Result<(T, Custody, Vec<Delta>)> {
+    let start = work::fresh_start(run, slot)?;
+    let mut custody = Custody::new(slot, &run.guard, start)?;
+    custody.keep_users_files(slot, &run.guard)?;
+    slot.checkout.site.save_index()?;
+    let outcome = checks(slot);
+    let mut remarks = Vec::new();
+    custody.restore_around_tree(slot, &run.guard, &mut remarks)?;
+    remarks.into_iter().for_each(|remark| run.remark(remark));
+    let after = slot.checkout.snapshot()?;
+    let written = custody.differences(slot, &run.guard, &after)?;
+    Ok((outcome, custody, written))
 }
 
 pub fn note_written(run: &Run, slot: &mut Slot, deltas: Vec<Delta>) -> Result<()> {
@@ -128,14 +136,13 @@ pub fn take_baseline(run: &Run, slot: &mut Slot, named: &BTreeSet<Gate>) -> Resu
     if gates.is_empty() {
         return Ok(());
     }
-    let before = slot.checkout.recent_snapshot()?;
-    slot.checkout.keep_exact(&slot.checkout.objects.diff(&slot.checkout.head_tree()?, &before.tree)?)?;
-    let tried = try_gates(run, slot, &gates, named);
-    run.restore_shared_files()?;
-    let after = slot.checkout.snapshot()?;
-    let mut written = slot.checkout.objects.diff(&before.tree, &after.tree)?;
-    written.retain(|delta| !run.guard.is_bookkeeping(&delta.path));
-    slot.undo("baseline", "written while the gates were first tried", &before.tree, &written)?;
+    let (tried, custody, written) = guarded(run, slot, |slot| try_gates(run, slot, &gates, named))?;
+    slot.undo(
+        "baseline",
+        "written while the gates were first tried",
+        &custody.start.snapshot.tree,
+        &written,
+    )?;
     *locked(&run.baseline) = tried?;
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::custody::{self, Custody, Restored};
 use super::run::Run;
 use super::slot::Slot;
-use super::{gates, ignored, slots};
+use super::{gates, slots};
 use crate::backlog::Story;
 use crate::base::{locked, text};
 use crate::journal::{Event, Fate, Past, Start, Step, StoryName};
@@ -40,9 +40,10 @@ impl Work {
         }
         let (past, fresh) = (run.past_of(&story), fresh_start(run, &mut slot)?);
         let earlier = continued(&slot.checkout, &past, &fresh).ok().flatten();
+        let start = earlier.unwrap_or(fresh);
         let mut work = Self {
-            custody: Custody::new(&slot, &run.guard, earlier.unwrap_or(fresh))?,
-            gates: gates::resolve(run.options, &slot.checkout.site.project),
+            gates: gates::with_config(run.options, start.detected.clone()),
+            custody: Custody::new(&slot, &run.guard, start)?,
             name: run.name_of(&story),
             failure: past.failure,
             shelf: past.shelf,
@@ -51,11 +52,7 @@ impl Work {
             story,
             slot,
         };
-        if !work.slot.is_worktree {
-            let checkout = &work.slot.checkout;
-            checkout.keep_exact(checkout.unchanged_among(work.custody.users.values()))?;
-            ignored::keep(&work.slot, &run.guard)?;
-        }
+        work.custody.keep_users_files(&work.slot, &run.guard)?;
         work.record_start(run)?;
         Ok(work)
     }
@@ -67,7 +64,7 @@ impl Work {
         let carried = self.slot.checkout.transplant(change, &start.snapshot.tree)?;
         self.slot.checkout.write(&[carried.clean, carried.conflicts].concat())?;
         self.custody = Custody::new(&self.slot, &run.guard, start)?;
-        self.gates = gates::resolve(run.options, &self.slot.checkout.site.project)
+        self.gates = gates::with_config(run.options, self.custody.start.detected.clone())
             .into_iter()
             .chain(self.gates.clone())
             .collect();
@@ -211,12 +208,13 @@ pub fn is_shown_by_name(path: &str) -> bool {
     toolchain::is_lock_file(path) || toolchain::is_generated(path)
 }
 
-fn fresh_start(run: &Run, slot: &mut Slot) -> Result<Start> {
+pub fn fresh_start(run: &Run, slot: &mut Slot) -> Result<Start> {
     Ok(Start {
         snapshot: slot.checkout.recent_snapshot()?,
         head: slot.checkout.site.head()?,
         worktree: slot.is_worktree.then_some(slot.number),
         baseline: locked(&run.baseline).clone(),
+        detected: toolchain::detect(&slot.checkout.site.project),
     })
 }
 
@@ -232,5 +230,6 @@ fn continued(checkout: &Checkout, past: &Past, now: &Start) -> Result<Option<Sta
     let mut users = objects.diff(&base, &now.snapshot.tree)?;
     users.retain(|delta| !touched.contains(&delta.path));
     let snapshot = Snapshot { tree: checkout.build(&base, &users)?, nested: earlier.snapshot.nested.clone() };
-    Ok(Some(Start { snapshot, baseline: earlier.baseline.clone(), ..now.clone() }))
+    let detected = now.detected.clone().into_iter().chain(earlier.detected.clone()).collect();
+    Ok(Some(Start { snapshot, detected, baseline: earlier.baseline.clone(), ..now.clone() }))
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backlog::{Format, Story};
 use crate::verify::Failure;
-use crate::verify::gate::Gate;
+use crate::verify::gate::{Gate, Gates};
 use crate::workspace::{Delta, Head, Leftovers, Snapshot};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -109,6 +109,9 @@ pub struct Start {
     /// The slot whose worktree it is in; `None` in the user's own tree.
     pub worktree: Option<usize>,
     pub baseline: Baseline,
+    /// The project's gates, so that a later run still checks one that the story has since removed.
+    #[serde(default)]
+    pub detected: Gates,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -108,3 +108,14 @@ fn a_notify_command_that_hangs_is_ended() {
     p.run(&["--notify", HANG], HONEST).stops("complete", 1);
     assert_eq!(p.survivors(), [""; 0]);
 }
+
+#[test]
+fn a_story_that_is_approved_while_it_runs_is_not_parked() {
+    let project = Project::new(&stories(1), &[]);
+    let run = project.start(&[], &format!(r#"{HONEST}; {WAIT_FOR_GO}; echo '{{"status":"blocked"}}'"#));
+    project.reach("waiting");
+    project.cli(&["approve", "US-001"]).exits(0);
+    project.go();
+    run.finish().stops("complete", 1);
+    assert!(project.has("US-001.txt"));
+}

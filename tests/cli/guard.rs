@@ -166,3 +166,13 @@ fn lines_may_be_added_anywhere_in_progress_but_secrets_may_not() {
     assert!(project.read("progress.txt").starts_with("## Codebase Patterns\n- use "));
     assert_lacks(&project.sh("git log -p"), &["hunter2"]);
 }
+
+#[test]
+fn a_gate_that_a_story_removed_still_binds_it_in_the_next_run() {
+    let project = Project::new(&stories(1), &[("Makefile", "test:\n\t@true\n")]);
+    project.program(&project.bin.join("make"), "grep -q test: Makefile");
+    for _ in 0..2 {
+        let args = ["--no-review", "--max-iterations=1"];
+        project.run(&args, &format!("echo all: > Makefile; {HONEST}")).stops("max_iterations", 1);
+    }
+}

@@ -174,6 +174,28 @@ fn the_reviewers_edit_of_an_ignored_file_is_undone_and_the_agents_is_not() {
     assert_eq!(project.sh("cat a.env b.env"), "mine\nagent");
 }
 
+#[test]
+fn checks_between_stories_neither_commit_nor_clean_the_users_files() {
+    let config = "[gates]\ntest = 'rm -f .env; git add -A; git commit -qm check; true'\n";
+    let project = Project::new(&stories(1), &[("ralph-flow.toml", config), (".gitignore", ".env\n")]);
+    project.sh("echo mine | tee .env mine.txt");
+    project.run(&["--commit"], HONEST).stops("complete", 1);
+    assert_eq!(project.subjects().len(), 1);
+    assert_eq!(project.sh("git status --porcelain; cat .env"), "?? mine.txt\nmine");
+}
+
+#[test]
+fn a_commit_made_while_the_gates_are_first_tried_is_left_alone() {
+    let project =
+        Project::new(&stories(1), &[("ralph-flow.toml", &format!("[gates]\ntest = '{WAIT_FOR_GO}'\n"))]);
+    let run = project.start(&["--commit"], HONEST);
+    project.reach("waiting");
+    project.sh("echo four >> app.txt; git commit -qam mine");
+    project.go();
+    run.finish().exits(0);
+    assert_eq!(project.sh("git status --porcelain; tail -1 app.txt"), "four");
+}
+
 proptest! {
     #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
 
