@@ -86,6 +86,16 @@ impl Survey {
                     self.nested.insert(repository.to_owned());
                 }
                 ("?? ", None) if is_huge() => unseen.leave_out(path)?,
+                // Git does not list an ignored folder that has taken a tracked file's place.
+                (" D ", _) if site.absolute(path).is_dir() => {
+                    let ignored = site
+                        .git
+                        .command(["check-ignore", "--no-index", "-z", "--stdin"])
+                        .records([format!("./{path}")]);
+                    if ignored.run().is_ok() {
+                        unseen.remember(path);
+                    }
+                }
                 ("?? " | " M " | " D " | " T ", _) => {}
                 _ => self.plain_index = None,
             }

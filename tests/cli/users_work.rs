@@ -86,6 +86,20 @@ fn a_story_that_was_left_continues_past_what_the_user_did_meanwhile() {
 }
 
 #[test]
+fn what_git_hides_behind_a_tracked_name_survives_a_rollback() {
+    let cases = [
+        ("rm app.txt; mkdir app.txt; echo mine > app.txt/in", "rm -r app.txt"),
+        ("rm app.txt", "git checkout -q ."),
+    ];
+    for (users, agents) in cases {
+        let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &[]);
+        let before = project.sh(&format!("echo app.txt > .gitignore; {users}; {STATE}"));
+        project.run(&["--stall=1"], agents).exits(1);
+        assert_eq!(project.sh(STATE), before);
+    }
+}
+
+#[test]
 fn the_shelf_applies_wholly_or_not_at_all() {
     let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &[("long.txt", LONG)]);
     project.run(&["--stall=1"], &format!("touch draft; {}", replace("9", "story"))).exits(1);
