@@ -40,7 +40,7 @@ pub fn consult<T: DeserializeOwned>(
     emit(Event::Note { message: format!("Asking {agent}, read-only.") });
 
     for number in 1..=2 {
-        let mut env = workspace::agent_environment(&slot.checkout.config, false);
+        let mut env = workspace::agent_environment(site.config()?, false);
         env.extend([
             ("RALPH_STORY_ID", "plan".to_owned()),
             ("RALPH_ATTEMPT", number.to_string()),

@@ -39,5 +39,5 @@ pub fn pause(run: &Run, slots: &mut Slots) -> Result<()> {
     }
     run.guard.books().reload()?;
     arm(run)?;
-    slots.open_home().map(drop)
+    slots.open_home()
 }

@@ -176,7 +176,7 @@ impl Guard {
     }
 
     fn sensitive(&self, config: &Path) -> Option<Vec<(String, String)>> {
-        let mut settings = self.site.config(Some(config)).ok()?;
+        let mut settings = self.site.read_config(Some(config)).ok()?;
         settings.retain(|(key, _)| {
             key.ends_with("pushurl") || SENSITIVE_SETTINGS.iter().any(|start| key.starts_with(start))
         });

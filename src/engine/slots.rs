@@ -22,7 +22,7 @@ impl<'a> Slots<'a> {
     }
 
     /// Takes a fresh look at the user's tree, for when people may have changed it.
-    pub fn open_home(&mut self) -> Result<&mut Slot> {
+    pub fn open_home(&mut self) -> Result<()> {
         let mut checkout = Checkout::open(self.run.options.site.clone(), &[])?;
         let now = checkout.recent_snapshot()?;
         checkout.find_converted()?;
@@ -32,7 +32,8 @@ impl<'a> Slots<'a> {
             self.run.step(Step::Leftovers(leftovers.clone()))?;
         }
         let set_up_for = self.home.take().and_then(|home| home.set_up_for);
-        Ok(self.home.insert(Slot { set_up_for, ..Slot::in_users_tree(checkout, leftovers) }))
+        self.home = Some(Slot { set_up_for, ..Slot::in_users_tree(checkout, leftovers) });
+        Ok(())
     }
 
     /// A tree to work in. A worktree must be brought to the tip with [`refresh`] first.

@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
             prompts: Prompts::load(options)?,
             confinement: options.confine_checks.then(Confinement::new).transpose()?,
             guard: Guard::new(site, Watched::of(options)?, backlog)?,
-            git_env: workspace::agent_environment(&site.config(None)?, options.agent.dangerous),
+            git_env: workspace::agent_environment(site.config()?, options.agent.dangerous),
             logs: site.new_logs_folder(),
             readers: Mutex::new(readers),
             caller: Default::default(),
@@ -116,7 +116,14 @@ fn open(run: &Run, dispatcher: &mut Dispatcher) -> Result<()> {
     let (options, tally, backlog) = (run.options, &dispatcher.tally, run.guard.books().backlog.clone());
     let needs_agent =
         options.open_stories(&backlog)?.iter().any(|story| backlog.waiting_for(story).is_empty());
-    let agents = match needs_agent.then(|| run.caller.agents(options)).transpose() {
+    // Trying an agent's sandbox takes about as long as the first look at the tree.
+    let (agents, home) = std::thread::scope(|scope| {
+        let agents = scope.spawn(|| needs_agent.then(|| run.caller.agents(options)).transpose());
+        let home = dispatcher.slots.open_home();
+        (agents.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), home)
+    });
+    home?;
+    let agents = match agents {
         Ok(agents) => Ok(agents),
         Err(error) => Err(Stop::from_error(error)?),
     };

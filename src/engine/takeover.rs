@@ -15,7 +15,7 @@ use crate::journal::{Event, Landing, Past, Step};
 use crate::workspace::{Committed, Delta};
 
 pub fn take_over(run: &Run, slots: &mut Slots) -> Result<()> {
-    commit_earlier_work(run, slots.open_home()?)?;
+    slots.home.iter_mut().try_for_each(|home| commit_earlier_work(run, home))?;
     let mut unfinished: Vec<Past> = run.session.journal().history.in_progress().cloned().collect();
     unfinished.retain(|past| past.name.backlog == run.options.backlog_name());
     for past in unfinished {

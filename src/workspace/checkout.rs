@@ -44,7 +44,7 @@ impl Site {
 pub struct Checkout {
     pub site: Site,
     pub objects: Objects,
-    pub config: Vec<(String, String)>,
+
     /// Our index. It follows the working tree, and holds `last` unless `edited`.
     pub(super) index: PathBuf,
     pub(super) last: Snapshot,
@@ -64,9 +64,8 @@ impl Checkout {
     /// `ignored_before` is what [`Self::unseen`] gave to a run that was then killed.
     pub fn open(site: Site, ignored_before: &[String]) -> Result<Self> {
         site.prepare()?;
-        let (index, config, objects) =
-            (site.scratch().join("index"), site.config(None)?, Objects::open(&site));
-        let mut unseen = Unseen::new(&site, &config)?;
+        let (index, objects) = (site.scratch().join("index"), Objects::open(&site));
+        let mut unseen = Unseen::new(&site, site.config()?)?;
         ignored_before.iter().for_each(|path| unseen.remember(path));
         let survey = Survey::take(&site, &index, &mut unseen)?;
         let first = objects.tree_of(site.head()?.commit.as_deref())?;
@@ -74,7 +73,6 @@ impl Checkout {
         let mut checkout = Self {
             site,
             objects,
-            config,
             index,
             last,
             edited: true,
@@ -85,7 +83,11 @@ impl Checkout {
             deleted: BTreeSet::new(),
             first,
         };
-        checkout.first = checkout.snapshot()?.tree;
+        if checkout.survey.is_clean() {
+            (checkout.edited, checkout.scanned) = (false, Some(Instant::now()));
+        } else {
+            checkout.first = checkout.snapshot()?.tree;
+        }
         Ok(checkout)
     }
 
@@ -114,10 +116,16 @@ impl Checkout {
         &self.last
     }
 
-    /// The last snapshot if it was taken a moment ago. For when no child has run since.
+    /// Skips the scan if there was one a moment ago. For when no child has run since.
     pub fn recent_snapshot(&mut self) -> Result<Snapshot> {
         let is_recent = self.scanned.is_some_and(|time| time.elapsed() < Duration::from_secs(1));
-        if is_recent && !self.edited { Ok(self.last.clone()) } else { self.snapshot() }
+        if !is_recent {
+            return self.snapshot();
+        }
+        if self.edited {
+            self.write_tree()?;
+        }
+        Ok(self.last.clone())
     }
 
     /// `taken`, unless we have written to the tree since.
@@ -128,25 +136,30 @@ impl Checkout {
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         self.scanned = Some(Instant::now());
         if self.add_all()? | self.add_revived()? | self.edited {
-            let mut tree = self.git(&["write-tree"]).run()?;
-            let deltas = self.objects.diff(&self.last.tree, &tree)?;
-            for delta in &deltas {
-                _ = if delta.new.is_none() {
-                    self.deleted.insert(delta.path.clone())
-                } else {
-                    self.deleted.remove(&delta.path)
-                };
-            }
-            let unwanted = self.unwanted(&deltas)?;
-            if !unwanted.is_empty() {
-                self.git(&["update-index", "--force-remove", "-z", "--stdin"]).records(unwanted).run()?;
-                tree = self.git(&["write-tree"]).run()?;
-            }
-            (self.last.tree, self.edited) = (tree, false);
+            self.write_tree()?;
         }
         let photograph = |path: &String| Some((path.clone(), self.nested_tree(path)?));
         self.last.nested = self.survey.nested.iter().filter_map(photograph).collect();
         Ok(self.last.clone())
+    }
+
+    fn write_tree(&mut self) -> Result<()> {
+        let mut tree = self.git(&["write-tree"]).run()?;
+        let deltas = self.objects.diff(&self.last.tree, &tree)?;
+        for delta in &deltas {
+            _ = if delta.new.is_none() {
+                self.deleted.insert(delta.path.clone())
+            } else {
+                self.deleted.remove(&delta.path)
+            };
+        }
+        let unwanted = self.unwanted(&deltas)?;
+        if !unwanted.is_empty() {
+            self.git(&["update-index", "--force-remove", "-z", "--stdin"]).records(unwanted).run()?;
+            tree = self.git(&["write-tree"]).run()?;
+        }
+        (self.last.tree, self.edited) = (tree, false);
+        Ok(())
     }
 
     /// Brings our index up to date, and says whether that changed it.

@@ -33,7 +33,7 @@ pub enum Committed {
 impl Checkout {
     pub fn commit(&mut self, commit: &Commit) -> Result<Committed> {
         if self.edited {
-            self.snapshot()?;
+            self.recent_snapshot()?;
         }
         let before = self.site.head()?;
         let old_tree = self.objects.tree_of(before.commit.as_deref())?;
@@ -80,7 +80,7 @@ impl Checkout {
 
     pub fn has_hooks(&self) -> bool {
         let is_hook = |path: &PathBuf| path.extension().is_none() && files::is_executable(path);
-        self.config.iter().any(|(key, _)| key.starts_with("hook."))
+        self.site.config().is_ok_and(|config| config.iter().any(|(key, _)| key.starts_with("hook.")))
             || files::entries(&self.site.hooks).iter().any(is_hook)
     }
 

@@ -33,7 +33,7 @@ impl Checkout {
         let converts = |(key, value): &(String, String)| {
             key == "core.attributesfile" || (key == "core.autocrlf" && value != "false")
         };
-        if !self.survey.has_attributes && !self.config.iter().any(converts) {
+        if !self.survey.has_attributes && !self.site.config()?.iter().any(converts) {
             return Ok(());
         }
         let mut budget = MOST_CONVERTED;

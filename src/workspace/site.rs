@@ -4,6 +4,7 @@ use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
@@ -34,6 +35,8 @@ pub struct Site {
     pub(super) git: Git,
     pub(super) git_dir: PathBuf,
     pub(super) common_dir: PathBuf,
+    /// Git's settings, read once for the site and its worktrees.
+    pub(super) settings: Arc<OnceLock<Vec<(String, String)>>>,
     own_scratch: Option<PathBuf>,
 }
 
@@ -69,6 +72,7 @@ impl Site {
             hooks,
             git_dir,
             common_dir,
+            settings: Arc::default(),
             own_scratch: None,
         })
     }
@@ -83,6 +87,7 @@ impl Site {
             hooks: store.join("hooks"),
             git_dir: store.clone(),
             common_dir: store,
+            settings: Arc::default(),
             own_scratch: None,
         }
     }
@@ -200,8 +205,17 @@ impl Site {
             .unwrap_or_default()
     }
 
-    /// Settings as `(key, value)`, from one file or from all that apply.
-    pub fn config(&self, file: Option<&Path>) -> Result<Vec<(String, String)>> {
+    /// The settings that applied when they were first asked for, as `(key, value)`.
+    pub fn config(&self) -> Result<&[(String, String)]> {
+        if let Some(settings) = self.settings.get() {
+            return Ok(settings);
+        }
+        let settings = self.read_config(None)?;
+        Ok(self.settings.get_or_init(|| settings))
+    }
+
+    /// The settings as they are now, from one file or from all that apply.
+    pub fn read_config(&self, file: Option<&Path>) -> Result<Vec<(String, String)>> {
         let mut command = self.git.command(["config", "--list", "-z"]).with_hooks();
         if let Some(file) = file {
             command = command.arg("--file").arg(file);
@@ -223,6 +237,13 @@ impl Site {
     }
 
     pub fn refuse_unknown_committer(&self) -> Result<()> {
+        let config = self.config()?;
+        let is_set = |name: &&str| {
+            config.iter().rfind(|(key, _)| key == name).is_some_and(|(_, value)| !value.is_empty())
+        };
+        if ["user.name", "user.email"].iter().all(is_set) {
+            return Ok(());
+        }
         match self.git.command(["var", "GIT_COMMITTER_IDENT"]).run() {
             Ok(_) => Ok(()),
             Err(_) => {

@@ -28,6 +28,7 @@ pub(super) struct Survey {
     pub plain_index: Option<Stamp>,
     /// Whether git may convert files on their way in.
     pub has_attributes: bool,
+    has_changes: bool,
 }
 
 impl Survey {
@@ -35,13 +36,19 @@ impl Survey {
         let real = site.git_dir.join("index");
         let has_attributes =
             site.common_dir.join("info/attributes").exists() || site.root.join(".gitattributes").exists();
-        let mut survey = Self { nested: BTreeSet::new(), plain_index: stamp(&real), has_attributes };
+        let mut survey =
+            Self { nested: BTreeSet::new(), plain_index: stamp(&real), has_attributes, has_changes: false };
         files::remove(&index.with_extension("lock"))?;
         // The copy keeps the time, by which git knows which files it must compare by content.
         if real.exists() { files::copy(&real, index) } else { files::remove(index) }?;
         survey.read_index(site, index)?;
         survey.read_status(site, index, unseen)?;
         Ok(survey)
+    }
+
+    /// Whether the tree is simply `HEAD`, so that it needs no snapshot.
+    pub fn is_clean(&self) -> bool {
+        self.plain_index.is_some() && !self.has_changes && self.nested.is_empty()
     }
 
     /// Clears the bits that would hide a file's edits from a snapshot.
@@ -79,6 +86,7 @@ impl Survey {
             let Some((state, path)) = record.split_at_checked(3) else { continue };
             let is_huge =
                 || site.absolute(path).symlink_metadata().is_ok_and(|m| m.len() > LARGEST_UNTRACKED);
+            self.has_changes |= state != "!! ";
             match (state, path.strip_suffix('/')) {
                 ("!! ", _) => unseen.remember(path),
                 ("?? ", Some(repository)) => {

@@ -32,7 +32,9 @@ impl Site {
         self.git.command(["worktree", "add", "-q", "-f", "-f", "--detach"]).arg(&root).arg(commit).run()?;
         let project = root.join(self.prefix());
         std::fs::create_dir_all(&project)?;
-        Self::find(&project)
+        let mut worktree = Self::find(&project)?;
+        worktree.settings = self.settings.clone();
+        Ok(worktree)
     }
 
     /// Removes our worktrees, and git's record of them.
