@@ -41,7 +41,7 @@ pub fn land(run: &Run, work: &mut Work, home: Option<&mut Slot>, attempted: &Att
         return Ok(Landed::Stopped(Stop::resumable(Reason::Blocked, message)));
     }
     let (to_commit, mut overlaps) = without_users_hunks(run, work, change)?;
-    let in_worktree = home.is_some();
+    let (in_worktree, verified) = (home.is_some(), work.slot.checkout.last_snapshot().tree.clone());
     let home = home.unwrap_or(&mut work.slot);
     let mut on_disk = change.clone();
     if in_worktree {
@@ -58,7 +58,12 @@ pub fn land(run: &Run, work: &mut Work, home: Option<&mut Slot>, attempted: &Att
     let landing = Landing { head, on_disk, to_commit, entry };
     run.step(Step::Verified { story: work.name.clone(), landing: landing.clone() })?;
     if in_worktree {
-        home.checkout.write(&landing.on_disk)?;
+        // With nothing of the user's in their tree, it simply becomes the tree that was verified.
+        let checkout = &mut home.checkout;
+        let is_all = checkout.objects.diff(&checkout.last_snapshot().tree, &verified)? == landing.on_disk;
+        if !is_all || checkout.fast_forward(&verified).is_err() {
+            checkout.write(&landing.on_disk)?;
+        }
     }
     for page in attempted.report.checks.iter().filter(|check| check.is_browser_check()) {
         run.guard.books().note_in_handoff(&format!(

@@ -41,12 +41,12 @@ pub fn run(session: Option<Session>, options: &Options, readers: Vec<Box<dyn Rea
     let run = Run::new(options, &session, backlog, readers)?;
     let (server, (wake, inbox)) = (Server::bind(&session.lock)?, mpsc::channel());
     halt::set_deadline(options.timeout);
-    let _awake = process::keep_awake();
 
     std::thread::scope(|scope| {
         let mut dispatcher = Dispatcher::new(&run, scope, (wake.clone(), inbox), tally);
         let opened = open(&run, &mut dispatcher);
         scope.spawn(|| {
+            let _awake = process::keep_awake();
             server.serve(|request| steering::obey(&run, request).inspect(|_| _ = wake.send(Message::Wake)));
         });
         let stop = match opened {

@@ -59,10 +59,19 @@ impl Work {
 
     /// Starts a worktree's story from the tip of the branch, with `change` made to it already.
     pub fn move_to_tip(&mut self, run: &Run, change: &[Delta]) -> Result<()> {
-        slots::refresh(run, &mut self.slot)?;
-        let start = fresh_start(run, &mut self.slot)?;
-        let carried = self.slot.checkout.transplant(change, &start.snapshot.tree)?;
-        self.slot.checkout.write(&[carried.clean, carried.conflicts].concat())?;
+        let (checkout, base) = (&mut self.slot.checkout, &self.custody.start.snapshot);
+        let holds_only_the_story =
+            base.tree == checkout.head_tree()? && self.slot.leftovers.written.is_empty();
+        let start = if holds_only_the_story && !change.is_empty() && checkout.carry_worktree(&run.tip()?)? {
+            let snapshot = Snapshot { tree: checkout.head_tree()?, ..base.clone() };
+            Start { snapshot, ..fresh_start(run, &mut self.slot)? }
+        } else {
+            slots::refresh(run, &mut self.slot)?;
+            let start = fresh_start(run, &mut self.slot)?;
+            let carried = self.slot.checkout.transplant(change, &start.snapshot.tree)?;
+            self.slot.checkout.write(&[carried.clean, carried.conflicts].concat())?;
+            start
+        };
         self.custody = Custody::new(&self.slot, &run.guard, start)?;
         self.gates = gates::with_config(run.options, self.custody.start.detected.clone())
             .into_iter()

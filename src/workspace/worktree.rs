@@ -57,13 +57,29 @@ impl Checkout {
     /// Makes a worktree of ours hold exactly `commit`. Ignored files stay, so build caches are warm.
     pub fn reset_worktree(&mut self, commit: &str) -> Result<()> {
         let (now, tree) = (self.recent_snapshot()?, self.objects.tree_of(Some(commit))?);
-        if self.site.head()?.commit.as_deref() != Some(commit) {
-            self.site.git.command(["update-ref", "--no-deref", "HEAD", commit]).run()?;
-        }
-        if now.tree != tree {
-            self.git(&["read-tree", "--reset", "-u", &tree]).run()?;
+        if now.tree != tree || self.site.head()?.commit.as_deref() != Some(commit) {
+            self.check_out(commit, "--force")?;
             self.last.tree = tree;
         }
+        Ok(())
+    }
+
+    /// Moves a worktree of ours to `commit` with its edits, unless that touches an edited file.
+    pub fn carry_worktree(&mut self, commit: &str) -> Result<bool> {
+        self.recent_snapshot()?;
+        self.edited = true;
+        Ok(self.check_out(commit, "--no-force").is_ok())
+    }
+
+    fn check_out(&self, commit: &str, force: &str) -> Result<()> {
+        self.git(&["checkout", "-q", "--no-recurse-submodules", force, "--detach", commit]).run()?;
         files::copy(&self.index, &self.site.git_dir.join("index"))
+    }
+
+    /// Gives the files on disk the content of `tree`, in one process. They must be as in the last snapshot.
+    pub fn fast_forward(&mut self, tree: &str) -> Result<()> {
+        self.git(&["read-tree", "--no-recurse-submodules", "-m", "-u", &self.last.tree, tree]).run()?;
+        tree.clone_into(&mut self.last.tree);
+        Ok(())
     }
 }
