@@ -164,7 +164,9 @@ impl Checkout {
 
     /// Brings our index up to date, and says whether that changed it.
     fn add_all(&mut self) -> Result<bool> {
-        let command = self.git(&["add", "-A", "-v", "--sparse", "--ignore-errors"]);
+        // The checksum is a third of the cost of writing a large index. The next command adds it.
+        let command =
+            self.git(&["add", "-A", "-v", "--sparse", "--ignore-errors"]).setting("index.skipHash=true");
         let output = command.output()?;
         let complaints = git::from_bytes(&output.stderr);
         for line in complaints.lines() {
