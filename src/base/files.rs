@@ -12,7 +12,7 @@ use super::encoding;
 /// The largest PRD, checklist, prompt or config file that is read.
 pub const SIZE_LIMIT: u64 = 32 << 20;
 
-/// How the names of half-written files start. Snapshots skip them, in case a crash leaves one.
+/// How the names of half-written files start. Snapshots skip them, and recovery removes them.
 pub const TEMPORARY_PREFIX: &str = ".ralph-flow-tmp";
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {

@@ -74,6 +74,7 @@ impl Session {
 
     fn recover(&self, site: &Site, watched: Watched) -> Result<Vec<String>> {
         let mut remarks = vec!["The last run was cut short. Carrying on from where it was.".to_owned()];
+        site.remove_half_written_files()?;
         let backlog = match &watched.backlog {
             Some((format, _)) => Backlog::load(*format, &books::trusted_backlog(site)),
             None => Ok(Backlog::single(Story::default())),

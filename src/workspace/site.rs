@@ -118,6 +118,14 @@ impl Site {
         Ok(())
     }
 
+    /// Removes the drafts that a kill between writing and renaming has left in the working tree.
+    pub fn remove_half_written_files(&self) -> Result<()> {
+        let drafts = format!(":(glob)**/{}*", files::TEMPORARY_PREFIX);
+        let found =
+            self.git.command(["ls-files", "-z", "--others", "--exclude-standard", "--", &drafts]).list()?;
+        found.iter().try_for_each(|path| files::remove(&self.absolute(path)))
+    }
+
     /// Drops our copies of the user's files, once no story needs them.
     pub fn tidy(&self) -> Result<()> {
         let copies = ["exact", "ignored", "pinned", "armed", "trusted-progress", "users-index"];

@@ -101,6 +101,18 @@ fn a_torn_or_damaged_line_costs_only_itself() {
 }
 
 #[test]
+fn a_half_written_prd_is_cleared_away() {
+    let project = Project::new(&stories(1), &[]);
+    let run = project.start(&["--commit"], HANG);
+    project.reach("hanging");
+    run.signal(libc::SIGKILL);
+    run.finish();
+    project.write(".ralph-flow-tmpAb12Cd", "{");
+    project.run(&["--commit"], HONEST).exits(0);
+    assert_eq!(project.sh("git status --porcelain"), "");
+}
+
+#[test]
 fn a_journal_from_a_later_release_is_refused() {
     let project = Project::new(&stories(1), &[]);
     project.write(JOURNAL, "{\"format\":\"ralph-flow journal\",\"version\":2}\n");
