@@ -504,10 +504,10 @@ mod places {
             p.write("app.txt", "the user's edit\n");
             let args =
                 ["--project", "apps/web", "--prd", "plan/prd.json", "--progress", "notes/log.txt", mode];
-            p.run(&args, &format!("{HONEST}; touch ../shared.txt")).stops("complete", 1);
+            p.run(&args, &format!("{HONEST}; touch ../common.txt")).stops("complete", 1);
             assert_eq!(
                 p.sh("git show --format= --name-only; git status --porcelain"),
-                "apps/shared.txt\napps/web/US-001.txt\napps/web/notes/log.txt\napps/web/plan/prd.json\n M app.txt"
+                "apps/common.txt\napps/web/US-001.txt\napps/web/notes/log.txt\napps/web/plan/prd.json\n M app.txt"
             );
         }
     }
