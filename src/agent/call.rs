@@ -237,10 +237,8 @@ impl Agent {
     }
 }
 
-/// A wrong `CODEX_BIN` is reported, not passed over.
 fn installed_kind() -> Result<Kind, Unavailable> {
-    let is_there = |kind: &Kind| kind.named_program().is_some() || kind.locate().is_some();
-    [Kind::Codex, Kind::Claude].into_iter().find(is_there).ok_or_else(|| {
+    Kind::by_default().ok_or_else(|| {
         let [codex, claude] = [Kind::Codex, Kind::Claude].map(|kind| kind.cli().facts().package);
         Unavailable(format!(
             "neither codex nor claude is on PATH; run `npm install -g {codex}` or `npm install -g {claude}`, \

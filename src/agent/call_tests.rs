@@ -126,7 +126,7 @@ fn agents_without_a_sandbox_need_dangerous() {
 fn a_custom_command_is_judged_by_its_exit() {
     let bench = Bench::new();
     for (script, outcome, message) in [
-        ("cat; echo $RALPH_ROLE $RALPH_MODEL; echo noise >&2; rm -r logs", "Finished", "Do it.plan m\n"),
+        ("cat; echo $RALPH_ROLE $RALPH_MODEL; echo noise >&2; mv logs gone", "Finished", "Do it.plan m\n"),
         ("echo 'usage limit, status 401' >&2; exit 1", r#"Failed("exit 1: usage limit"#, ""),
         ("./no-such-agent", "Unavailable", ""),
         ("echo half; sleep 60", "TimedOut", "half\n"),

@@ -57,6 +57,12 @@ impl Kind {
         process::which(self.named_program().unwrap_or_else(|| self.to_string().into()))
     }
 
+    /// The agent of a run that names none. A wrong `CODEX_BIN` still means Codex, so that it gets reported.
+    pub fn by_default() -> Option<Self> {
+        let is_there = |kind: &Self| kind.named_program().is_some() || kind.locate().is_some();
+        [Self::Codex, Self::Claude].into_iter().find(is_there)
+    }
+
     fn variable(self) -> String {
         format!("{}_BIN", self.to_string().to_uppercase())
     }

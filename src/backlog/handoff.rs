@@ -1,12 +1,15 @@
 //! A plan's HANDOFF.md: its phases are the stories, and the rest is notes for whoever carries on.
 
 use std::ops::Range;
+use std::path::Path;
+
+use anyhow::Result;
 
 use super::checklist::{self, Line};
 use super::document::Document;
 use super::{Backlog, Story};
 use crate::base::diagnostic::Fault;
-use crate::base::text;
+use crate::base::{files, text};
 
 const TASKS: &str = "## Tasks";
 const COMMIT: &str = "- Commit: ";
@@ -48,6 +51,11 @@ pub fn new_handoff(title: &str, phases: &[Phase]) -> String {
          ## Decisions\n\nNone yet.\n\n## Issues found\n\nNone yet.\n\n## What to do next\n\n{next}\n",
         inline(title)
     )
+}
+
+/// Removes a handoff file. Its folder and `docs/` go too, unless somebody keeps other files there.
+pub fn remove_handoff(path: &Path) -> Result<()> {
+    files::remove_with_empty_folders(path, 2)
 }
 
 fn phase_title(phase: &Phase, number: usize) -> String {
@@ -112,8 +120,6 @@ pub fn refresh(document: &mut Document, phases: &[Story]) {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use super::*;
     use crate::backlog::{Format, Reconciled};
 

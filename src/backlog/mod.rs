@@ -10,7 +10,7 @@ mod prd;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -21,7 +21,7 @@ use crate::base::encoding::{self, Charset};
 use crate::base::{files, text};
 use document::{Document, Place};
 pub use guard::Reconciled;
-pub use handoff::{Phase, new_handoff};
+pub use handoff::{Phase, new_handoff, remove_handoff};
 
 pub const PRD_SCHEMA: &str = include_str!("../../schemas/prd.schema.json");
 pub const CONVERT_SCHEMA: &str = include_str!("../../schemas/convert.schema.json");
@@ -227,10 +227,28 @@ impl Backlog {
     pub fn ready(&self) -> Vec<&Story> {
         let is_ready =
             |story: &&Story| !story.done && !story.human && self.open_blockers(story).next().is_none();
-        let mut ready: Vec<&Story> = self.stories.iter().filter(is_ready).collect();
-        // Adding zero makes -0 and 0 a tie.
-        let rank = |story: &Story| story.priority.unwrap_or(f64::INFINITY) + 0.0;
-        ready.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
-        ready
+        by_priority(self.stories.iter().filter(is_ready).collect())
     }
+
+    /// Every story, in the order in which a run with one job takes them when none is done.
+    pub fn in_order(&self) -> Vec<&Story> {
+        let mut waiting = by_priority(self.stories.iter().collect());
+        let mut taken = HashSet::new();
+        let mut order = Vec::new();
+        while let Some(next) =
+            waiting.iter().position(|story| story.blocked_by.iter().all(|id| taken.contains(id)))
+        {
+            taken.insert(&waiting[next].id);
+            order.push(waiting.remove(next));
+        }
+        order.extend(waiting);
+        order
+    }
+}
+
+fn by_priority(mut stories: Vec<&Story>) -> Vec<&Story> {
+    // Adding zero makes -0 and 0 a tie.
+    let rank = |story: &Story| story.priority.unwrap_or(f64::INFINITY) + 0.0;
+    stories.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+    stories
 }

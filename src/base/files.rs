@@ -154,3 +154,10 @@ pub fn resolved(path: &Path) -> PathBuf {
 pub fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
+
+/// Removes a file, and then up to `levels` folders above it for as long as they are empty.
+pub fn remove_with_empty_folders(path: &Path, levels: usize) -> Result<()> {
+    remove(path)?;
+    path.ancestors().skip(1).take(levels).take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
+    Ok(())
+}

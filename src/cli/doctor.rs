@@ -101,11 +101,7 @@ fn project(findings: &mut Findings, options: &Options) {
 fn agents(findings: &mut Findings, options: &Options) {
     let programs: Vec<&Program> =
         options.reviewer.iter().chain([&options.agent]).map(|config| &config.program).collect();
-    let default = if Kind::Codex.locate().is_none() && Kind::Claude.locate().is_some() {
-        Kind::Claude
-    } else {
-        Kind::Codex
-    };
+    let default = Kind::by_default().unwrap_or(Kind::Codex);
     for &kind in Kind::value_variants() {
         let is_used = programs.contains(&&Program::Known(kind))
             || (kind == default && programs.contains(&&Program::Auto));

@@ -1,6 +1,6 @@
 //! `shelf`.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 
 use anyhow::Result;
 
@@ -67,11 +67,12 @@ fn list(site: &Site) -> Result<()> {
 
 fn show(site: &Site, id: &str) -> Result<()> {
     let patch = shelf::find(site, id)?.patch(site)?;
-    // In a pipe, CRLF line ends stay, or `git apply` would refuse the patch.
-    let ending = if std::io::stdout().is_terminal() { "\n" } else { "\r\n" };
-    let printable: Vec<String> = patch.split("\r\n").map(text::printable).collect();
-    let printable = printable.join(ending);
-    out(printable.strip_suffix('\n').unwrap_or(&printable));
+    if std::io::stdout().is_terminal() {
+        out(text::printable(&String::from_utf8_lossy(&patch)).trim_end_matches('\n'));
+    } else {
+        // `git apply` needs every byte as it was. A reader that has gone away is no error.
+        let _ = std::io::stdout().write_all(&patch);
+    }
     Ok(())
 }
 

@@ -17,6 +17,7 @@ pub fn audit(options: &Options, on_result: &dyn Fn(&CheckResult)) -> Result<Vec<
         Some(id) => vec![backlog.find(id)?],
         None => backlog.stories.iter().filter(|story| story.done).collect(),
     };
+    let latest = backlog.in_order().into_iter().rfind(|story| story.done);
     let confinement = options.confine_checks.then(Confinement::new).transpose()?;
     let runner = Runner {
         site: &options.site,
@@ -29,6 +30,9 @@ pub fn audit(options: &Options, on_result: &dyn Fn(&CheckResult)) -> Result<Vec<
     for story in stories {
         let mut results = Vec::new();
         for check in preview::plan(options, &backlog, story, &gates).checks {
+            if story.done && latest.is_some_and(|latest| !check.still_applies(story, latest, &gates)) {
+                continue;
+            }
             if !known.contains_key(&check.command) {
                 let result = runner.run(&check, None)?;
                 Stop::if_halted()?;

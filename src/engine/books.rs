@@ -141,7 +141,7 @@ impl Books {
         Ok(saved.map(|saved| format!(" The rejected version is {}", saved.display())).unwrap_or_default())
     }
 
-    /// A plan's handoff folder goes when its last phase is done.
+    /// A plan's handoff file goes when its last phase is done.
     fn is_cleared_away(&self) -> bool {
         matches!(self.file, Some((Format::Handoff, _))) && self.backlog.is_complete()
     }
@@ -150,14 +150,12 @@ impl Books {
         let Some((_, path)) = &self.file else { return Ok(()) };
         let bytes = self.backlog.bytes();
         files::store(&trusted_backlog(&self.site), &bytes)?;
-        match path.parent().filter(|_| self.is_cleared_away()) {
-            Some(folder) => {
-                files::remove(folder)?;
-                let _ = folder.parent().map(fs::remove_dir);
-                Ok(())
-            }
-            None if on_disk == Some(&bytes) => Ok(()),
-            None => files::replace(path, &bytes),
+        if self.is_cleared_away() {
+            crate::backlog::remove_handoff(path)
+        } else if on_disk == Some(&bytes) {
+            Ok(())
+        } else {
+            files::replace(path, &bytes)
         }
     }
 

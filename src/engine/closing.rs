@@ -11,8 +11,7 @@ use crate::backlog::Story;
 use crate::base::{locked, text};
 use crate::journal::{Event, Fate, Stage, Step};
 use crate::report::progress;
-use crate::verify::gate::Gate;
-use crate::verify::{self, Check, CheckResult, Failure, criterion};
+use crate::verify::{Check, CheckResult, Failure};
 
 pub fn is_due(run: &Run) -> bool {
     let has_passes = run.session.journal().history.unaudited.contains(&run.options.backlog_name());
@@ -90,17 +89,11 @@ fn commands(run: &Run, slot: &Slot) -> Vec<(Check, Story)> {
     passed.sort_by_key(|(order, _)| std::cmp::Reverse(*order));
 
     let gates = gates::resolve(run.options, &slot.checkout.site.project);
-    let tests_should_fail = passed.first().is_some_and(|(_, latest)| verify::wants_failing_tests(latest));
+    let Some(&(_, latest)) = passed.first() else { return Vec::new() };
     let (mut seen, mut commands) = (HashSet::new(), Vec::new());
     for (_, story) in passed {
-        let is_red_by_design = verify::wants_failing_tests(story);
         for check in gates::plan(run.options, &books.backlog, story, &gates, &baseline).checks {
-            let runs_tests =
-                || gates.get(&Gate::Test) == Some(&check.command) || criterion::runs_tests(&check.command);
-            // A story that asked for failing tests may check that they fail, which later stories end.
-            let is_spared =
-                (tests_should_fail && runs_tests()) || (is_red_by_design && !tests_should_fail && check.own);
-            if !is_spared && seen.insert(check.command.clone()) {
+            if check.still_applies(story, latest, &gates) && seen.insert(check.command.clone()) {
                 commands.push((check, story.clone()));
             }
         }

@@ -9,7 +9,7 @@ use globset::{GlobBuilder, GlobSet};
 
 use super::books::Books;
 use super::{CONFIG_FILE, Options, Source, prompts};
-use crate::backlog::{Backlog, Format};
+use crate::backlog::Backlog;
 use crate::base::{files, locked};
 use crate::journal::Watched;
 use crate::workspace::{Copies, Site};
@@ -87,10 +87,7 @@ impl Guard {
             let built = GlobBuilder::new(&glob).literal_separator(true).build();
             protect.add(built.context("--protect takes a glob such as 'tests/**'")?);
         }
-        let backlog_path = watched.backlog.as_ref().map(|(format, path)| match format {
-            Format::Handoff => path.rsplit_once('/').map_or(&**path, |(folder, _)| folder),
-            _ => path,
-        });
+        let backlog_path = watched.backlog.as_ref().map(|(_, path)| &**path);
         let paths = backlog_path.into_iter().chain([&*watched.progress]);
         Ok(Self {
             bookkeeping: paths.filter(|path| !path.starts_with('/')).map(str::to_owned).collect(),

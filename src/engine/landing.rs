@@ -119,6 +119,8 @@ pub fn finish(
 ) -> Result<Landed> {
     let mut books = run.guard.books();
     let message = run.prompts.commit_message(story, &books.backlog.project)?;
+    // A person may have approved the story meanwhile, which a refused commit must not undo.
+    let was_approved = !again && books.backlog.by_key(&story.key).is_some_and(|story| story.done);
     books.mark(&story.key, true)?;
     let appended =
         if again && books.has_appended(&landing.entry) { 0 } else { books.append(&landing.entry)? };
@@ -151,7 +153,7 @@ pub fn finish(
             }
         };
     books.retract(appended)?;
-    books.mark(&story.key, false)?;
+    books.mark(&story.key, was_approved)?;
     Ok(refusal)
 }
 

@@ -187,7 +187,8 @@ impl Tally {
         let is_loop = run.options.is_prompt_loop();
         let limits =
             Limits { stall: run.options.stall, max_attempts: (!is_loop).then_some(run.options.max_attempts) };
-        let state = is_loop.then(|| text::digest(format!("{:?}", attempted.report.files)));
+        let nested = &work.slot.checkout.last_snapshot().nested;
+        let state = is_loop.then(|| text::digest(format!("{:?} {nested:?}", attempted.report.files)));
         let (attempt, streak) = self.attempts.entry(work.story.key.clone()).or_default();
         let (reason, why) = match streak.decide(&failure.signature, state, *attempt, &limits) {
             _ if matches!(attempted.verdict, Ok(Verdict::Park(_))) => {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::agent::{Kind, Sandbox};
+use crate::agent::{Kind, Program, Sandbox};
 
 /// Which project, and which files in it.
 #[derive(Args, Clone, Debug, Default)]
@@ -161,8 +161,21 @@ pub struct Flags {
 }
 
 impl Flags {
+    pub(super) fn named_agent(&self) -> Option<Program> {
+        self.agent_cmd.clone().map(Program::Shell).or(self.agent.map(Program::Known))
+    }
+
+    pub(super) fn named_reviewer(&self) -> Option<Program> {
+        self.reviewer_cmd.clone().map(Program::Shell).or(self.reviewer.map(Program::Known))
+    }
+
     /// Fills in from the config file what was not given as a flag.
     pub(super) fn over(mut self, mut file: Self) -> Self {
+        let configured = file.named_reviewer().or(file.named_agent());
+        let chosen = self.named_reviewer().or(file.named_reviewer()).or(self.named_agent());
+        if configured.zip(chosen).is_some_and(|(configured, chosen)| configured != chosen) {
+            file.reviewer_model = None;
+        }
         if self.agent.is_some() || self.agent_cmd.is_some() {
             let is_another = (&self.agent, &self.agent_cmd) != (&file.agent, &file.agent_cmd);
             if is_another && (file.agent.is_some() || file.agent_cmd.is_some()) {

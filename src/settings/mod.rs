@@ -67,11 +67,8 @@ pub fn resolve(site: Site, flags: &Flags) -> Result<Options> {
 }
 
 fn agents(flags: &Flags) -> (agent::Config, Option<agent::Config>) {
-    let program = |command: &Option<String>, kind: Option<agent::Kind>| {
-        command.clone().map(Program::Shell).or(kind.map(Program::Known))
-    };
     let agent = agent::Config {
-        program: program(&flags.agent_cmd, flags.agent).unwrap_or(Program::Auto),
+        program: flags.named_agent().unwrap_or(Program::Auto),
         model: flags.model.clone(),
         sandbox: flags.sandbox.unwrap_or_default(),
         dangerous: flags.dangerous,
@@ -82,11 +79,10 @@ fn agents(flags: &Flags) -> (agent::Config, Option<agent::Config>) {
         idle_timeout: flags.idle_timeout.unwrap_or(15 * MINUTE),
     };
     // One agent's model and arguments mean nothing to another.
-    let mut reviewer =
-        match program(&flags.reviewer_cmd, flags.reviewer).filter(|other| *other != agent.program) {
-            Some(program) => agent::Config { program, model: None, args: Vec::new(), ..agent.clone() },
-            None => agent.clone(),
-        };
+    let mut reviewer = match flags.named_reviewer().filter(|other| *other != agent.program) {
+        Some(program) => agent::Config { program, model: None, args: Vec::new(), ..agent.clone() },
+        None => agent.clone(),
+    };
     reviewer.model = flags.reviewer_model.clone().or(reviewer.model);
     (agent, (!flags.no_review).then_some(reviewer))
 }

@@ -15,6 +15,6 @@ pub mod weakening;
 
 pub use check::{CheckResult, Runner, missing_program};
 pub use judge::{CriterionResult, Evidence, Failure, Standing, Verdict};
-pub use plan::{Check, Plan, Rules, wants_failing_tests};
+pub use plan::{Check, Plan, Rules};
 pub use review::{Answer, Question, REVIEW_SCHEMA, read_answers};
 pub use test_edits::test_edits;

@@ -41,9 +41,20 @@ pub struct Plan {
     pub checks: Vec<Check>,
 }
 
-pub fn wants_failing_tests(story: &Story) -> bool {
+fn wants_failing_tests(story: &Story) -> bool {
     let criteria = story.criteria.iter().map(|criterion| &criterion.text);
     criteria.chain([&story.title, &story.description]).any(|text| criterion::asks_for_failing_tests(text))
+}
+
+impl Check {
+    /// Whether this check of a finished `story` must still pass, now that `latest` has finished too.
+    pub fn still_applies(&self, story: &Story, latest: &Story, gates: &Gates) -> bool {
+        let runs_tests =
+            || gates.get(&Gate::Test) == Some(&self.command) || criterion::runs_tests(&self.command);
+        // A story that asked for failing tests may check that they fail, which later stories end.
+        let is_outdated = self.own && story.key != latest.key && wants_failing_tests(story);
+        !is_outdated && !(wants_failing_tests(latest) && runs_tests())
+    }
 }
 
 impl Plan {

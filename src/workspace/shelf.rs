@@ -82,10 +82,9 @@ impl Entry {
     }
 
     /// A patch that `git apply` takes.
-    pub fn patch(&self, site: &Site) -> Result<String> {
+    pub fn patch(&self, site: &Site) -> Result<Vec<u8>> {
         let show = ["diff-tree", "-p", "--binary", "--no-commit-id", &self.commit];
-        Ok(String::from_utf8_lossy(&site.git.command(show).setting("core.quotePath=false").bytes()?)
-            .into_owned())
+        site.git.command(show).setting("core.quotePath=false").bytes()
     }
 
     /// Merges the work into the tree, wholly or not at all. Gives the paths that it changed.

@@ -170,3 +170,45 @@ fn convert_writes_nothing_when_the_agent_makes_nothing_of_prose() {
     assert_has(&p.prompt("plan", 1), &["I would like a shop."]);
     assert!(!p.has("prd.json"));
 }
+
+#[test]
+fn verify_spares_a_check_that_tests_fail_once_a_later_story_has_made_them_pass() {
+    let red = json!({ "title": "Write failing tests for add", "verify": ["! sh t.sh"], "passes": true });
+    let mut stories = [story(1, red), story(2, json!({ "verify": ["sh t.sh"] }))];
+    let p = Project::new(&stories, &[("t.sh", "true")]);
+    p.cli(&["verify"]).exits(1);
+    stories[1]["passes"] = json!(true);
+    p.write_prd(&stories);
+    p.cli(&["verify"]).exits(0);
+}
+
+#[test]
+fn doctor_judges_the_agent_that_a_run_would_use() {
+    let mut p = Project::new(&stories(1), &[]);
+    p.program(&p.bin.join("claude"), "echo 1.0");
+    p.env.insert("CLAUDE_BIN".into(), p.bin.join("claude").display().to_string());
+    p.cli(&[]).exits(3);
+    assert_has(&p.cli(&["doctor"]).exits(1).out, &["problem codex installed", "CODEX_BIN"]);
+}
+
+#[test]
+fn a_piped_patch_has_every_byte_of_the_shelved_work() {
+    let p = Project::new(&stories(1), &[]);
+    let write = r"printf 'caf\351 \033[1m\f\r\n'";
+    p.run(&["--stall", "1"], &format!("{write} > legacy")).exits(1);
+    p.sh(&format!("'{BINARY}' shelf show s1 | git apply && {write} | cmp - legacy"));
+}
+
+#[test]
+fn the_configs_reviewer_model_reaches_only_the_configs_reviewer() {
+    let reviewer = r#"echo "[$RALPH_MODEL]" > "$SIDE/model""#;
+    let same = format!("reviewer_cmd = '{reviewer}'");
+    for (configured, expected) in
+        [("reviewer = 'claude'", "[]"), ("agent = 'claude'", "[]"), (&same, "[opus]")]
+    {
+        let config = format!("{configured}\nreviewer_model = 'opus'");
+        let p = Project::new(&stories(1), &[("ralph-flow.toml", &config)]);
+        p.run(&["--max-iterations=1", "--reviewer-cmd", reviewer], HONEST).exits(1);
+        assert_eq!(p.trace("model").trim(), expected, "{configured}");
+    }
+}

@@ -119,3 +119,14 @@ fn a_story_that_is_approved_while_it_runs_is_not_parked() {
     run.finish().stops("complete", 1);
     assert!(project.has("US-001.txt"));
 }
+
+#[test]
+fn a_refused_commit_does_not_undo_an_approval() {
+    let p = Project::new(&stories(1), &[]);
+    p.program(&p.dir.join(".git/hooks/pre-commit"), "false");
+    let run = held(&p, &["--commit"]);
+    p.cli(&["approve", "US-001"]).exits(0);
+    p.go();
+    run.finish().stops("complete", 1);
+    assert!(p.has("US-001.txt") && p.passed() == ["US-001"]);
+}

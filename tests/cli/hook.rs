@@ -315,3 +315,33 @@ fn claude_is_sent_back_beyond_its_own_cap() {
     let p = converse("claude", "/ralph-loop Go --check false --max-iterations 12 --stall 99", &[]);
     assert!(p.read(".ralph/state.md").contains("status: stopped\niteration: 12\n"));
 }
+
+#[test]
+fn a_loop_and_a_plan_remove_only_their_handoff_file() {
+    let p = Project::new(&[], &[]);
+    p.write("docs/ralph-x/mine.md", "precious");
+    start(&p, "a", &["--check", "true", "--task-slug", "x"]).exits(0);
+    releases(stop(&p, "a", ""), "completed");
+    plan(&p, "true");
+    (0..2).for_each(|_| tick(&p));
+    releases(stop(&p, "a", "<promise>FEATURE_DONE</promise>"), "completed");
+    assert_eq!(p.sh("git status --porcelain -uall"), "?? docs/ralph-x/mine.md");
+}
+
+#[test]
+fn a_phase_does_not_commit_the_users_file_under_a_new_name() {
+    let p = Project::new(&[], &[]);
+    p.write("mine.txt", "private\n");
+    plan(&p, "true");
+    p.sh("mv mine.txt moved.txt");
+    tick(&p);
+    releases(stop(&p, "a", ""), "uncommitted work in mine.txt");
+    assert!(p.subjects().is_empty());
+}
+
+#[test]
+fn a_block_is_read_as_a_run_reads_it() {
+    let p = Project::new(&[], &[]);
+    start(&p, "a", &["--check", "false"]).exits(0);
+    releases(stop(&p, "a", r#"{"status":" Blocked","summary":"no key"}"#), "no key");
+}

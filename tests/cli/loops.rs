@@ -168,3 +168,21 @@ fn a_stopped_plan_carries_on_from_its_handoff_file() {
     assert_eq!((p.subjects(), p.calls("plan").len()), (vec!["Do one".into(), "Do two".into()], 1));
     assert!(!p.has("docs/ralph-things") && p.sh("git status --porcelain").is_empty());
 }
+
+#[test]
+fn a_plan_neither_removes_nor_commits_the_users_files_beside_its_handoff() {
+    let p = project();
+    p.write("docs/ralph-x/mine.md", "precious");
+    let study = r#"echo '{"size":"small","phases":[{"title":"One"},{"title":"Two"}]}'"#;
+    let agent = format!("if [ $RALPH_ROLE = plan ]; then {study}; else {GROW}; fi");
+    p.run(&["plan", "Add x", "--slug", "x", "--yes"], &agent).exits(0);
+    assert_eq!(p.sh("git status --porcelain -uall"), "?? docs/ralph-x/mine.md");
+    assert_eq!(p.sh("git log --format=%s -- docs/ralph-x/mine.md"), "");
+}
+
+#[test]
+fn work_in_a_nested_repository_is_progress() {
+    let p = project();
+    p.sh("git init -q sub && cd sub && echo 0 > n && git add n && git commit -qm start");
+    p.run(&["loop", "--check", "test $(wc -l < sub/n) -ge 6"], "echo x >> sub/n").stops("complete", 5);
+}

@@ -16,7 +16,7 @@ use super::Options;
 use super::policy::{Decision, Limits};
 use super::prompts::Prompts;
 use crate::agent::hooks::Payload;
-use crate::backlog;
+use crate::backlog::{self, remove_handoff};
 use crate::base::{files, secrets, text};
 use crate::process::watchdog::Watchdog;
 use crate::process::{self, halt};
@@ -58,14 +58,6 @@ pub enum Reply {
 
 pub(super) fn handoff_file(slug: &str) -> String {
     format!("docs/ralph-{slug}/HANDOFF.md")
-}
-
-/// Removes the file's folder, and `docs/` if that leaves it empty.
-fn remove_handoff(file: &Path) -> Result<()> {
-    let Some(folder) = file.parent() else { return Ok(()) };
-    files::remove(folder)?;
-    let _ = folder.parent().map(std::fs::remove_dir);
-    Ok(())
 }
 
 pub fn start(options: &Options, task: Task) -> Result<Started> {

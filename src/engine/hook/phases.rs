@@ -78,21 +78,25 @@ impl Phases {
         files::replace(handoff, &backlog.bytes())
     }
 
-    /// Commits `change` as the first open phase. The last one takes the handoff's `folder` away.
+    /// Commits `change` as the first open phase. The last one takes the `handoff` file away.
     pub fn land(
         &mut self,
         checkout: &mut Checkout,
         mut change: Vec<Delta>,
-        folder: &Path,
+        handoff: &Path,
         timeout: Duration,
     ) -> Result<Landing> {
         let [phase, later @ ..] = &self.open[..] else { anyhow::bail!("every phase is committed already") };
         checkout.site.refuse_unfinished_operation()?;
         let (head, now) = (checkout.head_tree()?, checkout.last_snapshot().tree.clone());
-        let is_handoff = |delta: &Delta| checkout.site.absolute(&delta.path).starts_with(folder);
+        let is_handoff = |delta: &Delta| checkout.site.absolute(&delta.path) == handoff;
         change.retain(|delta| !is_handoff(delta));
         let carried = checkout.transplant(&change, &head)?;
         let mut overlaps = Delta::paths(&carried.conflicts);
+        let is_moved = |gone: &&Delta| {
+            gone.new.is_none() && change.iter().any(|added| added.old.is_none() && added.new == gone.old)
+        };
+        overlaps.extend(change.iter().filter(is_moved).map(|gone| gone.path.clone()));
         overlaps.retain(|path| self.users.contains(path));
         if !overlaps.is_empty() {
             let paths = text::listed(&overlaps, 5);

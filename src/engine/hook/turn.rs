@@ -10,8 +10,9 @@ use serde_json::Value;
 
 use super::phases::Landing;
 use super::state::{Seat, State};
-use super::{board, handoff_file, remove_handoff};
+use super::{board, handoff_file};
 use crate::agent::hooks;
+use crate::backlog::remove_handoff;
 use crate::base::{files, text};
 use crate::engine::Stop;
 use crate::process::confine::Confinement;
@@ -34,7 +35,10 @@ pub fn judge(seat: &Seat, state: &mut State, message: &str) -> Result<(Verdict, 
 
 fn declared_block(message: &str) -> Option<String> {
     let answer: Value = serde_json::from_str(message.trim_end().lines().last()?).ok()?;
-    (answer["status"] == "blocked")
+    answer["status"]
+        .as_str()?
+        .trim()
+        .eq_ignore_ascii_case("blocked")
         .then(|| text::one_line(answer["summary"].as_str().unwrap_or_default(), 400))
 }
 
@@ -144,12 +148,11 @@ impl Turn<'_> {
     /// Commits the ticked phases. Gives a verdict if any phase is still open.
     fn commit_phases(&mut self) -> Result<Option<Verdict>> {
         let Some(handoff) = self.handoff() else { return Ok(None) };
-        let folder = handoff.parent().unwrap_or(&handoff);
         for _ in 0..self.ticked()? {
             let Some(base) = self.state.phases.as_ref().map(|phases| phases.base.clone()) else { break };
             let (change, timeout) = (self.work_since(&base)?, self.timeout());
             let Some(phases) = &mut self.state.phases else { break };
-            match phases.land(&mut self.checkout, change, folder, timeout)? {
+            match phases.land(&mut self.checkout, change, &handoff, timeout)? {
                 Landing::Committed(message) => {
                     if phases.open.is_empty() {
                         remove_handoff(&handoff)?;
