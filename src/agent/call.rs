@@ -1,4 +1,4 @@
-//! Launching an agent, and launching it again where a fallback can mend the failure.
+//! Launching an agent, and launching it again where a fallback can fix the failure.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::cli::{Access, Cli, Confinement, Launch, Output, Schema};
 use super::custom::{self, Custom};
 use super::fault::{Cause, Fault};
-use super::litter::Litter;
+use super::placeholders::SandboxPlaceholders;
 use super::stream::Stream;
 use super::{Activity, Config, Kind, Outcome, Program, Reply, Request, Role, Sandbox, Unavailable};
 use super::{answer, doctor};
@@ -157,7 +157,8 @@ impl Agent {
             .stdin(&prompt)
             .timeout(self.config.timeout)
             .idle_timeout(self.config.idle_timeout);
-        let _litter = (cli.facts().confinement != Confinement::None).then(|| Litter::expect_in(request.dir));
+        let _placeholders = (cli.facts().confinement != Confinement::None)
+            .then(|| SandboxPlaceholders::expect_in(request.dir));
         let mut log = Transcript::logged(&beside(request.log_stem, "log"));
         let ending = cli.environment(launch, child).listen(&mut |line| {
             log.push(line.text);

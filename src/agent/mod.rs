@@ -13,8 +13,8 @@ mod doctor;
 mod fault;
 mod gemini;
 pub mod hooks;
-mod litter;
 mod opencode;
+mod placeholders;
 #[cfg(test)]
 mod recordings;
 mod reset;

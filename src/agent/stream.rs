@@ -141,7 +141,7 @@ impl<'a> Stream<'a> {
         self.trouble = Some(self.best_account(fault));
     }
 
-    /// An error that the CLI's retries can't mend.
+    /// An error that the CLI's retries can't fix.
     pub fn abandon(&mut self, fault: Fault) {
         (self.result, self.flow) = (Some(Err(fault)), Flow::Abort);
     }

@@ -24,7 +24,7 @@ pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
     let mut backlog = Backlog::default();
     for (task, number) in tasks(markdown, 0..markdown.len()).into_iter().zip(1..) {
         let (story, place) = task.into_story(markdown);
-        backlog.push(Story { id: format!("#{number}"), ..story }, place);
+        backlog.push(Story { id: format!("#{number}").into(), ..story }, place);
     }
     if backlog.stories.is_empty() {
         let fix = "write each task as `- [ ] Add a login page`, outside code fences";
@@ -42,7 +42,7 @@ impl Task<'_> {
         let words = Words::new(if done { tick } else { "x" }, " ");
         let marker = Marker { name: "box", start: self.tick, value, says_done: done, decides: true, words };
         let story = Story {
-            key: self.title.to_owned(),
+            key: self.title.into(),
             title: self.title.to_owned(),
             description: self.details.join("\n"),
             criteria: self.criteria.into_iter().map(|text| Criterion { text, command: None }).collect(),

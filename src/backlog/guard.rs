@@ -87,7 +87,7 @@ impl Backlog {
         }
         for old in &self.stories {
             let Some(new) = edited.by_key(&old.key) else {
-                let named = if old.key == old.id { String::new() } else { format!(" ({})", old.title) };
+                let named = if *old.key == *old.id { String::new() } else { format!(" ({})", old.title) };
                 return Err(format!("{}{named} was removed or renamed", old.id));
             };
             if let Some((term, _)) = TERMS.iter().find(|(_, differs)| differs(old, new)) {
@@ -101,7 +101,7 @@ impl Backlog {
     }
 
     fn blocker_keys(&self, story: &Story) -> BTreeSet<&str> {
-        story.blocked_by.iter().filter_map(|id| self.by_id(id)).map(|blocker| blocker.key.as_str()).collect()
+        story.blocked_by.iter().filter_map(|id| self.by_id(id)).map(|blocker| &*blocker.key).collect()
     }
 
     fn tampered<'a>(&'a self, edited: &'a Self) -> Vec<Tampered<'a>> {

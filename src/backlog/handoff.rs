@@ -85,7 +85,7 @@ pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
         task.details.retain(|line| !line.starts_with(COMMIT) && !line.starts_with(CRITERION));
         let (story, place) = task.into_story(markdown);
         let id = format!("phase-{number}");
-        backlog.push(Story { key: id.clone(), id, commit_message, ..story }, place);
+        backlog.push(Story { key: id.clone().into(), id: id.into(), commit_message, ..story }, place);
     }
     if backlog.stories.is_empty() {
         let fix = format!("list them under `{TASKS}` as `- [ ] Title`, or delete the file to plan afresh");
@@ -136,7 +136,7 @@ mod tests {
         let mut plan = parse(&new_handoff("Tags", &[phase("Store"), phase("Show")]));
         assert_eq!(plan.stories[1].commit_message.as_deref(), Some("feat: Show"));
         for (key, expected) in [("phase-1", "Next step: Show\n"), ("phase-2", "every phase is done")] {
-            plan.mark(key, true).unwrap();
+            plan.mark(&key.into(), true).unwrap();
             assert!(plan.document.text.contains(expected));
             assert_eq!(parse(&plan.document.text).stories, plan.stories);
         }

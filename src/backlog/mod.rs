@@ -18,13 +18,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{self, Fault, Faulty};
 use crate::base::encoding::{self, Charset};
-use crate::base::{files, text};
+use crate::base::{files, id_type, text};
 use document::{Document, Place};
 pub use guard::Reconciled;
 pub use handoff::{Phase, new_handoff, remove_handoff};
 
 pub const PRD_SCHEMA: &str = include_str!("../../schemas/prd.schema.json");
 pub const CONVERT_SCHEMA: &str = include_str!("../../schemas/convert.schema.json");
+
+id_type! {
+    /// What people call a story: the id that the file gives it, or else `#1`, `#2` and so on.
+    StoryId
+}
+
+id_type! {
+    /// What identifies a story through reordering and insertion: the file's id for it, or else its title.
+    StoryKey
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,10 +53,8 @@ pub struct Criterion {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Story {
-    /// `#1`, `#2` and so on when the file gives none.
-    pub id: String,
-    /// An identity that survives reordering and insertion: the id if the file gives one, else the title.
-    pub key: String,
+    pub id: StoryId,
+    pub key: StoryKey,
     pub title: String,
     pub description: String,
     pub criteria: Vec<Criterion>,
@@ -56,8 +64,7 @@ pub struct Story {
     pub declared: Vec<String>,
     pub priority: Option<f64>,
     pub human: bool,
-    /// Ids.
-    pub blocked_by: Vec<String>,
+    pub blocked_by: Vec<StoryId>,
     pub done: bool,
     pub model: Option<String>,
     /// Only the phases of a handoff file have one.
@@ -80,8 +87,8 @@ pub struct Backlog {
     format: Option<Format>,
     document: Document,
     warnings: Vec<Fault>,
-    keys: HashMap<String, usize>,
-    ids: HashMap<String, usize>,
+    keys: HashMap<StoryKey, usize>,
+    ids: HashMap<StoryId, usize>,
 }
 
 impl Backlog {
@@ -133,13 +140,13 @@ impl Backlog {
 
     /// Builds the look-up tables, numbering the keys that repeat.
     fn indexed(mut self) -> Self {
-        let mut repeats: HashMap<String, usize> = HashMap::new();
+        let mut repeats: HashMap<StoryKey, usize> = HashMap::new();
         self.keys.reserve(self.stories.len());
         for (index, story) in self.stories.iter_mut().enumerate() {
             while self.keys.contains_key(&story.key) {
                 let count = repeats.entry(story.key.clone()).or_insert(1);
                 *count += 1;
-                story.key = format!("{} ({count})", story.key);
+                story.key = format!("{} ({count})", story.key).into();
             }
             self.keys.insert(story.key.clone(), index);
         }
@@ -166,7 +173,7 @@ impl Backlog {
         }
     }
 
-    pub fn by_key(&self, key: &str) -> Option<&Story> {
+    pub fn by_key(&self, key: &StoryKey) -> Option<&Story> {
         self.stories.get(*self.keys.get(key)?)
     }
 
@@ -183,7 +190,7 @@ impl Backlog {
             matches.next().filter(|_| matches.next().is_none())
         };
         self.by_id(id).or_else(only_loose_match).ok_or_else(|| {
-            let ids: Vec<&str> = self.stories.iter().map(|story| story.id.as_str()).collect();
+            let ids: Vec<&str> = self.stories.iter().map(|story| &*story.id).collect();
             let hint = match text::nearest(id, ids.iter().copied()) {
                 Some(near) => format!("did you mean {near}?"),
                 None => format!("the ids are {}", text::listed(&ids, 8)),
@@ -193,7 +200,7 @@ impl Backlog {
     }
 
     /// Sets a story's done marker in the file's own form. Nothing is written to disk.
-    pub fn mark(&mut self, key: &str, done: bool) -> Result<()> {
+    pub fn mark(&mut self, key: &StoryKey, done: bool) -> Result<()> {
         let missing = || format!("{} is no longer in the backlog", text::one_line(key, 80));
         let index = *self.keys.get(key).with_context(missing)?;
         let story = self.stories.get_mut(index).with_context(missing)?;
@@ -214,12 +221,12 @@ impl Backlog {
         self.stories.iter().all(|story| story.done)
     }
 
-    fn open_blockers<'a>(&'a self, story: &'a Story) -> impl Iterator<Item = &'a String> {
+    fn open_blockers<'a>(&'a self, story: &'a Story) -> impl Iterator<Item = &'a StoryId> {
         story.blocked_by.iter().filter(|id| !self.by_id(id).is_some_and(|blocker| blocker.done))
     }
 
     /// The ids of the story's blockers that are not done.
-    pub fn waiting_for(&self, story: &Story) -> Vec<String> {
+    pub fn waiting_for(&self, story: &Story) -> Vec<StoryId> {
         self.open_blockers(story).cloned().collect()
     }
 

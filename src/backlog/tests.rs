@@ -33,7 +33,7 @@ fn parse(text: &str) -> Result<Backlog> {
 }
 
 fn ready(backlog: &Backlog) -> Vec<&str> {
-    backlog.ready().iter().map(|story| story.id.as_str()).collect()
+    backlog.ready().iter().map(|story| &*story.id).collect()
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn a_marker_is_written_in_the_files_own_form() {
         ("[{\r\n\t'id': 1,\r\n}]", "[{\r\n\t'id': 1,\r\n\t'passes': true,\r\n}]"),
     ] {
         let mut backlog = parse(before).unwrap();
-        backlog.mark("1", true).unwrap();
+        backlog.mark(&"1".into(), true).unwrap();
         assert_eq!(backlog.document.text, json(after));
     }
 }

@@ -3,10 +3,13 @@
 pub mod diagnostic;
 pub mod encoding;
 pub mod files;
+mod id;
 pub mod secrets;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use id::id_type;
 
 /// Locks a mutex even if a worker panicked with it, so that the run can still end in order.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

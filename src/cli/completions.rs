@@ -5,13 +5,13 @@ use clap::CommandFactory;
 
 use super::Cli;
 use crate::report::out;
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
     shell: clap_complete::Shell,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 pub fn print(args: &Args) {

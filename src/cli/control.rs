@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail};
 
 use super::say;
 use crate::base::files;
-use crate::engine::{self, Session};
+use crate::engine::{self, RunLock};
 use crate::journal::Lock;
 use crate::journal::control::{self, Request};
 use crate::process;
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 
 #[derive(clap::Args)]
 pub struct Steer {
@@ -18,7 +18,7 @@ pub struct Steer {
     #[arg(required = true)]
     text: Vec<String>,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Cancel {
     #[command(flatten)]
     hook: super::hook::Ending,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 #[derive(clap::Args)]
@@ -34,11 +34,11 @@ pub struct Mark {
     /// The story's id
     id: String,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
-pub fn ask(place: &Place, request: &Request) -> Result<()> {
-    let answer = control::send(&super::site(place)?.scratch(), request)?;
+pub fn ask(project_args: &ProjectArgs, request: &Request) -> Result<()> {
+    let answer = control::send(&super::project(project_args)?.scratch(), request)?;
     say(&answer.context("no run is live in this project; start one with `ralph-flow`")?);
     Ok(())
 }
@@ -48,43 +48,43 @@ pub fn steer(args: Steer) -> Result<()> {
     if text.trim().is_empty() {
         bail!("the note is empty; say what later prompts should say");
     }
-    ask(&args.place, &Request::Steer { text })
+    ask(&args.project_args, &Request::Steer { text })
 }
 
 pub fn cancel(args: &Cancel) -> Result<()> {
-    let site = super::site(&args.place)?;
-    let ended = super::hook::cancel(&site, &args.hook)?;
+    let project = super::project(&args.project_args)?;
+    let ended = super::hook::cancel(&project, &args.hook)?;
     ended.iter().for_each(|ended| say(ended));
-    if args.hook.session.is_some() || control::send(&site.scratch(), &Request::Cancel)?.is_none() {
+    if args.hook.session.is_some() || control::send(&project.scratch(), &Request::Cancel)?.is_none() {
         if ended.is_none() {
             say("No run is live in this project, and there is no hook loop to end.");
         }
         return Ok(());
     }
     // So that whatever the person types next finds the lock free.
-    let is_live = |_: &u32| Lock::holder(&site.scratch()).is_some();
+    let is_live = |_: &u32| Lock::holder(&project.scratch()).is_some();
     (0..750).take_while(is_live).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
     say("The run is cancelled.");
     Ok(())
 }
 
 pub fn mark(args: &Mark, done: bool) -> Result<()> {
-    let site = super::site(&args.place)?;
+    let project = super::project(&args.project_args)?;
     if process::is_supervised() && std::env::var_os("RALPH_ROLE").is_some() {
         bail!(control::NOT_FOR_AGENTS);
     }
-    let backlog = args.place.prd.as_ref().map(|prd| files::resolved(&site.project.join(prd)));
+    let backlog = args.project_args.prd.as_ref().map(|prd| files::resolved(&project.dir.join(prd)));
     if let Some(answer) =
-        control::send(&site.scratch(), &Request::Mark { id: args.id.clone(), done, backlog })?
+        control::send(&project.scratch(), &Request::Mark { id: args.id.clone(), done, backlog })?
     {
         say(&answer);
         return Ok(());
     }
-    let session = Session::resume(&site)?;
-    let options = super::options(&args.place)?;
+    let session = RunLock::resume(&project)?;
+    let options = super::options(&args.project_args)?;
     options.load_backlog()?.find(&args.id)?;
-    let session = session.map_or_else(|| Session::open(&site), Ok)?;
+    let session = session.map_or_else(|| RunLock::open(&project), Ok)?;
     session.remarks.iter().for_each(|remark| say(remark));
-    say(&engine::overrule(&session, &options, &args.id, done)?);
+    say(&engine::mark_by_user(&session, &options, &args.id, done)?);
     Ok(())
 }

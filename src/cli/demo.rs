@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 
 use crate::base::files;
 use crate::report::err;
-use crate::settings::{Flags, Place};
-use crate::workspace::Site;
+use crate::settings::{Flags, ProjectArgs};
+use crate::workspace::Project;
 
 macro_rules! embedded {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../fixtures/demo/", $name)))),+] };
@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<u8> {
     for (name, content) in FILES {
         files::store(&folder.join(name), content.as_bytes())?;
     }
-    Site::create(&folder, "ralph-flow demo", "demo@example.invalid")?;
+    Project::create(&folder, "ralph-flow demo", "demo@example.invalid")?;
     err(&format!(
         "No model is involved: the agent and the reviewer are recordings.\n\
          The loop, the checks and the commits are real.\n\
@@ -51,7 +51,10 @@ pub fn run(args: &Args) -> Result<u8> {
         folder.display()
     ));
     super::run::run(
-        &Flags { place: Place { project: Some(folder), ..Place::default() }, ..Flags::default() },
+        &Flags {
+            project_args: ProjectArgs { project: Some(folder), ..ProjectArgs::default() },
+            ..Flags::default()
+        },
         |_| Ok(()),
     )
 }

@@ -10,7 +10,7 @@ use crate::engine::{Options, preview};
 use crate::process::confine::Confinement;
 use crate::process::{Child, Ending};
 use crate::report::out;
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 use crate::verify::{self, browser, toolchain};
 
 const OLDEST_GIT: [u32; 2] = [2, 34];
@@ -47,10 +47,10 @@ fn clean(text: &str) -> String {
     secrets::mask(&text::printable(text)).replace('\n', &format!("\n{:25}", ""))
 }
 
-pub fn run(place: &Place) -> Result<u8> {
+pub fn run(project_args: &ProjectArgs) -> Result<u8> {
     let mut findings = Findings::default();
     git(&mut findings);
-    match super::options(place) {
+    match super::options(project_args) {
         Ok(options) => {
             project(&mut findings, &options);
             agents(&mut findings, &options);
@@ -60,7 +60,7 @@ pub fn run(place: &Place) -> Result<u8> {
     }
     match findings.problems {
         0 => out("\nReady. `ralph-flow --dry-run` shows what a run would do first."),
-        count => out(&format!("\n{} to mend before a run.", text::counted(count, "problem"))),
+        count => out(&format!("\n{} to fix before a run.", text::counted(count, "problem"))),
     }
     Ok(u8::from(findings.problems > 0))
 }
@@ -78,15 +78,15 @@ fn git(findings: &mut Findings) {
 }
 
 fn project(findings: &mut Findings, options: &Options) {
-    let site = &options.site;
-    if !site.in_git {
+    let project = &options.project;
+    if !project.in_git {
         findings.lacks(options.commit, "repository", "none, so no commits and no rollback", "run `git init`");
-    } else if let Err(error) = site.refuse_unknown_committer() {
+    } else if let Err(error) = project.refuse_unknown_committer() {
         findings.lacks(options.commit, "repository", &error.to_string(), "");
     } else {
         findings.judge(
             "repository",
-            site.refuse_unfinished_operation().map(|()| site.root.display().to_string()),
+            project.refuse_unfinished_operation().map(|()| project.root.display().to_string()),
         );
     }
     match options.load_backlog() {
@@ -129,7 +129,7 @@ fn agents(findings: &mut Findings, options: &Options) {
 }
 
 fn command(findings: &mut Findings, options: &Options, topic: &str, command: &str) {
-    match verify::missing_program(command, &options.site.project) {
+    match verify::missing_program(command, &options.project.dir) {
         None => findings.ok(topic, command),
         Some(program) => findings.lacks(
             true,
@@ -153,7 +153,7 @@ fn checks(findings: &mut Findings, options: &Options) {
     gates.iter().for_each(|(gate, line)| command(findings, options, &format!("{gate} gate"), line));
     options.checks.iter().for_each(|line| command(findings, options, "check", line));
     if let Some(install) =
-        toolchain::missing_install(&options.site.project).filter(|_| options.setup.is_none())
+        toolchain::missing_install(&options.project.dir).filter(|_| options.setup.is_none())
     {
         findings.lacks(
             false,

@@ -7,7 +7,7 @@ use super::say;
 use crate::base::text;
 use crate::engine::{Options, preview};
 use crate::report::out_json;
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 use crate::verify::Plan;
 
 #[derive(clap::Args)]
@@ -19,11 +19,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let options = super::options(&args.place)?;
+    let options = super::options(&args.project_args)?;
     let (backlog, gates) = (options.load_backlog()?, preview::gates(&options));
     let stories = match &args.story {
         Some(id) => vec![backlog.find(id)?],

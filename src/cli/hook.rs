@@ -17,8 +17,8 @@ use crate::base::{files, secrets, text};
 use crate::engine::hook::{self, Reply, Started, Task};
 use crate::process;
 use crate::report::{err, out};
-use crate::settings::{self, Flags, Place};
-use crate::workspace::Site;
+use crate::settings::{self, Flags, ProjectArgs};
+use crate::workspace::Project;
 
 const CONVERSATION_IDS: [&str; 2] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
 const TERMINAL_IDS: [&str; 2] = ["TERM_SESSION_ID", "ITERM_SESSION_ID"];
@@ -32,9 +32,9 @@ pub enum Command {
     /// Start a loop in one conversation
     Start(Box<Start>),
     /// Judge a turn (the agent calls this, with the Stop payload on stdin)
-    Stop(Place),
+    Stop(ProjectArgs),
     /// Carry out a slash command (the agent calls this, with the UserPromptSubmit payload on stdin)
-    Prompt(Place),
+    Prompt(ProjectArgs),
 }
 
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ pub struct Target {
     #[arg(long, value_name = "NAME", ignore_case = true)]
     agent: Option<Host>,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 #[derive(clap::Args)]
@@ -78,7 +78,7 @@ pub struct Start {
     #[arg(long, value_name = "D", value_parser = settings::duration)]
     check_timeout: Option<Duration>,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 #[derive(clap::Args)]
@@ -96,17 +96,17 @@ pub fn run(command: Command) -> Result<()> {
         Command::Install(target) => install(&target)?,
         Command::Uninstall(target) => uninstall(&target)?,
         Command::Start(args) => {
-            let site = super::site(&args.place)?;
-            announce(&site, &start(site.clone(), &args, session(args.session.as_deref())?)?);
+            let project = super::project(&args.project_args)?;
+            announce(&project, &start(project.clone(), &args, session(args.session.as_deref())?)?);
         }
-        Command::Stop(place) => answer(place.project, stop),
-        Command::Prompt(place) => answer(place.project, submitted),
+        Command::Stop(project_args) => answer(project_args.project, stop),
+        Command::Prompt(project_args) => answer(project_args.project, submitted),
     }
     Ok(())
 }
 
 fn install(target: &Target) -> Result<()> {
-    let project = super::site(&target.place)?.project;
+    let project = super::project(&target.project_args)?.dir;
     for host in target.agent.map_or_else(|| Host::in_use(&project), |host| vec![host]) {
         for file in host.install(&project)? {
             err(&format!("{file} is not ralph-flow's, and is left as it is."));
@@ -121,7 +121,7 @@ fn install(target: &Target) -> Result<()> {
 }
 
 fn uninstall(target: &Target) -> Result<()> {
-    let project = super::site(&target.place)?.project;
+    let project = super::project(&target.project_args)?.dir;
     for host in target.agent.map_or(Host::ALL.to_vec(), |host| vec![host]) {
         let outcome = if host.uninstall(&project)? { "are removed from" } else { "were not in" };
         say(&format!("The hooks {outcome} {}.", host.settings_file()));
@@ -141,7 +141,7 @@ pub fn session(given: Option<&str>) -> Result<String> {
     )
 }
 
-fn start(site: Site, args: &Start, session: String) -> Result<Started> {
+fn start(project: Project, args: &Start, session: String) -> Result<Started> {
     let flags = Flags {
         checks: args.checks.clone(),
         allow_test_edits: args.allow_test_edits,
@@ -151,28 +151,28 @@ fn start(site: Site, args: &Start, session: String) -> Result<Started> {
         check_timeout: args.check_timeout,
         ..Flags::default()
     };
-    let mut options = settings::resolve(site, &flags)?;
-    options.instructions = args.prompt.read(&options.site.project)?;
+    let mut options = settings::resolve(project, &flags)?;
+    options.instructions = args.prompt.read(&options.project.dir)?;
     let (promise, slug) = (args.completion_promise.clone(), args.task_slug.clone());
     hook::start(&options, Task { session, promise, slug, is_plan: false })
 }
 
 /// Prints the task, for an agent that started the loop from its shell.
-pub fn announce(site: &Site, started: &Started) {
+pub fn announce(project: &Project, started: &Started) {
     say(&started.briefing);
     err(&started.notice);
-    if !hooks::is_installed(&site.project) {
+    if !hooks::is_installed(&project.dir) {
         err("This project's settings have no Stop hook of ours; add it with `ralph-flow hook install`.");
     }
 }
 
 /// Says what was ended, if anything was.
-pub fn cancel(site: &Site, args: &Ending) -> Result<Option<String>> {
+pub fn cancel(project: &Project, args: &Ending) -> Result<Option<String>> {
     if process::is_supervised() {
         return Ok(None);
     }
     let session = args.session.clone().or_else(|| ids(&CONVERSATION_IDS).into_iter().next());
-    Ok(match hook::cancel(site, session.as_deref(), args.keep_logs)? {
+    Ok(match hook::cancel(project, session.as_deref(), args.keep_logs)? {
         0 => None,
         1 => Some("The hook loop is cancelled.".to_owned()),
         count => Some(format!("{count} hook loops are cancelled.")),
@@ -230,22 +230,24 @@ fn submitted(payload: &Payload) -> Result<Option<Value>> {
 
 fn carry_out(command: Slash, rest: &str, payload: &Payload) -> Result<Outcome> {
     let session = session(Some(&*payload.session).filter(|id| !id.is_empty()))?;
-    let site = |place: &Place| Site::find(&payload.home().join(place.project.clone().unwrap_or_default()));
+    let project = |project_args: &ProjectArgs| {
+        Project::find(&payload.home().join(project_args.project.clone().unwrap_or_default()))
+    };
     match command {
         Slash::Loop => {
             let args: Start = parse(command, rest)?;
-            start(site(&args.place)?, &args, session).map(Outcome::Started)
+            start(project(&args.project_args)?, &args, session).map(Outcome::Started)
         }
         Slash::Plan => {
             let args: plan::Args = parse(command, rest)?;
-            plan::in_conversation(site(&args.flags.place)?, &args, payload.host, session)
+            plan::in_conversation(project(&args.flags.project_args)?, &args, payload.host, session)
         }
         Slash::Cancel => {
-            let (args, site): (Ending, _) = (parse(command, rest)?, site(&Place::default())?);
+            let (args, project): (Ending, _) = (parse(command, rest)?, project(&ProjectArgs::default())?);
             let mut told = None;
             for session in [session].into_iter().chain(ids(&TERMINAL_IDS)) {
                 let session = args.session.clone().or(Some(session));
-                told = told.or(cancel(&site, &Ending { session, ..args })?);
+                told = told.or(cancel(&project, &Ending { session, ..args })?);
             }
             Ok(Outcome::Told(told.unwrap_or("This conversation has no loop.".to_owned())))
         }

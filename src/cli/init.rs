@@ -9,16 +9,17 @@ use super::say;
 use crate::backlog::PRD_SCHEMA;
 use crate::base::{files, text};
 use crate::engine::CONFIG_FILE;
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 use crate::verify::gate::{Gate, Gates};
 use crate::verify::toolchain;
 
 const CONFIG: &str = include_str!("../../fixtures/starter.toml");
 const SCHEMA_FILE: &str = ".ralph-flow/prd.schema.json";
 
-pub fn run(place: &Place) -> Result<()> {
-    let project = super::site(place)?.project;
-    let (gates, prd) = (toolchain::detect(&project), place.prd.as_deref().unwrap_or(Path::new("prd.json")));
+pub fn run(project_args: &ProjectArgs) -> Result<()> {
+    let project = super::project(project_args)?.dir;
+    let (gates, prd) =
+        (toolchain::detect(&project), project_args.prd.as_deref().unwrap_or(Path::new("prd.json")));
     match &toolchain::stack(&project)[..] {
         [] => say("Found no toolchain yet. Gates are detected again as the project grows."),
         stack => say(&format!("Found {}.", stack.join(", "))),

@@ -30,8 +30,8 @@ use crate::engine::{Options, Stop};
 use crate::journal::control::Request;
 use crate::process::watchdog;
 use crate::report::{err, out};
-use crate::settings::{self, Flags, Place};
-use crate::workspace::Site;
+use crate::settings::{self, Flags, ProjectArgs};
+use crate::workspace::Project;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -67,11 +67,11 @@ enum Command {
     /// Run a small project with recorded edits in place of a model
     Demo(demo::Args),
     /// Write a starter prd.json and ralph-flow.toml
-    Init(Place),
+    Init(ProjectArgs),
     /// Turn a Markdown PRD into prd.json
     Convert(Box<convert::Args>),
     /// Check git, the agents, the gates and the browser
-    Doctor(Place),
+    Doctor(ProjectArgs),
     /// Show every fault in the PRD and the config
     Validate(validate::Args),
     /// Show how each criterion will be checked
@@ -81,9 +81,9 @@ enum Command {
     /// Write one page of the runs so far, with the evidence for each story
     Report(report::Args),
     /// Pause the live run after its current attempt
-    Pause(Place),
+    Pause(ProjectArgs),
     /// Carry on after a pause, or end the wait for a usage limit
-    Resume(Place),
+    Resume(ProjectArgs),
     /// Add a note to the live run's later prompts
     Steer(control::Steer),
     /// Stop the live run, or a hook loop, at once
@@ -97,11 +97,11 @@ enum Command {
     /// List, show or apply work that was set aside
     Shelf(shelf::Args),
     /// Print the PRD's JSON Schema
-    Schema(Place),
+    Schema(ProjectArgs),
     /// Print a shell's completions
     Completions(completions::Args),
     /// Print the man page
-    Man(Place),
+    Man(ProjectArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -127,17 +127,17 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Loop(args) => return prompt_loop::run(&args),
         Command::Plan(args) => return plan::run(&args),
         Command::Demo(args) => return demo::run(&args),
-        Command::Doctor(place) => return doctor::run(&place),
+        Command::Doctor(project_args) => return doctor::run(&project_args),
         Command::Verify(args) => return verify::run(args),
         Command::Hook(command) => hook::run(command)?,
-        Command::Init(place) => init::run(&place)?,
+        Command::Init(project_args) => init::run(&project_args)?,
         Command::Convert(args) => convert::run(&args)?,
         Command::Validate(args) => validate::run(&args)?,
         Command::Explain(args) => explain::run(args)?,
         Command::Status(args) => status::run(&args)?,
         Command::Report(args) => report::run(&args)?,
-        Command::Pause(place) => control::ask(&place, &Request::Pause)?,
-        Command::Resume(place) => control::ask(&place, &Request::Resume)?,
+        Command::Pause(project_args) => control::ask(&project_args, &Request::Pause)?,
+        Command::Resume(project_args) => control::ask(&project_args, &Request::Resume)?,
         Command::Steer(args) => control::steer(args)?,
         Command::Cancel(args) => control::cancel(&args)?,
         Command::Approve(args) => control::mark(&args, true)?,
@@ -160,13 +160,16 @@ fn complain(error: anyhow::Error) -> u8 {
     Stop::from_error(error).map_or(2, |stop| stop.exit_code())
 }
 
-fn site(place: &Place) -> Result<Site> {
-    Site::find(place.project.as_deref().unwrap_or(Path::new(".")))
+fn project(project_args: &ProjectArgs) -> Result<Project> {
+    Project::find(project_args.project.as_deref().unwrap_or(Path::new(".")))
 }
 
 /// The settings for a command that takes none of a run's flags.
-fn options(place: &Place) -> Result<Options> {
-    settings::resolve(site(place)?, &Flags { place: place.clone(), ..Flags::default() })
+fn options(project_args: &ProjectArgs) -> Result<Options> {
+    settings::resolve(
+        project(project_args)?,
+        &Flags { project_args: project_args.clone(), ..Flags::default() },
+    )
 }
 
 /// Prints text that holds other people's words.

@@ -16,7 +16,7 @@ use crate::process::halt;
 use crate::process::watchdog::Watchdog;
 use crate::report::{Terminal, err, out};
 use crate::settings::{self, Flags};
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +52,7 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let options = settings::resolve(super::site(&args.flags.place)?, &args.flags)?;
+    let options = settings::resolve(super::project(&args.flags.project_args)?, &args.flags)?;
     let mut planned = args.plan(&options)?;
     let session =
         (args.hook && !args.flags.dry_run).then(|| hook::session(args.session.as_deref())).transpose()?;
@@ -86,13 +86,13 @@ pub fn run(args: &Args) -> Result<u8> {
     let Some(session) = session else {
         return super::run::run(&args.flags, |options| planned.adopt(options, prompt));
     };
-    hook::announce(&options.site, &planned.start_in_hook(options.clone(), session)?);
+    hook::announce(&options.project, &planned.start_in_hook(options.clone(), session)?);
     Ok(0)
 }
 
 /// `/ralph-plan`. A hook can't wait for an answer, so the user says yes by sending the command again.
-pub fn in_conversation(site: Site, args: &Args, host: Host, session: String) -> Result<Outcome> {
-    let mut options = settings::resolve(site, &args.flags)?;
+pub fn in_conversation(project: Project, args: &Args, host: Host, session: String) -> Result<Outcome> {
+    let mut options = settings::resolve(project, &args.flags)?;
     if options.agent.program == Program::Auto {
         options.agent.program = Program::Known(match host {
             Host::Claude => agent::Kind::Claude,
@@ -102,7 +102,7 @@ pub fn in_conversation(site: Site, args: &Args, host: Host, session: String) -> 
     let mut planned = args.plan(&options)?;
     if !args.flags.dry_run {
         let _watchdog = Watchdog::start()?;
-        halt::set_deadline(hooks::time_to_answer(&options.site.project));
+        halt::set_deadline(hooks::time_to_answer(&options.project.dir));
         planned.study(&options, Terminal::new())?;
         planned.write_handoff(&options)?;
     }

@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<u8> {
 }
 
 fn adapt(args: &Args, options: &mut Options) -> Result<()> {
-    let project = &options.site.project;
+    let project = &options.project.dir;
     if let Some(tasks) = &args.tasks {
         options.instructions = args.prompt.read_if_any(project)?.unwrap_or_default();
         options.source = Source::File(Format::Checklist, files::resolved(&project.join(tasks)));

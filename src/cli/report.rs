@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use crate::base::files;
 use crate::engine;
 use crate::report::out;
-use crate::report::overview::Chronicle;
+use crate::report::overview::RunHistory;
 use crate::report::page::Page;
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long)]
     format: Option<Format>,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -31,26 +31,26 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let options = super::options(&args.place)?;
-    let site = &options.site;
-    let overview = match args.place.prd.is_some() || options.backlog_path().exists() {
+    let options = super::options(&args.project_args)?;
+    let project = &options.project;
+    let overview = match args.project_args.prd.is_some() || options.backlog_path().exists() {
         true => engine::status::overview(&options)?,
         false => engine::status::overview_of_latest_run(&options)?,
     };
-    let chronicle = Chronicle::read(&site.journal(), &overview.backlog)?;
-    let page = Page::new(&overview, &chronicle);
+    let history = RunHistory::read(&project.journal(), &overview.backlog)?;
+    let page = Page::new(&overview, &history);
 
     let implied = args.output.as_deref().filter(|path| is_markdown(path)).map(|_| Format::Markdown);
     let format = args.format.or(implied).unwrap_or(Format::Html);
     let text = match format {
-        Format::Html => page.html(site)?,
+        Format::Html => page.html(project)?,
         Format::Markdown => page.markdown()?,
     };
     match &args.output {
         Some(path) if path != Path::new("-") => write(path, &text)?,
         None if format == Format::Html => {
-            site.hide_logs();
-            write(&site.logs().join("report.html"), &text)?;
+            project.hide_logs();
+            write(&project.logs().join("report.html"), &text)?;
         }
         _ => out(text.trim_end()),
     }

@@ -6,23 +6,23 @@ use anyhow::Result;
 
 use super::say;
 use crate::base::text;
-use crate::engine::Session;
+use crate::engine::RunLock;
 use crate::report::out;
-use crate::settings::Place;
-use crate::workspace::{Checkout, Delta, Objects, Site, shelf};
+use crate::settings::ProjectArgs;
+use crate::workspace::{Checkout, Delta, Objects, Project, shelf};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the entries, oldest first
-    List(Place),
+    List(ProjectArgs),
     /// Print an entry as a patch
     Show(Entry),
     /// Merge an entry into the working tree
@@ -34,21 +34,23 @@ struct Entry {
     /// An entry's id, or a story's for its latest entry
     id: String,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let site = |inner: &Place| super::site(if inner.project.is_some() { inner } else { &args.place });
+    let project = |inner: &ProjectArgs| {
+        super::project(if inner.project.is_some() { inner } else { &args.project_args })
+    };
     match &args.action {
-        None => list(&site(&args.place)?),
-        Some(Action::List(place)) => list(&site(place)?),
-        Some(Action::Show(entry)) => show(&site(&entry.place)?, &entry.id),
-        Some(Action::Apply(entry)) => apply(site(&entry.place)?, &entry.id),
+        None => list(&project(&args.project_args)?),
+        Some(Action::List(project_args)) => list(&project(project_args)?),
+        Some(Action::Show(entry)) => show(&project(&entry.project_args)?, &entry.id),
+        Some(Action::Apply(entry)) => apply(project(&entry.project_args)?, &entry.id),
     }
 }
 
-fn list(site: &Site) -> Result<()> {
-    let (entries, objects) = (shelf::list(site)?, Objects::open(site));
+fn list(project: &Project) -> Result<()> {
+    let (entries, objects) = (shelf::list(project)?, Objects::open(project));
     if entries.is_empty() {
         say("The shelf is empty.");
     }
@@ -65,8 +67,8 @@ fn list(site: &Site) -> Result<()> {
     Ok(())
 }
 
-fn show(site: &Site, id: &str) -> Result<()> {
-    let patch = shelf::find(site, id)?.patch(site)?;
+fn show(project: &Project, id: &str) -> Result<()> {
+    let patch = shelf::find(project, id)?.patch(project)?;
     if std::io::stdout().is_terminal() {
         out(text::printable(&String::from_utf8_lossy(&patch)).trim_end_matches('\n'));
     } else {
@@ -76,10 +78,10 @@ fn show(site: &Site, id: &str) -> Result<()> {
     Ok(())
 }
 
-fn apply(site: Site, id: &str) -> Result<()> {
-    let entry = shelf::find(&site, id)?;
-    let _session = Session::open(&site)?;
-    match &entry.apply(&mut Checkout::open(site, &[])?)?[..] {
+fn apply(project: Project, id: &str) -> Result<()> {
+    let entry = shelf::find(&project, id)?;
+    let _session = RunLock::open(&project)?;
+    match &entry.apply(&mut Checkout::open(project, &[])?)?[..] {
         [] => say(&format!("The tree has all of {} already.", entry.id)),
         paths => say(&format!("Applied {}: {}", entry.id, text::listed(paths, 20))),
     }

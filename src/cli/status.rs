@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use crate::base::secrets;
 use crate::engine;
-use crate::report::overview::Chronicle;
+use crate::report::overview::RunHistory;
 use crate::report::{out, out_json, status};
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,17 +14,17 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let options = super::options(&args.place)?;
+    let options = super::options(&args.project_args)?;
     let overview = engine::status::overview(&options)?;
-    let chronicle = Chronicle::read(&options.site.journal(), &overview.backlog)?;
+    let history = RunHistory::read(&options.project.journal(), &overview.backlog)?;
     if args.json {
-        out_json(&status::json(&overview, &chronicle));
+        out_json(&status::json(&overview, &history));
     } else {
-        out(&secrets::mask(&status::table(&overview, &chronicle)));
+        out(&secrets::mask(&status::table(&overview, &history)));
     }
     Ok(())
 }

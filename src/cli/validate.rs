@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::base::text;
 use crate::engine::preview;
 use crate::report::err;
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,11 +13,11 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let options = super::options(&args.place)?;
+    let options = super::options(&args.project_args)?;
     let (backlog, path) = (options.load_backlog()?, options.backlog_path());
     backlog.warnings(path).iter().for_each(|warnings| err(warnings));
     if args.strict {

@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::say;
 use crate::base::{files, secrets, text};
 use crate::engine::{Options, audit};
-use crate::journal::Stage;
+use crate::journal::CheckPhase;
 use crate::process::watchdog::Watchdog;
 use crate::report::{self, junit};
-use crate::settings::Place;
+use crate::settings::ProjectArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +24,11 @@ pub struct Args {
     #[arg(long)]
     confine_checks: bool,
     #[command(flatten)]
-    place: Place,
+    project_args: ProjectArgs,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let options = super::options(&args.place)?;
+    let options = super::options(&args.project_args)?;
     let options = Options {
         story: args.story,
         confine_checks: options.confine_checks || args.confine_checks,
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<u8> {
     };
     let _watchdog = Watchdog::start()?;
     let audited = audit::audit(&options, &|result| {
-        report::err(&secrets::mask(&report::check_line("", Stage::Story, result)))
+        report::err(&secrets::mask(&report::check_line("", CheckPhase::Story, result)))
     })?;
     if let Some(path) = &args.junit {
         files::replace(path, junit::render(&audited)?.as_bytes())?;

@@ -9,11 +9,11 @@ use super::prompts::Briefing;
 use super::review::{self, Reviewed};
 use super::run::Run;
 use super::stop::Stop;
-use super::work::{self, Work};
+use super::work::{self, ActiveStory};
 use super::{Source, gates};
 use crate::agent::{Outcome, Reply, Request, Role};
 use crate::base::{secrets, text};
-use crate::journal::{self, Stage};
+use crate::journal::{self, CheckPhase};
 use crate::verify::browser::Visit;
 use crate::verify::gate::Gates;
 use crate::verify::{Evidence, Failure, Plan, Verdict, promise};
@@ -22,18 +22,18 @@ use crate::workspace::{Delta, Snapshot};
 const IMPLEMENT_SCHEMA: &str = include_str!("../../schemas/implement.schema.json");
 
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct AttemptNumber {
     /// Per story and run, from 1.
     pub attempt: u32,
     pub iteration: u32,
 }
 
 pub struct Attempted {
-    pub turn: Turn,
+    pub turn: AttemptNumber,
     /// An error if the run is ending, so that there was no verdict.
     pub verdict: Result<Verdict, Stop>,
     /// `files` is the story's change.
-    pub report: journal::Attempt,
+    pub report: journal::AttemptReport,
     pub gates: Gates,
     /// What the agent said, if it exited with an error and had changed nothing.
     pub idle_error: Option<String>,
@@ -62,22 +62,22 @@ impl Answer {
 
 pub struct Attempt<'a> {
     pub run: &'a Run<'a>,
-    pub work: &'a mut Work,
-    pub turn: Turn,
+    pub work: &'a mut ActiveStory,
+    pub turn: AttemptNumber,
     /// The tree as the guard last left it.
     pub now: Snapshot,
     pub evidence: Evidence,
     pub visits: Vec<Visit>,
-    report: journal::Attempt,
+    report: journal::AttemptReport,
     gates: Gates,
     pub idle_error: Option<String>,
 }
 
 impl<'a> Attempt<'a> {
-    pub fn new(run: &'a Run<'a>, work: &'a mut Work, turn: Turn) -> Result<Self> {
+    pub fn new(run: &'a Run<'a>, work: &'a mut ActiveStory, turn: AttemptNumber) -> Result<Self> {
         let (story, title) = (work.story.id.clone(), work.story.title.clone());
         Ok(Self {
-            report: journal::Attempt { story, title, attempt: turn.attempt, ..Default::default() },
+            report: journal::AttemptReport { story, title, attempt: turn.attempt, ..Default::default() },
             now: work.slot.checkout.recent_snapshot()?,
             gates: work.gates.clone(),
             evidence: Evidence::default(),
@@ -98,7 +98,7 @@ impl<'a> Attempt<'a> {
     pub fn check_again(mut self, passed: Attempted) -> Result<Attempted> {
         self.plan();
         let failure = self
-            .check(Stage::Landing)
+            .check(CheckPhase::Landing)
             .map(|tampering| tampering.or(Failure::of_checks(&self.evidence.results)));
         let verdict = failure.map(|failure| match failure {
             None => Verdict::Pass,
@@ -111,8 +111,11 @@ impl<'a> Attempt<'a> {
             }),
         });
         let again = self.conclude(verdict)?;
-        let report =
-            journal::Attempt { files: again.report.files, checks: again.report.checks, ..passed.report };
+        let report = journal::AttemptReport {
+            files: again.report.files,
+            checks: again.report.checks,
+            ..passed.report
+        };
         Ok(Attempted { report, ..again })
     }
 
@@ -122,7 +125,7 @@ impl<'a> Attempt<'a> {
             Err(error) => Err(Stop::from_error(error)?),
         };
         let screenshots = self.visits.iter().filter_map(|visit| visit.screenshot.as_deref());
-        let report = journal::Attempt {
+        let report = journal::AttemptReport {
             files: self.work.change(self.run, &self.now)?,
             criteria: self.evidence.criteria(),
             unchecked: if matches!(verdict, Ok(Verdict::Pass)) {
@@ -151,10 +154,10 @@ impl<'a> Attempt<'a> {
         }
 
         self.plan();
-        let changed_nested = !self.now.nested_changes(&self.work.custody.start.snapshot).is_empty();
+        let changed_nested = !self.now.nested_changes(&self.work.tracker.start.snapshot).is_empty();
         let changed = changed_nested || !self.work.change(self.run, &self.now)?.is_empty();
         self.evidence.changed = changed || self.work.is_repair || self.run.options.is_prompt_loop();
-        if let Some(tampering) = self.check(Stage::Story)? {
+        if let Some(tampering) = self.check(CheckPhase::Story)? {
             return Ok(Verdict::Fail(tampering));
         }
         let promise = match &self.run.options.source {
@@ -173,10 +176,11 @@ impl<'a> Attempt<'a> {
 
     /// Fixes the checks. Asked again after the agent, it can only add gates that had no command.
     fn plan(&mut self) {
-        self.gates = gates::resolve(self.run.options, &self.work.slot.checkout.site.project);
+        self.gates = gates::resolve(self.run.options, &self.work.slot.checkout.project.dir);
         self.gates.extend(self.work.gates.clone());
-        let (baseline, books) = (&self.work.custody.start.baseline, self.run.guard.books());
-        let plan = gates::plan(self.run.options, &books.backlog, &self.work.story, &self.gates, baseline);
+        let (baseline, trusted_files) = (&self.work.tracker.start.baseline, self.run.guard.trusted_files());
+        let plan =
+            gates::plan(self.run.options, &trusted_files.backlog, &self.work.story, &self.gates, baseline);
         let by_commands_alone = self.work.is_repair && !plan.checks.is_empty();
         self.evidence.plan = if by_commands_alone { Plan { criteria: Vec::new(), ..plan } } else { plan };
     }
@@ -187,13 +191,13 @@ impl<'a> Attempt<'a> {
         let briefing = Briefing {
             attempt: self.turn.attempt,
             failure: work.failure.clone(),
-            shelved_patch: work.shelf.as_ref().and_then(|id| work::shelved_patch(&run.options.site, id)),
-            red_gates: gates::red(&self.gates, &work.custody.start.baseline),
+            shelved_patch: work.shelf.as_ref().and_then(|id| work::shelved_patch(&run.options.project, id)),
+            red_gates: gates::red(&self.gates, &work.tracker.start.baseline),
             steering: run.steering.notes(),
         };
         let prompt = run.prompts.implement(
             run.options,
-            &run.guard.books().backlog,
+            &run.guard.trusted_files().backlog,
             &work.story,
             &self.evidence.plan,
             &briefing,
@@ -213,12 +217,12 @@ impl<'a> Attempt<'a> {
             role,
             prompt,
             schema,
-            dir: &work.slot.checkout.site.project,
+            dir: &work.slot.checkout.project.dir,
             env: &env,
             model: work.story.model.as_deref().filter(|_| role == Role::Implement),
             checks: &self.evidence.plan.commands(),
             images: &self.visits.iter().filter_map(|visit| visit.screenshot.clone()).collect::<Vec<_>>(),
-            sealed: &[run.options.site.scratch()],
+            sealed: &[run.options.project.scratch()],
             log_stem: &self.logs().join(log),
         };
         run.caller.call(run.options, &work.story.id, &request, &|event| run.emit(event))
@@ -272,11 +276,11 @@ impl<'a> Attempt<'a> {
 
     /// What has changed since `before`, apart from the books and what other people have committed.
     pub fn written_since(&self, before: &Snapshot) -> Result<Vec<Delta>> {
-        let (objects, base) = (&self.work.slot.checkout.objects, &self.work.custody.start.snapshot.tree);
+        let (objects, base) = (&self.work.slot.checkout.objects, &self.work.tracker.start.snapshot.tree);
         let mut written = Vec::new();
         for delta in objects.diff(&before.tree, &self.now.tree)? {
             let is_committed = || Ok::<_, anyhow::Error>(objects.file(base, &delta.path)? == delta.new);
-            let was_committed = self.work.custody.moved.contains(&delta.path) && is_committed()?;
+            let was_committed = self.work.tracker.moved.contains(&delta.path) && is_committed()?;
             if !self.run.guard.is_bookkeeping(&delta.path) && !was_committed {
                 written.push(delta);
             }

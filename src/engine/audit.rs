@@ -20,7 +20,7 @@ pub fn audit(options: &Options, on_result: &dyn Fn(&CheckResult)) -> Result<Vec<
     let latest = backlog.in_order().into_iter().rfind(|story| story.done);
     let confinement = options.confine_checks.then(Confinement::new).transpose()?;
     let runner = Runner {
-        site: &options.site,
+        project: &options.project,
         env: Vec::new(),
         timeout: options.check_timeout,
         confinement: confinement.as_ref(),

@@ -9,6 +9,7 @@ use chrono::{DateTime, Local, TimeDelta};
 use super::Options;
 use super::stop::Stop;
 use crate::agent::{Activity, Agent, Outcome, Program, Reply, Request, Role, Usage};
+use crate::backlog::StoryId;
 use crate::base::{locked, text};
 use crate::journal::{Event, Reason};
 use crate::process::halt;
@@ -28,7 +29,7 @@ impl Agents {
     fn new(options: &Options) -> Result<Self> {
         let implementer = Agent::new(options.agent.clone())?;
         if let Some(Program::Shell(command)) = options.reviewer.as_ref().map(|config| &config.program)
-            && let Some(program) = verify::missing_program(command, &options.site.project)
+            && let Some(program) = verify::missing_program(command, &options.project.dir)
         {
             bail!(Stop::unavailable(format!("`{program}` is not installed, or not on PATH.")));
         }
@@ -56,14 +57,14 @@ impl Agents {
 }
 
 #[derive(Default)]
-pub struct Caller {
+pub struct AgentChain {
     /// Found when first needed, since a finished backlog needs none.
     agents: OnceLock<Agents>,
     spent: Mutex<Usage>,
     resume_at: Mutex<Option<DateTime<Local>>>,
 }
 
-impl Caller {
+impl AgentChain {
     pub fn agents(&self, options: &Options) -> Result<&Agents> {
         if let Some(agents) = self.agents.get() {
             return Ok(agents);
@@ -97,7 +98,7 @@ impl Caller {
     pub fn call(
         &self,
         options: &Options,
-        story: &str,
+        story: &StoryId,
         request: &Request,
         emit: &dyn Fn(Event),
     ) -> Result<Reply> {
@@ -112,7 +113,7 @@ impl Caller {
         loop {
             self.wait()?;
             self.check_budget(options)?;
-            options.site.hide_logs();
+            options.project.hide_logs();
             let reply = agent.call(request, &observe)?;
             let Usage { tokens, cost_usd } = reply.usage;
             self.spend(reply.usage);

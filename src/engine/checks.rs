@@ -10,29 +10,29 @@ use super::attempt::Attempt;
 use super::gates;
 use super::stop::Stop;
 use crate::base::locked;
-use crate::journal::{Event, Stage};
+use crate::journal::{CheckPhase, Event};
 use crate::verify::{CheckResult, Failure, toolchain};
 use crate::workspace::Delta;
 
 impl Attempt<'_> {
     /// Runs the commands and sorts out what they wrote. Fails the attempt if they tampered.
-    pub(super) fn check(&mut self, stage: Stage) -> Result<Option<Failure>> {
+    pub(super) fn check(&mut self, stage: CheckPhase) -> Result<Option<Failure>> {
         let (before, change) = (self.now.clone(), self.work.change(self.run, &self.now)?);
         let ran = self.run_commands(stage);
         let tampered = self.restore()?;
 
-        let storys: HashSet<&String> = change.iter().map(|delta| &delta.path).collect();
+        let storys: HashSet<_> = change.iter().map(|delta| &delta.path).collect();
         let mut written = self.written_since(&before)?;
         written.retain(|delta| !storys.contains(&delta.path));
         let locks: Vec<Delta> =
             written.extract_if(.., |delta| toolchain::is_lock_file(&delta.path)).collect();
-        if matches!(stage, Stage::Story) && !self.evidence.changed && !locks.is_empty() {
+        if matches!(stage, CheckPhase::Story) && !self.evidence.changed && !locks.is_empty() {
             // Or the next attempt could do nothing, and still have a change to show.
             self.work.slot.checkout.write(&locks.iter().map(Delta::reversed).collect::<Vec<_>>())?;
             self.now = self.work.slot.checkout.snapshot()?;
         }
         let (users, ours): (Vec<Delta>, _) =
-            written.into_iter().partition(|delta| self.work.custody.users.contains_key(&delta.path));
+            written.into_iter().partition(|delta| self.work.tracker.users.contains_key(&delta.path));
         if !users.is_empty() {
             self.work.slot.undo("checks", "written over your uncommitted files", &before.tree, &users)?;
             self.now = self.work.slot.checkout.snapshot()?;
@@ -45,7 +45,7 @@ impl Attempt<'_> {
         }))
     }
 
-    fn run_commands(&mut self, stage: Stage) -> Result<()> {
+    fn run_commands(&mut self, stage: CheckPhase) -> Result<()> {
         let (run, id) = (self.run, self.work.story.id.clone());
         if let Some(failed) = gates::set_up(run, &mut self.work.slot, Some(&id))? {
             self.evidence.results.push(failed);
@@ -61,7 +61,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    fn visit_pages(&mut self, stage: Stage) -> Result<()> {
+    fn visit_pages(&mut self, stage: CheckPhase) -> Result<()> {
         // Every job's server wants the same port.
         static ONE_SERVER: Mutex<()> = Mutex::new(());
         let (run, story) = (self.run, Some(self.work.story.id.clone()));

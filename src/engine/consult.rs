@@ -6,15 +6,15 @@ use anyhow::{Result, bail};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::caller::Caller;
+use super::caller::AgentChain;
 use super::prompts::Prompts;
-use super::slot::Slot;
+use super::slot::Tree;
 use super::stop::Stop;
-use super::{Options, Session};
+use super::{Options, RunLock};
 use crate::agent::{Request, Role};
 use crate::base::locked;
 use crate::journal::{Event, Reason, Stamped};
-use crate::report::Reader;
+use crate::report::Reporter;
 use crate::workspace::{self, Checkout};
 
 /// Asks twice at most for an answer that fits `schema`. Whatever the agent changes is undone.
@@ -23,24 +23,24 @@ pub fn consult<T: DeserializeOwned>(
     template: &str,
     context: &Value,
     schema: &str,
-    reader: impl Reader,
+    reporter: impl Reporter,
 ) -> Result<T> {
-    let (site, caller, reader) = (&options.site, Caller::default(), Mutex::new(reader));
+    let (project, caller, reporter) = (&options.project, AgentChain::default(), Mutex::new(reporter));
     let prompt = format!(
         "{}\n{}\n",
         Prompts::load(options)?.render(template, context)?,
         crate::base::text::fenced(schema, "json")
     );
-    let emit = |event| locked(&reader).read(&Stamped::now(event));
+    let emit = |event| locked(&reporter).report(&Stamped::now(event));
     let agent = caller.agents(options)?.implementer.name();
-    let _session = Session::open(site)?;
-    let mut slot = Slot::in_users_tree(Checkout::open(site.clone(), &[])?, Default::default());
-    let (before, logs) = (slot.checkout.recent_snapshot()?, site.new_logs_folder());
+    let _session = RunLock::open(project)?;
+    let mut slot = Tree::in_users_tree(Checkout::open(project.clone(), &[])?, Default::default());
+    let (before, logs) = (slot.checkout.recent_snapshot()?, project.new_logs_folder());
     slot.checkout.keep_exact(&slot.checkout.objects.diff(&slot.checkout.head_tree()?, &before.tree)?)?;
     emit(Event::Note { message: format!("Asking {agent}, read-only.") });
 
     for number in 1..=2 {
-        let mut env = workspace::agent_environment(site.config()?, false);
+        let mut env = workspace::agent_environment(project.config()?, false);
         env.extend([
             ("RALPH_STORY_ID", "plan".to_owned()),
             ("RALPH_ATTEMPT", number.to_string()),
@@ -49,16 +49,16 @@ pub fn consult<T: DeserializeOwned>(
         let request = Request {
             role: Role::Plan,
             prompt: &prompt,
-            dir: &site.project,
+            dir: &project.dir,
             env: &env,
             schema: Some(schema),
             model: None,
             checks: &[],
             images: &[],
-            sealed: &[site.scratch()],
+            sealed: &[project.scratch()],
             log_stem: &logs.join(format!("plan-{number}")),
         };
-        let reply = caller.call(options, "plan", &request, &emit);
+        let reply = caller.call(options, &"plan".into(), &request, &emit);
         let after = slot.checkout.snapshot()?;
         let written = slot.checkout.objects.diff(&before.tree, &after.tree)?;
         slot.undo("plan", "written while an agent studied the project", &before.tree, &written)?;

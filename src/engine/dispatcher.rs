@@ -12,17 +12,17 @@ use anyhow::{Result, anyhow};
 use super::attempt::{Attempt, Attempted};
 use super::landing::{self, Landed};
 use super::run::Run;
+use super::scheduler::{Next, Scheduler};
 use super::slots::{self, Slots};
 use super::stop::Stop;
-use super::tally::{Next, Tally};
-use super::work::Work;
-use super::{closing, duty, gates, prepare, rebase};
+use super::work::ActiveStory;
+use super::{closing, gates, prepare, protect_files, rebase};
 use crate::base::text;
 use crate::journal::{Event, Reason};
 use crate::verify::Verdict;
 
 pub enum Message {
-    Finished(Box<Result<(Work, Attempted)>>),
+    Finished(Box<Result<(ActiveStory, Attempted)>>),
     /// A person has asked for something.
     Wake,
 }
@@ -32,15 +32,15 @@ pub struct Dispatcher<'scope, 'run> {
     scope: &'scope Scope<'scope, 'run>,
     channel: (Sender<Message>, Receiver<Message>),
     pub slots: Slots<'run>,
-    pub tally: Tally,
+    pub scheduler: Scheduler,
     /// How many threads are at work.
     busy: usize,
     /// Stories between two attempts.
-    retries: VecDeque<Work>,
+    retries: VecDeque<ActiveStory>,
     /// Stories that have passed, waiting to land one at a time.
-    queue: VecDeque<(Work, Attempted)>,
+    queue: VecDeque<(ActiveStory, Attempted)>,
     /// The story at the head of the queue, while its checks run again on the new tip.
-    rechecking: Option<String>,
+    rechecking: Option<crate::backlog::StoryKey>,
     is_prepared: bool,
     stop: Option<Stop>,
 }
@@ -50,7 +50,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         run: &'run Run,
         scope: &'scope Scope<'scope, 'run>,
         channel: (Sender<Message>, Receiver<Message>),
-        tally: Tally,
+        scheduler: Scheduler,
     ) -> Self {
         let (retries, queue, slots) = (VecDeque::new(), VecDeque::new(), Slots::new(run));
         Self {
@@ -58,7 +58,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
             scope,
             channel,
             slots,
-            tally,
+            scheduler,
             busy: 0,
             retries,
             queue,
@@ -105,26 +105,26 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
 
     fn start_ready(&mut self) -> Result<()> {
         let run = self.run;
-        while self.stop.is_none() && !run.steering.is_paused() && self.tally.may_start(run).is_ok() {
+        while self.stop.is_none() && !run.steering.is_paused() && self.scheduler.may_start(run).is_ok() {
             if let Some(mut work) = self.retries.pop_front() {
-                let Some(story) = self.tally.still_open(run, &work.story) else {
+                let Some(story) = self.scheduler.still_open(run, &work.story) else {
                     self.slots.give_back(work.leave(run)?);
                     continue;
                 };
-                let turn = self.tally.start(run, &story, work.slot.number);
+                let turn = self.scheduler.start(run, &story, work.slot.number);
                 work.story = story;
                 self.spawn(move || {
                     Attempt::new(run, &mut work, turn)?.make().map(|attempted| (work, attempted))
                 });
-            } else if let Some(story) = self.tally.pick(run)? {
+            } else if let Some(story) = self.scheduler.pick(run)? {
                 if !std::mem::replace(&mut self.is_prepared, true) {
                     prepare::prepare(run, &mut self.slots, &story)?;
                     continue;
                 }
                 let slot = self.slots.take()?;
-                let turn = self.tally.start(run, &story, slot.number);
+                let turn = self.scheduler.start(run, &story, slot.number);
                 self.spawn(move || {
-                    let mut work = Work::begin(run, slot, story)?;
+                    let mut work = ActiveStory::begin(run, slot, story)?;
                     Attempt::new(run, &mut work, turn)?.make().map(|attempted| (work, attempted))
                 });
             } else {
@@ -134,7 +134,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         Ok(())
     }
 
-    fn spawn(&mut self, job: impl FnOnce() -> Result<(Work, Attempted)> + Send + 'scope) {
+    fn spawn(&mut self, job: impl FnOnce() -> Result<(ActiveStory, Attempted)> + Send + 'scope) {
         let reply = self.channel.0.clone();
         self.busy += 1;
         self.scope.spawn(move || {
@@ -147,7 +147,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         while self.rechecking.is_none()
             && let Some((mut work, attempted)) = self.queue.pop_front()
         {
-            if !work.slot.is_worktree || work.custody.start.head.commit == Some(run.tip()?) {
+            if !work.slot.is_worktree || work.tracker.start.head.commit == Some(run.tip()?) {
                 self.land(work, attempted)?;
             } else if let Some(conflict) = rebase::onto_tip(run, &mut work, &attempted.report.files)? {
                 self.settle(work, Attempted { verdict: Ok(Verdict::Fail(conflict)), ..attempted })?;
@@ -165,12 +165,12 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         Ok(())
     }
 
-    fn land(&mut self, mut work: Work, attempted: Attempted) -> Result<()> {
+    fn land(&mut self, mut work: ActiveStory, attempted: Attempted) -> Result<()> {
         let run = self.run;
         let verdict = match landing::land(run, &mut work, self.slots.home.as_mut(), &attempted)? {
             Landed::Done(commit) => {
-                gates::note_mended(run, &attempted.gates, &attempted.report.checks);
-                self.tally.passed(run, &work, attempted.report);
+                gates::note_fixed(run, &attempted.gates, &attempted.report.checks);
+                self.scheduler.passed(run, &work, attempted.report);
                 run.emit(Event::StoryPassed {
                     story: work.story.id.clone(),
                     title: work.story.title.clone(),
@@ -181,7 +181,7 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
             }
             Landed::Stopped(stop) => {
                 self.stop.get_or_insert(stop);
-                self.tally.release(&work.story);
+                self.scheduler.release(&work.story);
                 self.slots.give_back(work.leave(run)?);
                 return Ok(());
             }
@@ -202,19 +202,19 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
     }
 
     /// Acts on an attempt that did not pass.
-    fn settle(&mut self, mut work: Work, attempted: Attempted) -> Result<()> {
-        let (next, stop) = self.tally.failed(self.run, &mut work, attempted)?;
+    fn settle(&mut self, mut work: ActiveStory, attempted: Attempted) -> Result<()> {
+        let (next, stop) = self.scheduler.failed(self.run, &mut work, attempted)?;
         self.stop = self.stop.take().or(stop);
         match next {
             // A person has approved it meanwhile, so its edits stay.
-            _ if self.tally.still_open(self.run, &work.story).is_none() => {
+            _ if self.scheduler.still_open(self.run, &work.story).is_none() => {
                 self.slots.give_back(work.leave(self.run)?)
             }
             Next::Retry => self.retries.push_back(work),
             Next::Park(reason) => {
                 let story = work.story.clone();
                 let (slot, told) = work.park(self.run, &reason)?;
-                self.tally.parked(&story, told);
+                self.scheduler.parked(&story, told);
                 self.slots.give_back(slot);
             }
         }
@@ -227,13 +227,13 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
         if self.stop.is_some() {
             return Ok(self.stop.clone());
         }
-        if !self.retries.is_empty() || self.tally.pick(run)?.is_some() {
-            self.tally.may_start(run)?;
+        if !self.retries.is_empty() || self.scheduler.pick(run)?.is_some() {
+            self.scheduler.may_start(run)?;
             if run.steering.is_paused() {
                 if !run.options.worktree {
                     self.leave_unfinished()?;
                 }
-                duty::pause(run, &mut self.slots)?;
+                protect_files::pause(run, &mut self.slots)?;
             }
             return Ok(None);
         }
@@ -242,14 +242,14 @@ impl<'scope, 'run> Dispatcher<'scope, 'run> {
             let broken =
                 slots::refresh(run, &mut slot).and_then(|()| closing::pass(run, &mut slot, self.is_prepared));
             self.slots.give_back(slot);
-            return Ok(self.tally.reopened(&broken?));
+            return Ok(self.scheduler.reopened(&broken?));
         }
-        Ok(Some(self.tally.ending(run)))
+        Ok(Some(self.scheduler.ending(run)))
     }
 
     fn leave_unfinished(&mut self) -> Result<()> {
         while let Some(work) = self.retries.pop_front() {
-            self.tally.release(&work.story);
+            self.scheduler.release(&work.story);
             self.slots.give_back(work.leave(self.run)?);
         }
         Ok(())

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::custody::Custody;
 use super::run::Run;
-use super::slot::Slot;
+use super::slot::Tree;
+use super::tracker::ChangeTracker;
 use super::{Options, work};
-use crate::backlog::{Backlog, Story};
+use crate::backlog::{Backlog, Story, StoryId};
 use crate::base::{locked, text};
-use crate::journal::{Baseline, Stage, Step};
+use crate::journal::{Baseline, CheckPhase, Step};
 use crate::verify::gate::{Gate, Gates};
 use crate::verify::{self, Check, CheckResult, Plan, Rules, toolchain};
 use crate::workspace::Delta;
@@ -48,7 +48,7 @@ pub fn red(gates: &Gates, baseline: &Baseline) -> Vec<String> {
 }
 
 /// Runs `setup` if it has not run in this tree, or a manifest or lock file has changed since.
-pub fn set_up(run: &Run, slot: &mut Slot, story: Option<&str>) -> Result<Option<CheckResult>> {
+pub fn set_up(run: &Run, slot: &mut Tree, story: Option<&StoryId>) -> Result<Option<CheckResult>> {
     let Some(command) = run.options.setup.clone() else { return Ok(None) };
     if let Some(earlier) = slot.set_up_for.clone() {
         let now = slot.checkout.recent_snapshot()?;
@@ -60,11 +60,11 @@ pub fn set_up(run: &Run, slot: &mut Slot, story: Option<&str>) -> Result<Option<
     }
     slot.prepared = None;
     let log = run.logs.join(format!("setup-{}.log", slot.number));
-    let result = run.check(slot, &Check { command, ..Check::default() }, Stage::Setup, story, &log)?;
+    let result = run.check(slot, &Check { command, ..Check::default() }, CheckPhase::Setup, story, &log)?;
     let now = slot.checkout.snapshot()?;
     // A project that has yet to be created has nothing to install.
-    let settled = result.passed
-        || (toolchain::is_empty_project(&slot.checkout.site.project) && needs_manifest(&result));
+    let settled =
+        result.passed || (toolchain::is_empty_project(&slot.checkout.project.dir) && needs_manifest(&result));
     slot.set_up_for = settled.then_some(now.tree);
     Ok(Some(result).filter(|_| !settled))
 }
@@ -80,20 +80,20 @@ fn needs_manifest(setup: &CheckResult) -> bool {
 }
 
 /// Runs `setup` between stories, where what it writes is nobody's change. Gives its failure.
-pub fn set_up_between_stories(run: &Run, slot: &mut Slot) -> Result<Option<CheckResult>> {
+pub fn set_up_between_stories(run: &Run, slot: &mut Tree) -> Result<Option<CheckResult>> {
     if run.options.setup.is_none() {
         return Ok(None);
     }
     let failed = set_up_noting_what_is_written(run, slot)?;
-    slot.prepared = slot.is_worktree.then(|| slot.leftovers.written.values().cloned().collect());
+    slot.prepared = slot.is_worktree.then(|| slot.own_changes.written.values().cloned().collect());
     Ok(failed)
 }
 
 /// What `setup` writes stays in the tree, and is known not to be the user's.
-fn set_up_noting_what_is_written(run: &Run, slot: &mut Slot) -> Result<Option<CheckResult>> {
+fn set_up_noting_what_is_written(run: &Run, slot: &mut Tree) -> Result<Option<CheckResult>> {
     let before = slot.checkout.recent_snapshot()?;
     let users =
-        slot.leftovers.users_part(slot.checkout.objects.diff(&slot.checkout.head_tree()?, &before.tree)?);
+        slot.own_changes.users_part(slot.checkout.objects.diff(&slot.checkout.head_tree()?, &before.tree)?);
     let outcome = set_up(run, slot, None);
     run.restore_shared_files()?;
     let after = slot.checkout.snapshot()?;
@@ -106,48 +106,48 @@ fn set_up_noting_what_is_written(run: &Run, slot: &mut Slot) -> Result<Option<Ch
 /// Runs checks between stories, under the guard. Gives their outcome, and what they wrote.
 pub fn guarded<T>(
     run: &Run,
-    slot: &mut Slot,
-    checks: impl FnOnce(&Slot) -> T,
-) -> Result<(T, Custody, Vec<Delta>)> {
+    slot: &mut Tree,
+    checks: impl FnOnce(&Tree) -> T,
+) -> Result<(T, ChangeTracker, Vec<Delta>)> {
     let start = work::fresh_start(run, slot)?;
-    let mut custody = Custody::new(slot, &run.guard, start)?;
-    custody.keep_users_files(slot, &run.guard)?;
-    slot.checkout.site.save_index()?;
+    let mut tracker = ChangeTracker::new(slot, &run.guard, start)?;
+    tracker.keep_users_files(slot, &run.guard)?;
+    slot.checkout.project.save_index()?;
     let outcome = checks(slot);
     let mut remarks = Vec::new();
-    custody.restore_around_tree(slot, &run.guard, &mut remarks)?;
+    tracker.restore_around_tree(slot, &run.guard, &mut remarks)?;
     remarks.into_iter().for_each(|remark| run.remark(remark));
     let after = slot.checkout.snapshot()?;
-    let written = custody.differences(slot, &run.guard, &after)?;
-    Ok((outcome, custody, written))
+    let written = tracker.differences(slot, &run.guard, &after)?;
+    Ok((outcome, tracker, written))
 }
 
-pub fn note_written(run: &Run, slot: &mut Slot, deltas: Vec<Delta>) -> Result<()> {
-    slot.leftovers.add_written(&deltas);
+pub fn note_written(run: &Run, slot: &mut Tree, deltas: Vec<Delta>) -> Result<()> {
+    slot.own_changes.add_written(&deltas);
     if slot.is_worktree || deltas.is_empty() { Ok(()) } else { run.step(Step::Written { deltas }) }
 }
 
 /// Tries the gates that the run will use, and undoes what they wrote.
-pub fn take_baseline(run: &Run, slot: &mut Slot, named: &BTreeSet<Gate>) -> Result<()> {
-    let mut gates = resolve(run.options, &slot.checkout.site.project);
+pub fn take_baseline(run: &Run, slot: &mut Tree, named: &BTreeSet<Gate>) -> Result<()> {
+    let mut gates = resolve(run.options, &slot.checkout.project.dir);
     gates.retain(|gate, _| {
         !run.options.is_prompt_loop() && (named.contains(gate) || run.options.always.contains(gate))
     });
     if gates.is_empty() {
         return Ok(());
     }
-    let (tried, custody, written) = guarded(run, slot, |slot| try_gates(run, slot, &gates, named))?;
+    let (tried, tracker, written) = guarded(run, slot, |slot| try_gates(run, slot, &gates, named))?;
     slot.undo(
         "baseline",
         "written while the gates were first tried",
-        &custody.start.snapshot.tree,
+        &tracker.start.snapshot.tree,
         &written,
     )?;
     *locked(&run.baseline) = tried?;
     Ok(())
 }
 
-fn try_gates(run: &Run, slot: &Slot, gates: &Gates, named: &BTreeSet<Gate>) -> Result<Baseline> {
+fn try_gates(run: &Run, slot: &Tree, gates: &Gates, named: &BTreeSet<Gate>) -> Result<Baseline> {
     let (mut baseline, mut results) = (Baseline::new(), Vec::<CheckResult>::new());
     for (gate, command) in gates {
         let check = Check { command: command.clone(), implied: true, own: false };
@@ -156,12 +156,12 @@ fn try_gates(run: &Run, slot: &Slot, gates: &Gates, named: &BTreeSet<Gate>) -> R
             None => run.check(
                 slot,
                 &check,
-                Stage::Baseline,
+                CheckPhase::Baseline,
                 None,
                 &run.logs.join(format!("baseline-{gate}.log")),
             )?,
         };
-        if named.contains(gate) && is_missing(&result, &slot.checkout.site.project) {
+        if named.contains(gate) && is_missing(&result, &slot.checkout.project.dir) {
             bail!(
                 "a story names the {gate} gate, but `{command}` can't run ({}); install the program, or set `{gate}` \
                  under [gates] in ralph-flow.toml",
@@ -184,8 +184,8 @@ fn is_missing(result: &CheckResult, project: &Path) -> bool {
         && (verify::missing_program(&result.command, project).is_some() || !may_appear())
 }
 
-/// A gate that a passing story has mended guards every story from then on.
-pub fn note_mended(run: &Run, gates: &Gates, results: &[CheckResult]) {
+/// A gate that a passing story has fixed guards every story from then on.
+pub fn note_fixed(run: &Run, gates: &Gates, results: &[CheckResult]) {
     let has_passed =
         |command: &String| results.iter().any(|result| result.command == *command && result.passed);
     locked(&run.baseline)

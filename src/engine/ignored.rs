@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::guard::Guard;
-use super::slot::Slot;
+use super::slot::Tree;
 use crate::base::{files, text};
-use crate::workspace::{self, Copies, Site};
+use crate::workspace::{self, Copies, Project, RepoPath};
 
 /// How many ignored files are copied, so that `git clean` does not cost the user their `.env`.
 const MOST_IGNORED_FILES: usize = 1000;
@@ -30,37 +30,38 @@ const TRANSIENT: &[&str] = &[
 /// Ignored files that the user's own programs may be writing.
 const LIVE: &[&str] = &[".log", ".db", ".sqlite", ".sqlite3", ".out"];
 
-fn copies(site: &Site) -> Copies {
-    Copies::new(site, "ignored")
+fn copies(project: &Project) -> Copies {
+    Copies::new(project, "ignored")
 }
 
-fn list_file(site: &Site) -> PathBuf {
-    site.scratch().join("ignored.json")
+fn list_file(project: &Project) -> PathBuf {
+    project.scratch().join("ignored.json")
 }
 
 /// What was ignored when the killed run's story began.
-pub fn listed(site: &Site) -> Vec<String> {
-    serde_json::from_slice(&std::fs::read(list_file(site)).unwrap_or_default()).unwrap_or_default()
+pub fn listed(project: &Project) -> Vec<RepoPath> {
+    serde_json::from_slice(&std::fs::read(list_file(project)).unwrap_or_default()).unwrap_or_default()
 }
 
 /// Copies them as they are now.
-pub fn keep(slot: &Slot, guard: &Guard) -> Result<()> {
-    let (site, mut unseen) = (&slot.checkout.site, slot.checkout.unseen());
-    if unseen != listed(site) {
-        files::store(&list_file(site), &serde_json::to_vec(&unseen)?)?;
+pub fn keep(slot: &Tree, guard: &Guard) -> Result<()> {
+    let (project, mut excluded) = (&slot.checkout.project, slot.checkout.excluded());
+    if excluded != listed(project) {
+        files::store(&list_file(project), &serde_json::to_vec(&excluded)?)?;
     }
-    unseen.retain(|path| {
+    excluded.retain(|path| {
         guard.is_protected(path) || !(workspace::is_installed_or_built(path) || path.contains(".ralph/"))
     });
-    unseen.sort_by_cached_key(|path| (!guard.is_protected(path), site.absolute(path).is_dir()));
+    excluded.sort_by_cached_key(|path| (!guard.is_protected(path), project.absolute(path).is_dir()));
     let mut kept = Vec::new();
-    for path in
-        unseen.iter().filter(|path| !guard.is_bookkeeping(path) && !site.absolute(path).join(".git").exists())
+    for path in excluded
+        .iter()
+        .filter(|path| !guard.is_bookkeeping(path) && !project.absolute(path).join(".git").exists())
     {
-        let found = files::walk(&site.absolute(path), MOST_IGNORED_FILES - kept.len());
+        let found = files::walk(&project.absolute(path), MOST_IGNORED_FILES - kept.len());
         kept.extend(found.into_iter().filter(|file| !has_ending(file, TRANSIENT)));
     }
-    copies(site).keep(&kept)
+    copies(project).keep(&kept)
 }
 
 fn has_ending(path: &Path, endings: &[&str]) -> bool {
@@ -68,12 +69,12 @@ fn has_ending(path: &Path, endings: &[&str]) -> bool {
 }
 
 /// Brings back ignored files that were swept away, and gives the protected ones that had been changed.
-pub fn put_back(slot: &Slot, guard: &Guard, remarks: &mut Vec<String>) -> Result<Vec<String>> {
-    let (site, copies) = (&slot.checkout.site, copies(&slot.checkout.site));
+pub fn put_back(slot: &Tree, guard: &Guard, remarks: &mut Vec<String>) -> Result<Vec<RepoPath>> {
+    let (project, copies) = (&slot.checkout.project, copies(&slot.checkout.project));
     let (mut protected, mut deleted) = (Vec::new(), Vec::new());
-    for (path, name) in copies.originals().iter().filter_map(|path| Some((path, site.relative(path)?))) {
+    for (path, name) in copies.originals().iter().filter_map(|path| Some((path, project.relative(path)?))) {
         if guard.is_protected(&name) && copies.differs(path) {
-            site.set_aside(path)?;
+            project.set_aside(path)?;
             protected.push(name);
         } else if path.symlink_metadata().is_err() {
             deleted.push(name);
@@ -89,16 +90,16 @@ pub fn put_back(slot: &Slot, guard: &Guard, remarks: &mut Vec<String>) -> Result
 }
 
 /// Those that have been edited since they were copied.
-pub fn edited(site: &Site) -> BTreeSet<PathBuf> {
-    let copies = copies(site);
+pub fn edited(project: &Project) -> BTreeSet<PathBuf> {
+    let copies = copies(project);
     copies.originals().into_iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path)).collect()
 }
 
 /// Undoes edits to all but `spared`, saving each edited file first.
-pub fn roll_back(site: &Site, spared: &BTreeSet<PathBuf>) -> Result<()> {
-    for path in edited(site).difference(spared) {
-        site.set_aside(path)?;
-        copies(site).put_back(path)?;
+pub fn roll_back(project: &Project, spared: &BTreeSet<PathBuf>) -> Result<()> {
+    for path in edited(project).difference(spared) {
+        project.set_aside(path)?;
+        copies(project).put_back(path)?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::backlog::{Backlog, Format, Story};
 use crate::base::text;
 use crate::verify::browser::Browser;
 use crate::verify::gate::{Gate, Gates};
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 pub const CONFIG_FILE: &str = "ralph-flow.toml";
 
@@ -25,7 +25,7 @@ pub enum Source {
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub site: Site,
+    pub project: Project,
     pub source: Source,
     /// The prompt of a loop, or what goes with every item of a checklist or plan.
     pub instructions: String,
@@ -70,8 +70,8 @@ impl Options {
         match &self.source {
             Source::File(format, path) => Backlog::load(*format, path),
             Source::Prompt { .. } => Ok(Backlog::single(Story {
-                id: "loop".to_owned(),
-                key: text::digest(&self.instructions),
+                id: "loop".into(),
+                key: text::digest(&self.instructions).into(),
                 title: text::one_line(self.instructions.trim().lines().next().unwrap_or_default(), 60),
                 source: text::abridged(&self.instructions, 20_000),
                 ..Story::default()
@@ -98,7 +98,9 @@ impl Options {
 
     /// From the root of the working tree where possible, so that the project can be moved.
     pub(super) fn stored_path(&self, path: &Path) -> String {
-        self.site.relative(path).unwrap_or_else(|| path.to_string_lossy().into_owned())
+        self.project
+            .relative(path)
+            .map_or_else(|| path.to_string_lossy().into_owned(), |path| path.to_string())
     }
 
     pub fn iteration_limit(&self, backlog: &Backlog) -> u32 {

@@ -11,7 +11,7 @@ use super::prompts::Prompts;
 use super::{Options, Source, consult, hook, preview};
 use crate::backlog::{self, Backlog, Format, Phase};
 use crate::base::{files, text};
-use crate::report::Reader;
+use crate::report::Reporter;
 use crate::verify::gate::Gate;
 use crate::verify::toolchain;
 
@@ -190,7 +190,7 @@ impl Planned {
             size,
             checks,
         };
-        let handoff = options.site.project.join(planned.handoff());
+        let handoff = options.project.dir.join(planned.handoff());
         if handoff.exists() {
             let phase = |story: backlog::Story| Phase {
                 criteria: story.criteria.into_iter().map(|criterion| criterion.text).collect(),
@@ -223,15 +223,15 @@ impl Planned {
     }
 
     /// Has an agent read the code and name the phases, unless an earlier run did.
-    pub fn study(&mut self, options: &Options, reader: impl Reader) -> Result<()> {
-        if !options.site.in_git {
+    pub fn study(&mut self, options: &Options, reporter: impl Reporter) -> Result<()> {
+        if !options.project.in_git {
             bail!("a plan commits each phase, so it needs a git repository; run `git init`");
         }
         if self.is_resumed {
             return Ok(());
         }
-        let context = json!({ "request": self.request, "kind": self.kind, "stack": toolchain::stack(&options.site.project), "checks": self.checks });
-        let study: Study = consult(options, "study.md", &context, PLAN_SCHEMA, reader)?;
+        let context = json!({ "request": self.request, "kind": self.kind, "stack": toolchain::stack(&options.project.dir), "checks": self.checks });
+        let study: Study = consult(options, "study.md", &context, PLAN_SCHEMA, reporter)?;
         if study.phases.is_empty() || study.phases.len() > MOST_PHASES {
             bail!(
                 "the agent named {} phases, and a plan has 1 to {MOST_PHASES}; reword or split the request",
@@ -259,7 +259,7 @@ impl Planned {
             "title": self.title(),
             "request": self.request,
             "kind": self.kind,
-            "stack": toolchain::stack(&options.site.project),
+            "stack": toolchain::stack(&options.project.dir),
             "checks": self.checks,
             "handoff": self.handoff(),
             "phases": self.phases.iter().map(phase).collect::<Vec<_>>(),
@@ -287,7 +287,7 @@ impl Planned {
     }
 
     pub fn write_handoff(&self, options: &Options) -> Result<std::path::PathBuf> {
-        let path = options.site.project.join(self.handoff());
+        let path = options.project.dir.join(self.handoff());
         if !self.is_resumed {
             files::replace(&path, backlog::new_handoff(&self.title(), &self.phases).as_bytes())?;
         }
@@ -306,7 +306,7 @@ impl Planned {
 
     /// Runs the plan in a conversation, under the Stop hook.
     pub fn start_in_hook(&self, mut options: Options, session: String) -> Result<hook::Started> {
-        options.site.refuse_unknown_committer()?;
+        options.project.refuse_unknown_committer()?;
         let prompt = self.prompt(&options, true)?;
         self.adopt(&mut options, prompt)?;
         options.browser = options.browser.filter(|_| self.touches_ui);

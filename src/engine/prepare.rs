@@ -6,15 +6,15 @@ use anyhow::{Result, bail};
 
 use super::gates;
 use super::run::Run;
-use super::slot::Slot;
+use super::slot::Tree;
 use super::slots::{self, Slots};
 use crate::backlog::Story;
 use crate::base::{locked, text};
 use crate::verify::toolchain;
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 pub fn prepare(run: &Run, slots: &mut Slots, first: &Story) -> Result<()> {
-    let (options, backlog) = (run.options, run.guard.books().backlog.clone());
+    let (options, backlog) = (run.options, run.guard.trusted_files().backlog.clone());
     let agents = run.caller.agents(options)?;
     agents
         .all()
@@ -39,14 +39,14 @@ pub fn prepare(run: &Run, slots: &mut Slots, first: &Story) -> Result<()> {
         slots::refresh(run, &mut slot)?;
         if let Some(failed) = gates::set_up_between_stories(run, &mut slot)? {
             bail!(
-                "setup, `{}`, {}; mend it in ralph-flow.toml\n{}",
+                "setup, `{}`, {}; fix it in ralph-flow.toml\n{}",
                 failed.command,
                 failed.outcome(),
                 text::tail(&failed.output, 2000)
             );
         }
         if agents.implementer.is_offline() && options.setup.is_none() {
-            warn_of_nothing_installed(run, &slot.checkout.site);
+            warn_of_nothing_installed(run, &slot.checkout.project);
         }
         match run.past_of(first).start {
             Some(continued) => *locked(&run.baseline) = continued.baseline,
@@ -59,10 +59,10 @@ pub fn prepare(run: &Run, slots: &mut Slots, first: &Story) -> Result<()> {
     prepared
 }
 
-fn warn_of_nothing_installed(run: &Run, site: &Site) {
-    let fix = match toolchain::missing_install(&site.project) {
+fn warn_of_nothing_installed(run: &Run, project: &Project) {
+    let fix = match toolchain::missing_install(&project.dir) {
         Some(install) => format!("Pass --network, or set `setup = \"{install}\"` in ralph-flow.toml."),
-        None if toolchain::is_empty_project(&site.project) => {
+        None if toolchain::is_empty_project(&project.dir) => {
             "If a story must install packages, pass --network.".to_owned()
         }
         None => return,
@@ -71,10 +71,10 @@ fn warn_of_nothing_installed(run: &Run, site: &Site) {
 }
 
 /// Better heard now than after a story has overlapped it in the night.
-fn name_users_work(run: &Run, home: &Slot) -> Result<()> {
+fn name_users_work(run: &Run, home: &Tree) -> Result<()> {
     let checkout = &home.checkout;
     let uncommitted = checkout.objects.diff(&checkout.head_tree()?, &checkout.last_snapshot().tree)?;
-    let mut paths: Vec<String> = home.leftovers.users_part(uncommitted).into_keys().collect();
+    let mut paths: Vec<_> = home.own_changes.users_part(uncommitted).into_keys().collect();
     paths.retain(|path| {
         !run.guard.is_bookkeeping(path) && !run.guard.is_protected(path) && !path.contains(".ralph-flow/")
     });

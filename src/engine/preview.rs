@@ -11,7 +11,7 @@ use crate::verify::Plan;
 use crate::verify::gate::Gates;
 
 pub fn gates(options: &Options) -> Gates {
-    gates::resolve(options, &options.site.project)
+    gates::resolve(options, &options.project.dir)
 }
 
 pub fn plan(options: &Options, backlog: &Backlog, story: &Story, gates: &Gates) -> Plan {
@@ -22,7 +22,7 @@ pub fn plan(options: &Options, backlog: &Backlog, story: &Story, gates: &Gates) 
 pub fn check_templates(options: &Options) -> Result<()> {
     let prompts = Prompts::load(options)?;
     // A misspelt name shows only when an override is rendered, which for a review is after paid work.
-    if options.site.project.join(prompts::OVERRIDES).is_dir()
+    if options.project.dir.join(prompts::OVERRIDES).is_dir()
         && let Ok(backlog) = options.load_backlog()
         && let Some(story) = backlog.ready().first()
     {
@@ -45,7 +45,7 @@ pub fn first_attempt<'a>(
     backlog: &'a Backlog,
 ) -> Result<Option<(&'a Story, Plan, String)>> {
     refuse_unverifiable(options, backlog)?;
-    let (history, name) = (Journal::history(&options.site.journal())?, options.backlog_name());
+    let (history, name) = (Journal::history(&options.project.journal())?, options.backlog_name());
     let only = options.story.as_ref().map(|id| backlog.find(id)).transpose()?;
     let mut ready = backlog.ready();
     ready.retain(|story| only.is_none_or(|only| only.key == story.key));
@@ -53,7 +53,7 @@ pub fn first_attempt<'a>(
 
     let plan = plan(options, backlog, story, &gates(options));
     let past = history.of(&name, story).cloned().unwrap_or_default();
-    let shelved_patch = past.shelf.and_then(|id| super::work::shelved_patch(&options.site, &id));
+    let shelved_patch = past.shelf.and_then(|id| super::work::shelved_patch(&options.project, &id));
     let briefing = Briefing { attempt: 1, failure: past.failure, shelved_patch, ..Briefing::default() };
     let prompt = Prompts::load(options)?.implement(options, backlog, story, &plan, &briefing)?;
     Ok(Some((story, plan, prompt)))
@@ -70,7 +70,7 @@ pub(super) fn refuse_unverifiable(options: &Options, backlog: &Backlog) -> Resul
         story.verify.is_empty()
             && Some(plan()).is_some_and(|plan| plan.checks.is_empty() && plan.named_gates().next().is_none())
     };
-    let ids: Vec<&String> =
+    let ids: Vec<_> =
         options.open_stories(backlog)?.into_iter().filter(has_nothing).map(|story| &story.id).collect();
     if !ids.is_empty() {
         let ids = text::listed(&ids, 20);

@@ -54,7 +54,7 @@ impl Prompts {
             Ok(BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| text.to_string()))
         });
 
-        for path in files::entries(&options.site.project.join(OVERRIDES)) {
+        for path in files::entries(&options.project.dir.join(OVERRIDES)) {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             if BUILT_IN.iter().any(|(known, _)| *known == name) {
                 let source = files::read_text(&path)?.replace("\r\n", "\n");
@@ -105,7 +105,7 @@ impl Prompts {
         plan: &Plan,
         briefing: &Briefing,
     ) -> Result<String> {
-        let project = &options.site.project;
+        let project = &options.project.dir;
         let shown = |path: &Path| path.strip_prefix(project).unwrap_or(path).display().to_string();
         let (template, backlog_file, promise) = match &options.source {
             super::Source::File(_, path) => ("implement.md", shown(path), None),
@@ -160,7 +160,7 @@ fn explain(name: &str, error: &minijinja::Error) -> anyhow::Error {
             "commit_message is not a usable template ({error}); it can use {{{{ id }}}}, {{{{ title }}}} and {{{{ project }}}}"
         ),
         _ => anyhow!(
-            "cannot render {OVERRIDES}/{name}: {error}; mend it, or delete it to use the built-in prompt"
+            "cannot render {OVERRIDES}/{name}: {error}; fix it, or delete it to use the built-in prompt"
         ),
     }
 }

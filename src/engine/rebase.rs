@@ -4,16 +4,16 @@ use anyhow::Result;
 
 use super::run::Run;
 use super::work;
-use super::work::Work;
+use super::work::ActiveStory;
 use crate::base::text;
 use crate::verify::Failure;
 use crate::workspace::Delta;
 use crate::workspace::patch;
 
 /// Puts a worktree's finished change on top of the branch. Gives the failure if the two conflict.
-pub fn onto_tip(run: &Run, work: &mut Work, change: &[Delta]) -> Result<Option<Failure>> {
+pub fn onto_tip(run: &Run, work: &mut ActiveStory, change: &[Delta]) -> Result<Option<Failure>> {
     let (checkout, old_tip) =
-        (&work.slot.checkout, work.custody.start.head.commit.clone().unwrap_or_default());
+        (&work.slot.checkout, work.tracker.start.head.commit.clone().unwrap_or_default());
     let tip = checkout.objects.tree_of(Some(&run.tip()?))?;
     let carried = checkout.transplant(change, &tip)?;
     if carried.conflicts.is_empty() {
@@ -21,9 +21,14 @@ pub fn onto_tip(run: &Run, work: &mut Work, change: &[Delta]) -> Result<Option<F
         return Ok(None);
     }
     let paths = text::listed(&Delta::paths(&carried.conflicts), 10);
-    let landed: String =
-        run.options.site.subjects_since(&old_tip)?.iter().map(|subject| format!("- {subject}\n")).collect();
-    let mut theirs = checkout.objects.diff(&work.custody.start.snapshot.tree, &tip)?;
+    let landed: String = run
+        .options
+        .project
+        .subjects_since(&old_tip)?
+        .iter()
+        .map(|subject| format!("- {subject}\n"))
+        .collect();
+    let mut theirs = checkout.objects.diff(&work.tracker.start.snapshot.tree, &tip)?;
     theirs.retain(|delta| carried.conflicts.iter().any(|conflict| conflict.path == delta.path));
     let theirs = patch::render(&checkout.objects, &theirs, 8000, work::is_shown_by_name);
     let detail = format!(

@@ -24,8 +24,8 @@ pub fn review(attempt: &mut Attempt) -> Result<Reviewed> {
     let (run, work) = (attempt.run, &*attempt.work);
     if !run.options.allow_test_edits {
         // What the checks wrote counts here too: a test can be gutted at run time.
-        let deltas = work.custody.differences(&work.slot, &run.guard, &attempt.now)?;
-        let (base, commands) = (&work.custody.start.snapshot.tree, attempt.evidence.plan.commands());
+        let deltas = work.tracker.differences(&work.slot, &run.guard, &attempt.now)?;
+        let (base, commands) = (&work.tracker.start.snapshot.tree, attempt.evidence.plan.commands());
         attempt.evidence.test_edits = verify::test_edits(&work.slot.checkout, base, &deltas, &commands);
     }
     let questions = attempt.evidence.questions();
@@ -37,13 +37,13 @@ pub fn review(attempt: &mut Attempt) -> Result<Reviewed> {
 
     let (mut context, mut complaint) = (context(attempt, &questions)?, String::new());
     let mut crash = None;
-    let edited_before = ignored::edited(&work.slot.checkout.site);
+    let edited_before = ignored::edited(&work.slot.checkout.project);
     for log in ["review", "review-again"] {
         context["complaint"] = json!(complaint);
         let prompt = run.prompts.render("review.md", &context)?;
         let reply = attempt.call(Role::Review, &prompt, Some(verify::REVIEW_SCHEMA), log);
         undo_reviewers_changes(attempt)?;
-        ignored::roll_back(&attempt.work.slot.checkout.site, &edited_before)?;
+        ignored::roll_back(&attempt.work.slot.checkout.project, &edited_before)?;
         let reply = reply?;
         match verify::read_answers(reply.answer.as_ref(), questions.len()) {
             Ok(answers) => {
@@ -87,7 +87,7 @@ pub fn bare_context(story: &Story) -> Value {
 /// Nothing that the implementer said is in it.
 fn context(attempt: &Attempt, questions: &[Question]) -> Result<Value> {
     let (work, evidence) = (&*attempt.work, &attempt.evidence);
-    let (checkout, start) = (&work.slot.checkout, &work.custody.start.snapshot);
+    let (checkout, start) = (&work.slot.checkout, &work.tracker.start.snapshot);
     let mut patch = patch::render(
         &checkout.objects,
         &work.change(attempt.run, &attempt.now)?,

@@ -5,26 +5,26 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
-use super::caller::Caller;
+use super::caller::AgentChain;
 use super::guard::Guard;
 use super::prompts::Prompts;
-use super::slot::Slot;
+use super::slot::Tree;
 use super::steering::Steering;
 use super::stop::Stop;
-use super::{Options, Session};
-use crate::backlog::Story;
+use super::{Options, RunLock};
+use crate::backlog::{Story, StoryId};
 use crate::base::locked;
-use crate::journal::{Baseline, Event, Past, Stage, Stamped, Step, StoryName};
+use crate::journal::{Baseline, CheckPhase, Event, Stamped, Step, StoryName, StoryRecord};
 use crate::process::confine::Confinement;
-use crate::report::Reader;
+use crate::report::Reporter;
 use crate::verify::{Check, CheckResult, Runner};
 
 pub struct Run<'a> {
     pub options: &'a Options,
-    pub session: &'a Session,
+    pub session: &'a RunLock,
     pub guard: Guard,
     pub prompts: Prompts,
-    pub caller: Caller,
+    pub caller: AgentChain,
     pub steering: Steering,
     pub baseline: Mutex<Baseline>,
     pub confinement: Option<Confinement>,
@@ -33,17 +33,17 @@ pub struct Run<'a> {
     pub logs: PathBuf,
     /// For the closing report.
     pub remarks: Mutex<Vec<String>>,
-    pub readers: Mutex<Vec<Box<dyn Reader>>>,
+    pub reporters: Mutex<Vec<Box<dyn Reporter>>>,
 }
 
 impl Run<'_> {
     pub fn emit(&self, event: Event) {
-        let (event, mut readers) = (Stamped::now(event), locked(&self.readers));
+        let (event, mut reporters) = (Stamped::now(event), locked(&self.reporters));
         if !matches!(event.event, Event::Activity { .. }) {
             // Nothing is resumed from an event. If the disk is full, the next step will say so.
             let _ = self.session.journal().event(&event);
         }
-        readers.iter_mut().for_each(|reader| reader.read(&event));
+        reporters.iter_mut().for_each(|reporter| reporter.report(&event));
     }
 
     pub fn note(&self, message: impl Into<String>) {
@@ -77,41 +77,41 @@ impl Run<'_> {
         StoryName::new(self.options.backlog_name(), story)
     }
 
-    pub fn past_of(&self, story: &Story) -> Past {
+    pub fn past_of(&self, story: &Story) -> StoryRecord {
         self.session.journal().history.of(&self.options.backlog_name(), story).cloned().unwrap_or_default()
     }
 
     /// The latest commit of the user's branch.
-    pub fn tip(&self) -> Result<String> {
+    pub fn tip(&self) -> Result<crate::workspace::CommitId> {
         self.options
-            .site
+            .project
             .head()?
             .commit
             .context("worktrees need a commit to start from; make one, or drop --jobs and --worktree")
     }
 
-    pub fn env(&self, slot: &Slot) -> Vec<(&'static str, String)> {
+    pub fn env(&self, slot: &Tree) -> Vec<(&'static str, String)> {
         [&self.git_env[..], &[("RALPH_SLOT", slot.number.to_string())]].concat()
     }
 
-    pub fn runner<'r>(&'r self, slot: &'r Slot) -> Runner<'r> {
-        let (site, timeout) = (&slot.checkout.site, self.options.check_timeout);
-        Runner { site, env: self.env(slot), timeout, confinement: self.confinement.as_ref() }
+    pub fn runner<'r>(&'r self, slot: &'r Tree) -> Runner<'r> {
+        let (project, timeout) = (&slot.checkout.project, self.options.check_timeout);
+        Runner { project, env: self.env(slot), timeout, confinement: self.confinement.as_ref() }
     }
 
     /// Runs one check and tells of it.
     pub fn check(
         &self,
-        slot: &Slot,
+        slot: &Tree,
         check: &Check,
-        stage: Stage,
-        story: Option<&str>,
+        stage: CheckPhase,
+        story: Option<&StoryId>,
         log: &Path,
     ) -> Result<CheckResult> {
         Stop::if_halted()?;
-        let story = story.map(str::to_owned);
+        let story = story.cloned();
         self.emit(Event::Activity { story: story.clone(), text: format!("check: {}", check.command) });
-        self.options.site.hide_logs();
+        self.options.project.hide_logs();
         let result = self.runner(slot).run(check, Some(log))?;
         if result.exit_code.is_none() {
             Stop::if_halted()?;

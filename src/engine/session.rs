@@ -4,16 +4,16 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
 
-use super::custody::{self, Custody};
 use super::guard::Guard;
-use super::slot::Slot;
-use super::{books, ignored};
+use super::slot::Tree;
+use super::tracker::{self, ChangeTracker};
+use super::{ignored, trusted_files};
 use crate::backlog::{Backlog, Story};
 use crate::base::{files, locked};
-use crate::journal::{Journal, Landing, Lock, Past, Start, Step, Watched};
-use crate::workspace::{Checkout, Site, shelf};
+use crate::journal::{Journal, Landing, Lock, Start, Step, StoryRecord, Watched};
+use crate::workspace::{Checkout, CommitId, Project, ShelfId, shelf};
 
-pub struct Session {
+pub struct RunLock {
     pub(super) lock: Lock,
     journal: Mutex<Journal>,
     /// What recovery did, for the user.
@@ -24,7 +24,7 @@ pub struct Session {
 #[derive(Debug, PartialEq)]
 enum Interrupted {
     /// Committed, but perhaps not yet recorded or brought into the user's index.
-    Committed(String),
+    Committed(CommitId),
     /// Passed. The next run on its backlog lands it.
     Verified,
     InWorktree(usize),
@@ -34,7 +34,12 @@ enum Interrupted {
 }
 
 impl Interrupted {
-    fn of(start: &Start, landing: Option<&Landing>, own_commit: Option<String>, user_switched: bool) -> Self {
+    fn of(
+        start: &Start,
+        landing: Option<&Landing>,
+        own_commit: Option<CommitId>,
+        user_switched: bool,
+    ) -> Self {
         match (own_commit, landing, start.worktree) {
             (Some(commit), ..) => Self::Committed(commit),
             (None, Some(_), _) if !user_switched => Self::Verified,
@@ -45,78 +50,81 @@ impl Interrupted {
     }
 }
 
-impl Session {
-    pub fn open(site: &Site) -> Result<Self> {
-        site.prepare()?;
-        let lock = Lock::take(&site.scratch())?;
-        if !site.in_git {
-            files::store(&site.journal().with_file_name(".gitignore"), b"*\n")?;
+impl RunLock {
+    pub fn open(project: &Project) -> Result<Self> {
+        project.prepare()?;
+        let lock = Lock::take(&project.scratch())?;
+        if !project.in_git {
+            files::store(&project.journal().with_file_name(".gitignore"), b"*\n")?;
         }
         let mut session =
-            Self { lock, journal: Mutex::new(Journal::open(&site.journal())?), remarks: Vec::new() };
+            Self { lock, journal: Mutex::new(Journal::open(&project.journal())?), remarks: Vec::new() };
         let watched = session.journal().history.watched.clone();
         if let Some(watched) = watched {
-            site.refuse_unfinished_operation()?;
-            session.remarks = session.recover(site, watched)?;
+            project.refuse_unfinished_operation()?;
+            session.remarks = session.recover(project, watched)?;
             session.journal().step(Step::StoodDown)?;
         }
         Ok(session)
     }
 
     /// Opens it only if there has been a run, so that a refused first command leaves nothing behind.
-    pub fn resume(site: &Site) -> Result<Option<Self>> {
-        site.journal().exists().then(|| Self::open(site)).transpose()
+    pub fn resume(project: &Project) -> Result<Option<Self>> {
+        project.journal().exists().then(|| Self::open(project)).transpose()
     }
 
     pub(super) fn journal(&self) -> MutexGuard<'_, Journal> {
         locked(&self.journal)
     }
 
-    fn recover(&self, site: &Site, watched: Watched) -> Result<Vec<String>> {
+    fn recover(&self, project: &Project, watched: Watched) -> Result<Vec<String>> {
         let mut remarks = vec!["The last run was cut short. Carrying on from where it was.".to_owned()];
-        site.remove_half_written_files()?;
+        project.remove_half_written_files()?;
         let backlog = match &watched.backlog {
-            Some((format, _)) => Backlog::load(*format, &books::trusted_backlog(site)),
+            Some((format, _)) => Backlog::load(*format, &trusted_files::trusted_backlog(project)),
             None => Ok(Backlog::single(Story::default())),
         };
-        let user_switched = site.head()?.branch != watched.branch && !site.was_switched_by_agent();
+        let user_switched = project.head()?.branch != watched.branch && !project.was_switched_by_agent();
         let guard = backlog
             .ok()
             .filter(|_| !user_switched)
-            .map(|backlog| Guard::new(site, watched, backlog))
+            .map(|backlog| Guard::new(project, watched, backlog))
             .transpose()?;
         if let Some(guard) = &guard {
             remarks.extend(guard.restore()?);
         }
-        let running: Vec<Past> =
+        let running: Vec<StoryRecord> =
             self.journal().history.in_progress().filter(|past| past.is_running()).cloned().collect();
         for past in running {
-            remarks.extend(self.recover_story(site, guard.as_ref(), past)?);
+            remarks.extend(self.recover_story(project, guard.as_ref(), past)?);
         }
-        site.remove_worktrees()?;
+        project.remove_worktrees()?;
         Ok(remarks)
     }
 
-    fn recover_story(&self, site: &Site, guard: Option<&Guard>, past: Past) -> Result<Vec<String>> {
+    fn recover_story(
+        &self,
+        project: &Project,
+        guard: Option<&Guard>,
+        past: StoryRecord,
+    ) -> Result<Vec<String>> {
         let (story, Some(start)) = (past.name, past.start) else { return Ok(Vec::new()) };
-        let own_commit = past.landing.as_ref().and_then(|landing| site.own_commit_since(&landing.head));
+        let own_commit = past.landing.as_ref().and_then(|landing| project.own_commit_since(&landing.head));
         let mut remarks = Vec::new();
         let step = match (Interrupted::of(&start, past.landing.as_ref(), own_commit, guard.is_none()), guard)
         {
             (Interrupted::Verified, _) => return Ok(remarks),
             (Interrupted::Committed(commit), _) => {
-                if site.head()?.commit.as_ref() == Some(&commit) {
-                    let checkout = Checkout::open(site.clone(), &[])?;
+                if project.head()?.commit.as_ref() == Some(&commit) {
+                    let checkout = Checkout::open(project.clone(), &[])?;
                     let before = past.landing.and_then(|landing| landing.head.commit);
-                    checkout.advance_index(
-                        &checkout.objects.tree_of(before.as_deref())?,
-                        &checkout.head_tree()?,
-                    )?;
+                    checkout
+                        .advance_index(&checkout.objects.tree_of(before.as_ref())?, &checkout.head_tree()?)?;
                 }
                 Step::Passed { story, uncommitted: Vec::new() }
             }
             (Interrupted::InWorktree(slot), _) => {
-                let shelf = shelve_worktree(site, slot, &story.id, &start)?;
+                let shelf = shelve_worktree(project, slot, &story.id, &start)?;
                 remarks.extend(
                     shelf
                         .iter()
@@ -125,21 +133,21 @@ impl Session {
                 Step::Dropped { story, shelf }
             }
             (Interrupted::InUsersTree, Some(guard)) => {
-                let checkout = Checkout::open(site.clone(), &ignored::listed(site))?;
-                let mut slot = Slot::in_users_tree(checkout, self.journal().history.leftovers.clone());
+                let checkout = Checkout::open(project.clone(), &ignored::listed(project))?;
+                let mut slot = Tree::in_users_tree(checkout, self.journal().history.own_changes.clone());
                 if !slot.checkout.has_tree(&start.snapshot.tree) {
                     return self.journal().step(Step::Dropped { story, shelf: None }).map(|()| remarks);
                 }
-                let mut custody = Custody::new(&slot, guard, start)?;
-                let restored = custody.restore(&mut slot, guard)?;
+                let mut tracker = ChangeTracker::new(&slot, guard, start)?;
+                let restored = tracker.restore(&mut slot, guard)?;
                 remarks = restored.remarks;
-                custody::pin(
+                tracker::pin(
                     &slot.checkout,
                     &story,
-                    Some(&custody.start.snapshot.tree),
+                    Some(&tracker.start.snapshot.tree),
                     Some(&restored.snapshot.tree),
                 )?;
-                self.journal().step(Step::Began { story: story.clone(), start: custody.start })?;
+                self.journal().step(Step::Began { story: story.clone(), start: tracker.start })?;
                 Step::Left { story, tree: restored.snapshot.tree }
             }
             _ => Step::Dropped { story, shelf: None },
@@ -149,8 +157,8 @@ impl Session {
     }
 }
 
-fn shelve_worktree(site: &Site, slot: usize, id: &str, start: &Start) -> Result<Option<String>> {
-    let Some(worktree) = site.existing_worktree(slot) else { return Ok(None) };
+fn shelve_worktree(project: &Project, slot: usize, id: &str, start: &Start) -> Result<Option<ShelfId>> {
+    let Some(worktree) = project.existing_worktree(slot) else { return Ok(None) };
     let mut checkout = Checkout::open(worktree, &[])?;
     let (base, now) = (&start.snapshot.tree, checkout.recent_snapshot()?);
     let deltas = checkout.objects.diff(base, &now.tree)?;

@@ -9,73 +9,77 @@ use super::dispatcher::{self, Dispatcher, Message};
 use super::guard::Guard;
 use super::prompts::Prompts;
 use super::run::Run;
+use super::scheduler::Scheduler;
 use super::slots::Slots;
 use super::stop::Stop;
-use super::tally::Tally;
-use super::{Options, Session, Source, preview, steering, summary};
-use super::{duty, takeover};
+use super::{Options, RunLock, Source, preview, steering, summary};
+use super::{protect_files, takeover};
 use crate::backlog::Backlog;
 use crate::journal::control::Server;
 use crate::journal::{Event, Reason, Summary, Watched};
 use crate::process::confine::Confinement;
 use crate::process::{self, halt};
-use crate::report::Reader;
+use crate::report::Reporter;
 use crate::workspace::{self};
 
 /// An error means that the run was refused before any agent was called.
-pub fn run(session: Option<Session>, options: &Options, readers: Vec<Box<dyn Reader>>) -> Result<Summary> {
+pub fn run(
+    session: Option<RunLock>,
+    options: &Options,
+    reporters: Vec<Box<dyn Reporter>>,
+) -> Result<Summary> {
     let started = Instant::now();
     let mut backlog = options.load_backlog()?;
     refuse_unfit_repository(options)?;
     refuse_unfit_progress(options)?;
-    let session = session.map_or_else(|| Session::open(&options.site), Ok)?;
+    let session = session.map_or_else(|| RunLock::open(&options.project), Ok)?;
     if options.checkout_branch {
         let branch = backlog.branch.as_ref().context("--checkout-branch needs a `branchName` in the PRD")?;
-        if options.site.switch(branch)? {
+        if options.project.switch(branch)? {
             backlog = options.load_backlog()?;
         }
     }
     preview::refuse_unverifiable(options, &backlog)?;
     preview::check_templates(options)?;
-    let tally = Tally::new(options, &backlog)?;
-    let run = Run::new(options, &session, backlog, readers)?;
+    let scheduler = Scheduler::new(options, &backlog)?;
+    let run = Run::new(options, &session, backlog, reporters)?;
     let (server, (wake, inbox)) = (Server::bind(&session.lock)?, mpsc::channel());
     halt::set_deadline(options.timeout);
 
     std::thread::scope(|scope| {
-        let mut dispatcher = Dispatcher::new(&run, scope, (wake.clone(), inbox), tally);
+        let mut dispatcher = Dispatcher::new(&run, scope, (wake.clone(), inbox), scheduler);
         let opened = open(&run, &mut dispatcher);
         scope.spawn(|| {
             let _awake = process::keep_awake();
-            server.serve(|request| steering::obey(&run, request).inspect(|_| _ = wake.send(Message::Wake)));
+            server.serve(|request| steering::handle(&run, request).inspect(|_| _ = wake.send(Message::Wake)));
         });
         let stop = match opened {
             Ok(()) => dispatcher::without_panic(|| dispatcher.drive()),
             Err(error) => Stop::from_error(error),
         };
         server.close();
-        let stop = close(&run, dispatcher.slots, stop, dispatcher.tally.iterations)?;
-        let summary = summary::summarise(&run, &dispatcher.tally, stop, started.elapsed());
+        let stop = close(&run, dispatcher.slots, stop, dispatcher.scheduler.iterations)?;
+        let summary = summary::summarise(&run, &dispatcher.scheduler, stop, started.elapsed());
         run.emit(Event::RunFinished(summary.clone()));
         Ok(summary)
     })
 }
 
 fn refuse_unfit_repository(options: &Options) -> Result<()> {
-    let site = &options.site;
+    let project = &options.project;
     let needs_git = [
         (options.worktree, "--jobs or --worktree"),
         (options.commit, "--commit"),
         (options.checkout_branch, "--checkout-branch"),
     ];
-    if let Some((_, flag)) = needs_git.iter().find(|(given, _)| *given && !site.in_git) {
+    if let Some((_, flag)) = needs_git.iter().find(|(given, _)| *given && !project.in_git) {
         bail!(
             "{flag} needs a git repository, and {} is in none; run `git init` there",
-            site.project.display()
+            project.dir.display()
         );
     }
-    site.refuse_unfinished_operation()?;
-    if options.commit { site.refuse_unknown_committer() } else { Ok(()) }
+    project.refuse_unfinished_operation()?;
+    if options.commit { project.refuse_unknown_committer() } else { Ok(()) }
 }
 
 fn refuse_unfit_progress(options: &Options) -> Result<()> {
@@ -89,18 +93,18 @@ fn refuse_unfit_progress(options: &Options) -> Result<()> {
 impl<'a> Run<'a> {
     fn new(
         options: &'a Options,
-        session: &'a Session,
+        session: &'a RunLock,
         backlog: Backlog,
-        readers: Vec<Box<dyn Reader>>,
+        reporters: Vec<Box<dyn Reporter>>,
     ) -> Result<Self> {
-        let site = &options.site;
+        let project = &options.project;
         Ok(Self {
             prompts: Prompts::load(options)?,
             confinement: options.confine_checks.then(Confinement::new).transpose()?,
-            guard: Guard::new(site, Watched::of(options)?, backlog)?,
-            git_env: workspace::agent_environment(site.config()?, options.agent.dangerous),
-            logs: site.new_logs_folder(),
-            readers: Mutex::new(readers),
+            guard: Guard::new(project, Watched::of(options)?, backlog)?,
+            git_env: workspace::agent_environment(project.config()?, options.agent.dangerous),
+            logs: project.new_logs_folder(),
+            reporters: Mutex::new(reporters),
             caller: Default::default(),
             steering: Default::default(),
             baseline: Default::default(),
@@ -113,7 +117,8 @@ impl<'a> Run<'a> {
 
 /// Announces the run, arms the guard, and finishes what earlier runs left half done.
 fn open(run: &Run, dispatcher: &mut Dispatcher) -> Result<()> {
-    let (options, tally, backlog) = (run.options, &dispatcher.tally, run.guard.books().backlog.clone());
+    let (options, scheduler, backlog) =
+        (run.options, &dispatcher.scheduler, run.guard.trusted_files().backlog.clone());
     let needs_agent =
         options.open_stories(&backlog)?.iter().any(|story| backlog.waiting_for(story).is_empty());
     // Trying an agent's sandbox takes about as long as the first look at the tree.
@@ -137,8 +142,8 @@ fn open(run: &Run, dispatcher: &mut Dispatcher) -> Result<()> {
             .unwrap_or("none".into()),
         stories: backlog.stories.len(),
         open: backlog.stories.iter().filter(|story| !story.done).count(),
-        max_iterations: tally.max_iterations,
-        jobs: if tally.is_ordered { 1 } else { options.jobs },
+        max_iterations: scheduler.max_iterations,
+        jobs: if scheduler.is_ordered { 1 } else { options.jobs },
     });
     run.session.remarks.iter().for_each(|remark| run.remark(remark));
     if let Source::File(_, path) = &options.source {
@@ -147,21 +152,21 @@ fn open(run: &Run, dispatcher: &mut Dispatcher) -> Result<()> {
             .into_iter()
             .for_each(|warnings| run.warn(warnings.trim_start_matches("warning: ")));
     }
-    if tally.is_ordered && options.jobs > 1 {
+    if scheduler.is_ordered && options.jobs > 1 {
         run.warn(
             "No story has a dependency key, so they run one at a time, in order. --independent lifts that.",
         );
     }
     agents?;
 
-    duty::arm(run)?;
+    protect_files::arm(run)?;
     takeover::take_over(run, &mut dispatcher.slots)
 }
 
 /// After a fault in mid-run, the guard stays armed in the journal, and the next run recovers as from a crash.
 fn close(run: &Run, slots: Slots, stop: Result<Stop>, iterations: u32) -> Result<Stop> {
     let closed = if stop.is_ok() || iterations == 0 {
-        duty::stand_down(run).and_then(|()| slots.close())
+        protect_files::stand_down(run).and_then(|()| slots.close())
     } else {
         Ok(())
     };
@@ -174,7 +179,7 @@ fn close(run: &Run, slots: Slots, stop: Result<Stop>, iterations: u32) -> Result
             Ok(Stop::new(
                 Reason::Blocked,
                 format!("{error:#}"),
-                "Nothing is lost. Mend that, and run again to carry on.",
+                "Nothing is lost. Fix that, and run again to carry on.",
             ))
         }
         other => other,

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use anyhow::{Result, bail};
 
-use super::books::Books;
 use super::run::Run;
-use super::{Options, Session, Source};
+use super::trusted_files::TrustedFiles;
+use super::{Options, RunLock, Source};
 use crate::base::{locked, text};
 use crate::journal::control::Request;
 use crate::journal::{Event, Stamped, Step, StoryName, Watched};
@@ -36,7 +36,7 @@ impl Steering {
 }
 
 /// Does what was asked, and gives the answer for the person who asked.
-pub fn obey(run: &Run, request: Request) -> Result<String> {
+pub fn handle(run: &Run, request: Request) -> Result<String> {
     let answer = match request {
         Request::Pause => {
             run.steering.paused.store(true, SeqCst);
@@ -66,39 +66,40 @@ fn mark_in_run(run: &Run, id: &str, done: bool, named: Option<std::path::PathBuf
     {
         bail!("a run on {} is at work here; try again when it has ended", run.options.backlog_name());
     }
-    let mut books = run.guard.books();
+    let mut trusted_files = run.guard.trusted_files();
     if run.steering.stood_down.load(SeqCst) {
-        books.reload()?;
+        trusted_files.reload()?;
     } else {
-        books.reconcile()?.into_iter().for_each(|remark| run.remark(remark));
+        trusted_files.reconcile()?.into_iter().for_each(|remark| run.remark(remark));
     }
-    let (answer, event) = mark(run.session, run.options, &mut books, id, done)?;
+    let (answer, event) = mark(run.session, run.options, &mut trusted_files, id, done)?;
     event.into_iter().for_each(|event| run.emit(event));
     Ok(answer)
 }
 
 /// `approve` or `reopen` when no run is live.
-pub fn overrule(session: &Session, options: &Options, id: &str, done: bool) -> Result<String> {
-    let mut books = Books::new(&options.site, &Watched::of(options)?, options.load_backlog()?);
-    let (answer, event) = mark(session, options, &mut books, id, done)?;
+pub fn mark_by_user(session: &RunLock, options: &Options, id: &str, done: bool) -> Result<String> {
+    let mut trusted_files =
+        TrustedFiles::new(&options.project, &Watched::of(options)?, options.load_backlog()?);
+    let (answer, event) = mark(session, options, &mut trusted_files, id, done)?;
     event.map_or(Ok(()), |event| session.journal().event(&Stamped::now(event)))?;
     Ok(answer)
 }
 
 fn mark(
-    session: &Session,
+    session: &RunLock,
     options: &Options,
-    books: &mut Books,
+    trusted_files: &mut TrustedFiles,
     id: &str,
     done: bool,
 ) -> Result<(String, Option<Event>)> {
-    let story = books.backlog.find(id)?.clone();
+    let story = trusted_files.backlog.find(id)?.clone();
     let state = if done { "done" } else { "not done" };
     if story.done == done {
         return Ok((format!("{} is marked {state} already.", story.id), None));
     }
-    books.mark(&story.key, done)?;
-    books.append(&progress::note(
+    trusted_files.mark(&story.key, done)?;
+    trusted_files.append(&progress::note(
         &story.id,
         if done { "Approved by a person." } else { "Reopened by a person." },
     ))?;

@@ -27,7 +27,7 @@ impl Stop {
         Self::new(
             Reason::AgentUnavailable,
             cause,
-            "Mend that and run again; `ralph-flow doctor` checks the set-up.",
+            "Fix that and run again; `ralph-flow doctor` checks the set-up.",
         )
     }
 

@@ -5,27 +5,27 @@ use anyhow::{Result, bail};
 
 use super::landing::{Landed, commit, finish, not_committed};
 use super::run::Run;
-use super::slot::Slot;
+use super::slot::Tree;
 use super::slots::Slots;
 use super::stop::Stop;
-use super::work::Work;
+use super::work::ActiveStory;
 use crate::backlog::Story;
 use crate::base::text;
-use crate::journal::{Event, Landing, Past, Step};
+use crate::journal::{Event, Landing, Step, StoryRecord};
 use crate::workspace::{Committed, Delta};
 
 pub fn take_over(run: &Run, slots: &mut Slots) -> Result<()> {
     slots.home.iter_mut().try_for_each(|home| commit_earlier_work(run, home))?;
-    let mut unfinished: Vec<Past> = run.session.journal().history.in_progress().cloned().collect();
+    let mut unfinished: Vec<StoryRecord> = run.session.journal().history.in_progress().cloned().collect();
     unfinished.retain(|past| past.name.backlog == run.options.backlog_name());
     for past in unfinished {
-        let story = run.guard.books().backlog.by_key(&past.name.key).cloned();
+        let story = run.guard.trusted_files().backlog.by_key(&past.name.key).cloned();
         let mut home = slots.home.take().context("the working tree is in use")?;
         let taken_over = match story.filter(|story| story.title == past.name.title) {
             Some(story) if past.landing.is_some() => finish_landing(run, &mut home, story, past),
             // Its edits would be in the way when a worktree's version of it lands.
             Some(story) if !story.done && run.options.worktree => {
-                home = Work::begin(run, home, story)?.leave(run)?;
+                home = ActiveStory::begin(run, home, story)?.leave(run)?;
                 Ok(())
             }
             Some(story) if !story.done => Ok(()),
@@ -38,14 +38,14 @@ pub fn take_over(run: &Run, slots: &mut Slots) -> Result<()> {
 }
 
 /// Commits what earlier runs passed without committing, so that it goes before this run's stories.
-fn commit_earlier_work(run: &Run, home: &mut Slot) -> Result<()> {
-    let passed: Vec<Delta> = home.leftovers.passed.values().cloned().collect();
+fn commit_earlier_work(run: &Run, home: &mut Tree) -> Result<()> {
+    let passed: Vec<Delta> = home.own_changes.passed.values().cloned().collect();
     if !run.options.commit || passed.is_empty() {
         return Ok(());
     }
     let earlier =
         Story { id: "earlier".into(), title: "Work that passed in earlier runs".into(), ..Story::default() };
-    let message = run.prompts.commit_message(&earlier, &run.guard.books().backlog.project)?;
+    let message = run.prompts.commit_message(&earlier, &run.guard.trusted_files().backlog.project)?;
     match commit(run, home, &message, &passed)? {
         Committed::Made(_) => {
             run.note(format!("Committed {} that earlier runs passed.", text::counted(passed.len(), "file")))
@@ -55,17 +55,17 @@ fn commit_earlier_work(run: &Run, home: &mut Slot) -> Result<()> {
         }
         Committed::Halted => Stop::if_halted()?,
     }
-    home.leftovers.passed.clear();
+    home.own_changes.passed.clear();
     home.checkout.pin("passed", None)?;
-    run.step(Step::Leftovers(home.leftovers.clone()))
+    run.step(Step::OwnChanges(home.own_changes.clone()))
 }
 
 /// Lands a story that an earlier run verified, if its files are still as they were verified.
-fn finish_landing(run: &Run, home: &mut Slot, story: Story, past: Past) -> Result<()> {
+fn finish_landing(run: &Run, home: &mut Tree, story: Story, past: StoryRecord) -> Result<()> {
     let (name, Some(start), Some(landing)) = (past.name, past.start, past.landing) else { return Ok(()) };
     let (now, head) = (home.checkout.recent_snapshot()?, home.checkout.head_tree()?);
     let objects = &home.checkout.objects;
-    let is = |tree: &str, delta: &Delta, wanted| {
+    let is = |tree: &crate::workspace::TreeId, delta: &Delta, wanted| {
         objects.file(tree, &delta.path).is_ok_and(|found| found == wanted)
     };
     let unwritten: Vec<Delta> =
@@ -77,7 +77,7 @@ fn finish_landing(run: &Run, home: &mut Slot, story: Story, past: Past) -> Resul
     let mut failure = past.failure;
     if is_intact {
         home.checkout.write(&unwritten)?;
-        let landing = Landing { head: run.options.site.head()?, ..landing };
+        let landing = Landing { head: run.options.project.head()?, ..landing };
         run.step(Step::Began { story: name.clone(), start: start.clone() })?;
         run.step(Step::Verified { story: name.clone(), landing: landing.clone() })?;
         match finish(run, home, &story, &name, &landing, true)? {
@@ -93,7 +93,7 @@ fn finish_landing(run: &Run, home: &mut Slot, story: Story, past: Past) -> Resul
             Landed::Overlaps(_) => {}
         }
     }
-    run.guard.books().mark(&story.key, false)?;
+    run.guard.trusted_files().mark(&story.key, false)?;
     if start.worktree.is_some() {
         return run.step(Step::Dropped { story: name, shelf: None });
     }

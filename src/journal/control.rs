@@ -85,11 +85,11 @@ impl Server {
     }
 
     /// Answers requests until [`Self::close`].
-    pub fn serve(&self, obey: impl Fn(Request) -> Result<String>) {
+    pub fn serve(&self, handle: impl Fn(Request) -> Result<String>) {
         while let Ok((mut stream, _)) = self.listener.accept()
             && !self.closed.load(SeqCst)
         {
-            let reply = read_request(&stream).and_then(&obey).map_err(|error| format!("{error:#}"));
+            let reply = read_request(&stream).and_then(&handle).map_err(|error| format!("{error:#}"));
             let _ = stream.write_all(&serde_json::to_vec(&reply).unwrap_or_default());
         }
     }

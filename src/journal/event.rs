@@ -4,9 +4,10 @@ use chrono::{DateTime, Local};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::backlog::StoryId;
 use crate::base::{secrets, text};
 use crate::verify::{CheckResult, CriterionResult, Failure};
-use crate::workspace::Delta;
+use crate::workspace::{CommitId, Delta, RepoPath, ShelfId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -26,7 +27,7 @@ pub enum Event {
         message: String,
     },
     AttemptStarted {
-        story: String,
+        story: StoryId,
         title: String,
         attempt: u32,
         iteration: u32,
@@ -34,11 +35,11 @@ pub enum Event {
     },
     /// What is being done right now. Too many to keep, so not in the journal.
     Activity {
-        story: Option<String>,
+        story: Option<StoryId>,
         text: String,
     },
     AgentFinished {
-        story: String,
+        story: StoryId,
         role: String,
         tokens: u64,
         cost_usd: Option<f64>,
@@ -48,29 +49,29 @@ pub enum Event {
         until: DateTime<Local>,
     },
     CheckFinished {
-        story: Option<String>,
-        stage: Stage,
+        story: Option<StoryId>,
+        stage: CheckPhase,
         #[serde(flatten)]
         result: CheckResult,
     },
-    AttemptFinished(Attempt),
+    AttemptFinished(AttemptReport),
     StoryPassed {
-        story: String,
+        story: StoryId,
         title: String,
-        commit: Option<String>,
+        commit: Option<CommitId>,
     },
     StoryParked {
-        story: String,
+        story: StoryId,
         title: String,
         reason: String,
-        shelf: Option<String>,
-        files: Vec<String>,
+        shelf: Option<ShelfId>,
+        files: Vec<RepoPath>,
     },
     StoryApproved {
-        story: String,
+        story: StoryId,
     },
     StoryReopened {
-        story: String,
+        story: StoryId,
         reason: String,
     },
     RunFinished(Summary),
@@ -78,7 +79,7 @@ pub enum Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum CheckPhase {
     Setup,
     Baseline,
     Story,
@@ -88,8 +89,8 @@ pub enum Stage {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Attempt {
-    pub story: String,
+pub struct AttemptReport {
+    pub story: StoryId,
     pub title: String,
     pub attempt: u32,
     pub passed: bool,
@@ -149,14 +150,14 @@ pub struct Summary {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenStory {
-    pub story: String,
+    pub story: StoryId,
     pub title: String,
     pub why: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unchecked {
-    pub story: String,
+    pub story: StoryId,
     pub criterion: String,
 }
 

@@ -10,8 +10,8 @@ mod lock;
 mod log;
 mod step;
 
-pub use event::{Attempt, Event, OpenStory, Reason, Stage, Stamped, Summary, Unchecked};
-pub use history::{Fate, History, Past};
+pub use event::{AttemptReport, CheckPhase, Event, OpenStory, Reason, Stamped, Summary, Unchecked};
+pub use history::{History, StoryRecord, StoryStatus};
 pub use lock::{Holder, Lock};
 pub use log::Journal;
 pub use step::{Baseline, Landing, Start, Step, StoryName, Watched};

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backlog::{Format, Story};
+use crate::backlog::{Format, Story, StoryId, StoryKey};
 use crate::verify::Failure;
 use crate::verify::gate::{Gate, Gates};
-use crate::workspace::{Delta, Head, Leftovers, Snapshot};
+use crate::workspace::{Delta, Head, OwnChanges, ShelfId, Snapshot, TreeId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
@@ -24,7 +24,7 @@ pub enum Step {
     Failed {
         story: StoryName,
         failure: Failure,
-        shelf: Option<String>,
+        shelf: Option<ShelfId>,
     },
     /// The story has passed, and is about to be marked and committed.
     Verified {
@@ -38,17 +38,17 @@ pub enum Step {
     Parked {
         story: StoryName,
         reason: String,
-        shelf: Option<String>,
+        shelf: Option<ShelfId>,
     },
     /// The run stopped in the middle of the story, with the tree as given.
     Left {
         story: StoryName,
-        tree: String,
+        tree: TreeId,
     },
     /// The story is no longer in progress, and whatever it left in the tree is the user's.
     Dropped {
         story: StoryName,
-        shelf: Option<String>,
+        shelf: Option<ShelfId>,
     },
     /// The closing pass found the story's commands failing.
     Broke {
@@ -66,14 +66,15 @@ pub enum Step {
     Written {
         deltas: Vec<Delta>,
     },
-    Leftovers(Leftovers),
+    #[serde(rename = "leftovers")]
+    OwnChanges(OwnChanges),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoryName {
     pub backlog: String,
-    pub key: String,
-    pub id: String,
+    pub key: StoryKey,
+    pub id: StoryId,
     /// Tells this story from another with the same id in a PRD that has since replaced this one.
     pub title: String,
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use duct::Expression;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-use super::{family, watchdog};
+use super::{descendants, watchdog};
 
 #[derive(Clone, Debug)]
 pub struct Child {
@@ -99,9 +99,9 @@ impl Child {
 
     /// Starts it with the streams that `connect` sets.
     pub fn start(&self, connect: impl FnOnce(Expression) -> Expression) -> io::Result<Running> {
-        let (mut expression, mut family) = (duct::cmd(&self.program, &self.args), family::lock());
-        let mark = family.new_mark();
-        expression = expression.unchecked().env(family::MARK, &mark);
+        let (mut expression, mut descendants) = (duct::cmd(&self.program, &self.args), descendants::lock());
+        let mark = descendants.new_mark();
+        expression = expression.unchecked().env(descendants::MARK, &mark);
         for (name, value) in self.env.iter().rev() {
             expression = match value {
                 Some(value) => expression.env(name, value),
@@ -125,9 +125,9 @@ impl Child {
         });
         // The expression owns the far ends of any pipes, so it must not outlive this line.
         let handle = connect(detached).start().inspect_err(|_| watchdog::forget_the_dead())?;
-        let pid = handle.pids().first().and_then(|pid| family::signallable(*pid as i32));
+        let pid = handle.pids().first().and_then(|pid| descendants::signallable(*pid as i32));
         let pid = pid.ok_or_else(|| io::Error::other("the child has no process id"))?;
-        family.add(pid, mark, self.bystander);
+        descendants.add(pid, mark, self.bystander);
         Ok(Running { handle, pid, ended: false })
     }
 
@@ -158,11 +158,11 @@ impl Running {
     /// Kills what is left of it, and gives its exit code as a shell would.
     pub(super) fn end(&mut self) -> io::Result<i32> {
         self.ended = true;
-        family::kill_escaped_descendants(self.pid);
+        descendants::kill_escaped_descendants(self.pid);
         self.signal(Signal::KILL);
         watchdog::discharge(self.pid);
         let status = self.handle.wait().map(|output| output.status);
-        family::lock().remove_and_sweep(self.pid);
+        descendants::lock().remove_and_sweep(self.pid);
         status.map(|status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
     }
 }

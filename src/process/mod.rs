@@ -5,7 +5,7 @@
 
 mod child;
 pub mod confine;
-mod family;
+mod descendants;
 pub mod halt;
 mod supervise;
 mod transcript;
@@ -18,7 +18,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 pub use child::{Child, Running};
-pub use family::{is_descendant, is_supervised};
+pub use descendants::{is_descendant, is_supervised};
 pub use supervise::{Ending, Flow, Line};
 pub use transcript::Transcript;
 

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal};
 
 use super::supervise::PATIENCE;
-use super::{family, halt};
+use super::{descendants, halt};
 
 /// The first argument of the watchdog process.
 const COMMAND: &str = "__watchdog";
@@ -37,7 +37,7 @@ impl Watchdog {
     pub fn start() -> Result<Self> {
         let start = || -> io::Result<Self> {
             halt::catch_signals()?;
-            let run = family::lock().found().to_owned();
+            let run = descendants::lock().found().to_owned();
             let (reader, writer) = io::pipe()?;
             let watchdog = duct::cmd!(std::env::current_exe()?, COMMAND, run).dir("/").unchecked();
             let apart = watchdog.stdin_file(reader).stdout_null().stderr_null().before_spawn(|command| {
@@ -102,25 +102,25 @@ fn serve(run: &str) {
     let (mut groups, mut message) = (HashMap::new(), [0; 5]);
     while io::stdin().read_exact(&mut message).is_ok() {
         let [kind, pid @ ..] = message;
-        match (kind, family::signallable(i32::from_le_bytes(pid))) {
+        match (kind, descendants::signallable(i32::from_le_bytes(pid))) {
             (DISMISS, _) => return,
             (DISCHARGE, Some(pid)) => _ = groups.remove(&pid),
             (_, Some(pid)) => _ = groups.insert(pid, kind == ENLIST_PATIENT),
-            (_, None) => groups.retain(|group, _| family::group_is_alive(*group)),
+            (_, None) => groups.retain(|group, _| descendants::group_is_alive(*group)),
         }
     }
     let (patient, others): (Vec<Pid>, Vec<Pid>) = groups.keys().partition(|group| groups[group]);
     end_groups(others);
     end_groups(survivors(patient, PATIENCE));
     for _ in 0..3 {
-        for pid in family::marked(run) {
+        for pid in descendants::marked(run) {
             let _ = rustix::process::kill_process(pid, Signal::KILL);
         }
     }
 }
 
 fn end_groups(groups: Vec<Pid>) {
-    let escaped = family::descendants(&groups);
+    let escaped = descendants::descendants(&groups);
     for group in &groups {
         let _ = rustix::process::kill_process_group(*group, Signal::TERM);
     }
@@ -136,7 +136,7 @@ fn end_groups(groups: Vec<Pid>) {
 fn survivors(mut groups: Vec<Pid>, limit: Duration) -> Vec<Pid> {
     let started = Instant::now();
     loop {
-        groups.retain(|group| family::group_is_alive(*group));
+        groups.retain(|group| descendants::group_is_alive(*group));
         if groups.is_empty() || started.elapsed() > limit {
             return groups;
         }

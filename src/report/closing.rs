@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use console::style;
 
-use super::Reader;
+use super::Reporter;
 use crate::base::text;
 use crate::journal::{Event, Reason, Stamped, Summary};
 
@@ -16,8 +16,8 @@ const MOST_UNREACHED: usize = 10;
 /// Prints it on stdout.
 pub struct Closing;
 
-impl Reader for Closing {
-    fn read(&mut self, event: &Stamped) {
+impl Reporter for Closing {
+    fn report(&mut self, event: &Stamped) {
         if let Event::RunFinished(summary) = &event.event {
             super::out(&render(summary));
         }
@@ -71,7 +71,7 @@ fn render(summary: &Summary) -> String {
 }
 
 fn not_done(summary: &Summary) -> Vec<String> {
-    let unreached: Vec<&String> =
+    let unreached: Vec<_> =
         summary.open.iter().filter(|open| open.why == "not reached").map(|open| &open.story).collect();
     let grouped = unreached.len() > MOST_UNREACHED;
     let listed = summary.open.iter().filter(|open| !grouped || open.why != "not reached");

@@ -17,7 +17,7 @@ pub fn render(audited: &[(Story, Vec<CheckResult>)]) -> Result<String> {
             .is_empty()
             .then(|| TestCase::new("no command can check this story", TestCaseStatus::skipped()));
         for mut case in results.iter().map(case).chain(no_commands) {
-            case.set_classname(story.id.as_str());
+            case.set_classname(&*story.id);
             suite.add_test_case(case);
         }
         report.add_test_suite(suite);

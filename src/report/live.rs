@@ -45,7 +45,7 @@ impl Live {
                 self.countdown = Some(self.add("{spinner:.yellow} trying again in {countdown}", Some(*until)))
             }
             Event::CheckFinished { story: None, .. } => _ = self.jobs.remove(""),
-            Event::AttemptFinished(attempt) => _ = self.jobs.remove(&attempt.story),
+            Event::AttemptFinished(attempt) => _ = self.jobs.remove(&*attempt.story),
             Event::StoryPassed { .. } | Event::StoryApproved { .. } => {
                 self.stories.iter().for_each(|bar| bar.inc(1))
             }

@@ -17,15 +17,15 @@ pub use terminal::{Terminal, check_line};
 
 use crate::journal::Stamped;
 
-pub trait Reader: Send {
-    fn read(&mut self, event: &Stamped);
+pub trait Reporter: Send {
+    fn report(&mut self, event: &Stamped);
 }
 
 /// `--json`.
 pub struct JsonLines;
 
-impl Reader for JsonLines {
-    fn read(&mut self, event: &Stamped) {
+impl Reporter for JsonLines {
+    fn report(&mut self, event: &Stamped) {
         out(&event.to_json());
     }
 }

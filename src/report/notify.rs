@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::Reader;
+use super::Reporter;
 use crate::journal::{Event, Stamped};
 use crate::process::{Child, Ending, Transcript};
 
@@ -23,8 +23,8 @@ impl Notifier {
     }
 }
 
-impl Reader for Notifier {
-    fn read(&mut self, event: &Stamped) {
+impl Reporter for Notifier {
+    fn report(&mut self, event: &Stamped) {
         if !matches!(event.event, Event::StoryParked { .. } | Event::RunFinished(_)) {
             return;
         }

@@ -7,8 +7,9 @@ use anyhow::Result;
 use chrono::{DateTime, Local};
 use serde::Serialize;
 
-use crate::backlog::Story;
-use crate::journal::{Attempt, Event, Journal, Stamped, Summary};
+use crate::backlog::{Story, StoryId};
+use crate::journal::{AttemptReport, Event, Journal, Stamped, Summary};
+use crate::workspace::{CommitId, ShelfId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,7 +48,7 @@ pub struct Overview {
     pub backlog: String,
     pub project: String,
     pub running: bool,
-    pub next: Option<String>,
+    pub next: Option<StoryId>,
     pub stories: Vec<StoryView>,
 }
 
@@ -55,19 +56,19 @@ pub struct PastAttempt {
     pub title: String,
     pub started: DateTime<Local>,
     /// `None` while it runs, or if its run was killed.
-    pub finished: Option<(DateTime<Local>, Attempt)>,
+    pub finished: Option<(DateTime<Local>, AttemptReport)>,
     pub tokens: u64,
     pub cost_usd: Option<f64>,
-    pub commit: Option<String>,
-    pub shelf: Option<String>,
+    pub commit: Option<CommitId>,
+    pub shelf: Option<ShelfId>,
     /// Why the story was parked after it.
     pub parked: Option<String>,
 }
 
 /// The journal's events for one backlog.
 #[derive(Default)]
-pub struct Chronicle {
-    attempts: HashMap<String, Vec<PastAttempt>>,
+pub struct RunHistory {
+    attempts: HashMap<StoryId, Vec<PastAttempt>>,
     /// Each run's start, and its summary if it has ended in order.
     pub runs: Vec<(DateTime<Local>, Option<Summary>)>,
     pub tokens: u64,
@@ -76,29 +77,29 @@ pub struct Chronicle {
     pub waiting: Option<(String, DateTime<Local>)>,
     /// Whether the latest run of all was on this backlog.
     pub is_latest: bool,
-    approved: HashSet<String>,
+    approved: HashSet<StoryId>,
 }
 
-impl Chronicle {
+impl RunHistory {
     pub fn read(journal: &Path, backlog: &str) -> Result<Self> {
-        let mut chronicle = Self::default();
+        let mut history = Self::default();
         Journal::events(journal, |stamped| {
             match &stamped.event {
-                Event::RunStarted { backlog: name, .. } => chronicle.is_latest = name == backlog,
+                Event::RunStarted { backlog: name, .. } => history.is_latest = name == backlog,
                 // These also come between runs, and name no backlog.
-                Event::StoryApproved { story } => _ = chronicle.approved.insert(story.clone()),
-                Event::StoryReopened { story, .. } => _ = chronicle.approved.remove(story),
+                Event::StoryApproved { story } => _ = history.approved.insert(story.clone()),
+                Event::StoryReopened { story, .. } => _ = history.approved.remove(story),
                 _ => {}
             }
-            if chronicle.is_latest {
-                chronicle.add(stamped);
+            if history.is_latest {
+                history.add(stamped);
             }
         })?;
-        Ok(chronicle)
+        Ok(history)
     }
 
     pub fn is_approved(&self, story: &Story) -> bool {
-        self.approved.contains(&Stamped::safe(&story.id))
+        self.approved.contains(&*Stamped::safe(&story.id))
     }
 
     /// The stories that were attempted, in that order, for a backlog that has no file to read them from.
@@ -109,7 +110,7 @@ impl Chronicle {
         }
         let mut latest: Vec<_> = latest.into_iter().collect();
         latest.sort_by_key(|(_, attempt)| attempt.started);
-        let view = |((id, title), attempt): ((&String, &String), &PastAttempt)| {
+        let view = |((id, title), attempt): ((&StoryId, &String), &PastAttempt)| {
             let (state, why) = match &attempt.finished {
                 _ if attempt.parked.is_some() => (State::Parked, attempt.parked.clone()),
                 Some((_, report)) if report.passed => (State::Passed, None),
@@ -125,7 +126,7 @@ impl Chronicle {
 
     /// Oldest first. An earlier PRD's story with the same id does not count.
     pub fn attempts_at(&self, story: &Story) -> Vec<&PastAttempt> {
-        let attempts = self.attempts.get(&Stamped::safe(&story.id)).into_iter().flatten();
+        let attempts = self.attempts.get(&*Stamped::safe(&story.id)).into_iter().flatten();
         let title = Stamped::safe(&story.title);
         attempts.filter(|attempt| attempt.title == title).collect()
     }

@@ -1,11 +1,11 @@
 //! The entries of progress.txt.
 
 use crate::base::{secrets, text};
-use crate::journal::Attempt;
+use crate::journal::AttemptReport;
 use crate::verify::Standing;
 use crate::workspace::Delta;
 
-pub fn entry(attempt: &Attempt) -> String {
+pub fn entry(attempt: &AttemptReport) -> String {
     let (number, title) = (attempt.attempt, &attempt.title);
     let mut lines = match &attempt.failure {
         None => vec![format!("Passed on attempt {number}: {title}")],

@@ -5,10 +5,10 @@ use console::style;
 use serde_json::{Value, json};
 
 use super::closing;
-use super::overview::{Chronicle, Overview, State, StoryView};
+use super::overview::{Overview, RunHistory, State, StoryView};
 use crate::base::text;
 
-pub fn json(overview: &Overview, chronicle: &Chronicle) -> Value {
+pub fn json(overview: &Overview, history: &RunHistory) -> Value {
     let story = |view: &StoryView| {
         let StoryView { story, state, why, .. } = view;
         json!({ "id": story.id, "state": state, "title": story.title, "blocked_by": story.blocked_by, "why": why })
@@ -17,14 +17,14 @@ pub fn json(overview: &Overview, chronicle: &Chronicle) -> Value {
         "next": overview.next,
         "running": overview.running,
         "stories": overview.stories.iter().map(story).collect::<Vec<_>>(),
-        "tokens": chronicle.tokens,
-        "cost_usd": chronicle.cost_usd,
+        "tokens": history.tokens,
+        "cost_usd": history.cost_usd,
     })
 }
 
-pub fn table(overview: &Overview, chronicle: &Chronicle) -> String {
+pub fn table(overview: &Overview, history: &RunHistory) -> String {
     let in_state = |state| overview.stories.iter().filter(move |view| view.state == state);
-    let activity = match (&chronicle.waiting, overview.running) {
+    let activity = match (&history.waiting, overview.running) {
         (Some((reason, until)), true) => {
             format!("A run is waiting until {}: {reason}.", until.format("%a %H:%M"))
         }
@@ -48,7 +48,7 @@ pub fn table(overview: &Overview, chronicle: &Chronicle) -> String {
             State::Blocked => state.dim(),
             State::Ready => state,
         };
-        let detail = detail(view, chronicle)
+        let detail = detail(view, history)
             .map(|detail| style(format!("  ← {}", text::one_line(&detail, 200))).dim().to_string());
         lines.push(format!(
             "  {state}  {id:width$}  {}{}",
@@ -63,8 +63,8 @@ pub fn table(overview: &Overview, chronicle: &Chronicle) -> String {
     if !for_people.is_empty() {
         lines.push(format!("For a person: {}", text::one_line(&text::listed(&for_people, 20), 1000)));
     }
-    if chronicle.tokens > 0 {
-        lines.push(format!("Tokens so far: {}", closing::spending(chronicle.tokens, chronicle.cost_usd)));
+    if history.tokens > 0 {
+        lines.push(format!("Tokens so far: {}", closing::spending(history.tokens, history.cost_usd)));
     }
     lines.push(format!(
         "Next: {}",
@@ -73,9 +73,9 @@ pub fn table(overview: &Overview, chronicle: &Chronicle) -> String {
     lines.join("\n")
 }
 
-fn detail(view: &StoryView, chronicle: &Chronicle) -> Option<String> {
+fn detail(view: &StoryView, history: &RunHistory) -> Option<String> {
     if view.state == State::Running {
-        let attempts = chronicle.attempts_at(&view.story);
+        let attempts = history.attempts_at(&view.story);
         let elapsed = (Local::now() - attempts.last()?.started).to_std().unwrap_or_default();
         return Some(format!("attempt {}, for {}", attempts.len(), text::duration(elapsed)));
     }

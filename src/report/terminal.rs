@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use console::{StyledObject, style};
 
-use super::Reader;
+use super::Reporter;
 use super::live::Live;
 use crate::base::text;
-use crate::journal::{Attempt, Event, Reason, Stage, Stamped};
+use crate::journal::{AttemptReport, CheckPhase, Event, Reason, Stamped};
 use crate::verify::output::headlines;
 use crate::verify::{CheckResult, Standing};
 
@@ -90,8 +90,8 @@ impl Terminal {
     }
 }
 
-impl Reader for Terminal {
-    fn read(&mut self, Stamped { event, .. }: &Stamped) {
+impl Reporter for Terminal {
+    fn report(&mut self, Stamped { event, .. }: &Stamped) {
         if let Event::RunStarted { jobs, .. } = event {
             self.is_parallel = *jobs > 1;
         }
@@ -110,7 +110,7 @@ fn paint<T>(text: T) -> StyledObject<T> {
     style(text).for_stderr()
 }
 
-fn verdict_lines(prefix: &str, attempt: &Attempt) -> Option<String> {
+fn verdict_lines(prefix: &str, attempt: &AttemptReport) -> Option<String> {
     let line =
         |mark, word: &str, text: &str| format!("  {mark} {prefix}{word}: {}", text::one_line(text, 100));
     let met = attempt.criteria.iter().filter(|c| c.review.is_some() && c.standing == Standing::Met);
@@ -126,17 +126,17 @@ fn verdict_lines(prefix: &str, attempt: &Attempt) -> Option<String> {
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
-pub fn check_line(prefix: &str, stage: Stage, result: &CheckResult) -> String {
+pub fn check_line(prefix: &str, stage: CheckPhase, result: &CheckResult) -> String {
     let mark = match (result.passed, result.ran_no_tests) {
         (true, false) => paint("✓").green(),
         (true, true) => paint("?").yellow(),
         (false, _) => paint("✗").red(),
     };
     let stage = match stage {
-        Stage::Setup => "setup: ",
-        Stage::Baseline => "before any work: ",
-        Stage::Landing => "on the new tip: ",
-        Stage::Story | Stage::Closing => "",
+        CheckPhase::Setup => "setup: ",
+        CheckPhase::Baseline => "before any work: ",
+        CheckPhase::Landing => "on the new tip: ",
+        CheckPhase::Story | CheckPhase::Closing => "",
     };
     let outcome = if result.is_evidence() { String::new() } else { format!("{}, ", result.outcome()) };
     let time = text::duration(Duration::from_secs_f64(result.seconds));

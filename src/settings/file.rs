@@ -47,7 +47,7 @@ fn parse(source: &str) -> Result<Config, Vec<Fault>> {
         vec![Fault::new(
             error.span().unwrap_or_default(),
             error.message(),
-            "mend the TOML here; text needs quotes",
+            "fix the TOML here; text needs quotes",
         )]
     })?;
     let places = DeTable::parse(&plain_source).ok();

@@ -11,7 +11,7 @@ use crate::agent::{Kind, Program, Sandbox};
 /// Which project, and which files in it.
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Project")]
-pub struct Place {
+pub struct ProjectArgs {
     /// The project's folder [default: .]
     #[arg(long, value_name = "DIR")]
     pub project: Option<PathBuf>,
@@ -32,7 +32,7 @@ pub enum OnFail {
 #[derive(Args, Clone, Debug, Default)]
 pub struct Flags {
     #[command(flatten)]
-    pub place: Place,
+    pub project_args: ProjectArgs,
     /// Run only this story
     #[arg(long, value_name = "ID", help_heading = "Project")]
     pub story: Option<String>,
@@ -201,7 +201,7 @@ impl Flags {
             };
         }
         fill!(
-            values: place.prd, place.progress, agent, agent_cmd, model, sandbox, reviewer, reviewer_cmd,
+            values: project_args.prd, project_args.progress, agent, agent_cmd, model, sandbox, reviewer, reviewer_cmd,
                 reviewer_model, on_fail, jobs, max_iterations, max_attempts, stall, timeout, agent_timeout,
                 idle_timeout, check_timeout, max_tokens, max_cost, notify;
             switches: dangerous, network, browser_tools, no_review, strict, allow_test_edits, confine_checks,

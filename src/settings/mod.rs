@@ -7,32 +7,32 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-pub use flags::{Flags, Place, command, duration};
+pub use flags::{Flags, ProjectArgs, command, duration};
 
 use crate::agent::{self, Program};
 use crate::backlog::Format;
 use crate::base::files;
 use crate::engine::{CONFIG_FILE, Options, Source};
 use crate::verify::gate::Gate;
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-pub fn resolve(site: Site, flags: &Flags) -> Result<Options> {
-    let config = file::load(&site.project.join(CONFIG_FILE))?;
+pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
+    let config = file::load(&project.dir.join(CONFIG_FILE))?;
     let flags = flags.clone().over(config.flags);
     if flags.max_iterations == Some(0) && flags.timeout.is_none() {
         bail!("--max-iterations 0 means no limit, so it needs an explicit --timeout");
     }
     let in_project = |path: &Option<PathBuf>, default: &str| {
-        files::resolved(&site.project.join(path.as_deref().unwrap_or(Path::new(default))))
+        files::resolved(&project.dir.join(path.as_deref().unwrap_or(Path::new(default))))
     };
     let (agent, reviewer) = agents(&flags);
     let jobs = flags.jobs.unwrap_or(1) as usize;
     let worktree = flags.worktree || jobs > 1;
     Ok(Options {
-        source: Source::File(Format::Prd, in_project(&flags.place.prd, "prd.json")),
-        progress: in_project(&flags.place.progress, "progress.txt"),
+        source: Source::File(Format::Prd, in_project(&flags.project_args.prd, "prd.json")),
+        progress: in_project(&flags.project_args.progress, "progress.txt"),
         instructions: String::new(),
         story: flags.story,
         agent,
@@ -62,7 +62,7 @@ pub fn resolve(site: Site, flags: &Flags) -> Result<Options> {
         max_tokens: flags.max_tokens,
         max_cost: flags.max_cost,
         notify: flags.notify,
-        site,
+        project,
     })
 }
 

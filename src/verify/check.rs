@@ -10,7 +10,7 @@ use super::{Check, output};
 use crate::base::{secrets, text};
 use crate::process::confine::Confinement;
 use crate::process::{self, Child, Ending, Transcript};
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 /// How much of a check's output is kept for prompts and reports, when it fails and when it passes.
 const FAILING_OUTPUT: usize = 6000;
@@ -52,7 +52,7 @@ impl CheckResult {
 
 /// Runs the project's commands: checks, `setup` and the server for the browser check.
 pub struct Runner<'a> {
-    pub site: &'a Site,
+    pub project: &'a Project,
     pub env: Vec<(&'static str, String)>,
     pub timeout: Duration,
     pub confinement: Option<&'a Confinement>,
@@ -60,12 +60,14 @@ pub struct Runner<'a> {
 
 impl Runner<'_> {
     pub fn child(&self, command: &str) -> Child {
-        let mut child = Child::shell(command).dir(&self.site.project).env("CI", "true").envs(&self.env);
-        if let Ok(path) = std::env::join_paths(search_path(&self.site.project)) {
+        let mut child = Child::shell(command).dir(&self.project.dir).env("CI", "true").envs(&self.env);
+        if let Ok(path) = std::env::join_paths(search_path(&self.project.dir)) {
             child = child.env("PATH", path);
         }
         match self.confinement {
-            Some(confinement) => confinement.apply(child, &self.site.root, &self.site.repository_paths()),
+            Some(confinement) => {
+                confinement.apply(child, &self.project.root, &self.project.repository_paths())
+            }
             None => child,
         }
     }

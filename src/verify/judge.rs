@@ -209,7 +209,7 @@ impl Evidence {
                 text::one_line(&answer.evidence, 200)
             ),
             detail: text::abridged(&vetoes.iter().map(describe).collect::<Vec<_>>().join("\n"), 8000),
-            next_fix: "mend what the reviewer cited".into(),
+            next_fix: "fix what the reviewer cited".into(),
             signature: vetoes.iter().map(|(question, _)| format!("{question:?}")).collect(),
         })
     }
@@ -221,7 +221,7 @@ impl Evidence {
             let mut failure = Failure::new(
                 format!("tests or checks were changed: {}", text::one_line(&self.test_edits.join(" "), 200)),
                 self.test_edits.iter().map(|edit| format!("- {edit}\n")).collect::<String>(),
-                "restore them and mend the code (--allow-test-edits permits such edits)",
+                "restore them and fix the code (--allow-test-edits permits such edits)",
             );
             failure.signature = format!("{:?}", Question::TestEdits);
             return Some(failure);

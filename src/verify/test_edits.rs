@@ -1,14 +1,14 @@
 //! Applying the rules of [`weakening`] to a change between two snapshots.
 
 use super::weakening::{Edit, Watch};
-use crate::workspace::{Checkout, Delta};
+use crate::workspace::{Checkout, Delta, TreeId};
 
 /// More findings than this make one question that no reviewer would read.
 const MOST_FINDINGS: usize = 30;
 
 /// How the `deltas` since the tree `base` may have weakened a test, or what `commands` run.
-pub fn test_edits(checkout: &Checkout, base: &str, deltas: &[Delta], commands: &[String]) -> Vec<String> {
-    let (objects, prefix) = (&checkout.objects, checkout.site.prefix());
+pub fn test_edits(checkout: &Checkout, base: &TreeId, deltas: &[Delta], commands: &[String]) -> Vec<String> {
+    let (objects, prefix) = (&checkout.objects, checkout.project.prefix());
     let read_before = |path: &str| objects.text(Some(&objects.file(base, &from_root(&prefix, path)?).ok()??));
     let watch = Watch::new(commands, &read_before);
 

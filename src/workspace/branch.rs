@@ -5,8 +5,9 @@ use std::fs;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::site::UNFINISHED;
-use super::{Checkout, Site};
+use super::CommitId;
+use super::project::UNFINISHED;
+use super::{Checkout, Project};
 
 /// What the reflog says of the agent's git commands, and of our own commits.
 const AGENT_ACTION: &str = "ralph-flow agent";
@@ -17,7 +18,7 @@ pub struct Head {
     /// The full name of the branch; `None` when detached.
     pub branch: Option<String>,
     /// `None` on a branch with no commit yet.
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
 }
 
 impl Head {
@@ -52,7 +53,7 @@ fn is_switch(reflog_message: &str) -> bool {
     reflog_message == AGENT_ACTION || reflog_message.starts_with("checkout: ")
 }
 
-impl Site {
+impl Project {
     pub fn head(&self) -> Result<Head> {
         if !self.in_git {
             return Ok(Head::default());
@@ -71,11 +72,11 @@ impl Site {
         let branch = head.strip_prefix("ref: ").map(str::to_owned);
         let commit = branch.as_ref().map_or(Some(head), |branch| read(self.common_dir.join(branch)))?;
         let is_id = matches!(commit.len(), 40 | 64) && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_id.then_some(Head { branch, commit: Some(commit) })
+        is_id.then_some(Head { branch, commit: Some(commit.into()) })
     }
 
-    fn resolve(&self, reference: &str) -> Option<String> {
-        self.git.command(["rev-parse", "-q", "--verify", &format!("{reference}^{{commit}}")]).run().ok()
+    fn resolve(&self, reference: &str) -> Option<CommitId> {
+        self.git.command(["rev-parse", "-q", "--verify", &format!("{reference}^{{commit}}")]).id().ok()
     }
 
     /// Switches to the branch, or creates it. Says whether `HEAD` moved.
@@ -99,23 +100,24 @@ impl Site {
     }
 
     /// Reflog entries as `(commit, message)`, newest first.
-    fn reflog(&self, reference: &str) -> Vec<(String, String)> {
+    fn reflog(&self, reference: &str) -> Vec<(CommitId, String)> {
         let log = ["log", "-g", "-n500", "--no-show-signature", "--format=%H %gs", reference, "--"];
         let log = self.git.command(log).run().unwrap_or_default();
         log.lines().filter_map(|line| line.split_once(' ')).map(|(id, why)| (id.into(), why.into())).collect()
     }
 
     /// How the branch has moved since it stood at `start`, oldest first.
-    fn moves_since(&self, start: &Head) -> Vec<(String, String)> {
-        let is_later =
-            |(id, why): &(String, String)| start.commit.as_ref() != Some(id) || why.starts_with(AGENT_ACTION);
+    fn moves_since(&self, start: &Head) -> Vec<(CommitId, String)> {
+        let is_later = |(id, why): &(CommitId, String)| {
+            start.commit.as_ref() != Some(id) || why.starts_with(AGENT_ACTION)
+        };
         let mut moves: Vec<_> = self.reflog(start.reference()).into_iter().take_while(is_later).collect();
         moves.reverse();
         moves
     }
 
     /// The commit that we made on top of `start`, if we got that far.
-    pub fn own_commit_since(&self, start: &Head) -> Option<String> {
+    pub fn own_commit_since(&self, start: &Head) -> Option<CommitId> {
         self.moves_since(start).into_iter().find(|(_, why)| why.starts_with(COMMIT_ACTION)).map(|(id, _)| id)
     }
 
@@ -125,7 +127,7 @@ impl Site {
     }
 
     /// The subjects of the latest commits after `old`.
-    pub fn subjects_since(&self, old: &str) -> Result<Vec<String>> {
+    pub fn subjects_since(&self, old: &CommitId) -> Result<Vec<String>> {
         let log = ["log", "-n20", "--no-show-signature", "--format=%s", &format!("{old}..HEAD"), "--"];
         Ok(self.git.command(log).run()?.lines().map(str::to_owned).collect())
     }
@@ -136,11 +138,11 @@ impl Checkout {
     /// the tree and other people's commits on the branch. Gives the new head, and whether it undid anything.
     pub fn reclaim_branch(&mut self, start: &Head) -> Result<(Head, bool)> {
         for (marker, command) in UNFINISHED {
-            if self.site.git_dir.join(marker).exists() {
-                self.site.git.command([command, "--quit"]).output()?;
+            if self.project.git_dir.join(marker).exists() {
+                self.project.git.command([command, "--quit"]).output()?;
             }
         }
-        let now = self.site.head()?;
+        let now = self.project.head()?;
         if now == *start {
             return Ok((now, false));
         }
@@ -151,10 +153,10 @@ impl Checkout {
         if now.branch != start.branch {
             self.undo_checkout()?;
         }
-        let git = &self.site.git;
+        let git = &self.project.git;
         let update = ["update-ref", "--no-deref", "-m", "ralph-flow: undo the agent's git commands"];
         match &kept.commit {
-            Some(commit) => git.command(update).arg(start.reference()).arg(commit).run()?,
+            Some(commit) => git.command(update).arg(start.reference()).arg(&**commit).run()?,
             None => git.command(update).arg("-d").arg(start.reference()).run()?,
         };
         if let Some(branch) = &start.branch {
@@ -164,18 +166,18 @@ impl Checkout {
     }
 
     /// Where the branch would be if only other people had moved it.
-    fn without_agent_commits(&self, start: &Head) -> Result<Option<String>> {
+    fn without_agent_commits(&self, start: &Head) -> Result<Option<CommitId>> {
         let (mut tip, mut previous) = (start.commit.clone(), start.commit.clone());
-        let moves = self.site.moves_since(start);
+        let moves = self.project.moves_since(start);
         if moves.is_empty() {
             // With no reflog to go by, keep every commit.
-            return Ok(self.site.resolve(start.reference()).or(tip));
+            return Ok(self.project.resolve(start.reference()).or(tip));
         }
         for (commit, why) in moves {
             if why.starts_with("ralph-flow: undo") || (!why.starts_with(AGENT_ACTION) && previous == tip) {
                 tip = Some(commit.clone());
             } else if !why.starts_with(AGENT_ACTION) {
-                tip = Some(self.replay(previous.as_deref(), &commit, tip.as_deref())?);
+                tip = Some(self.replay(previous.as_ref(), &commit, tip.as_ref())?);
             }
             previous = Some(commit);
         }
@@ -183,25 +185,30 @@ impl Checkout {
     }
 
     /// Makes a commit again on another parent, with its author and message.
-    fn replay(&self, parent: Option<&str>, commit: &str, onto: Option<&str>) -> Result<String> {
+    fn replay(
+        &self,
+        parent: Option<&CommitId>,
+        commit: &CommitId,
+        onto: Option<&CommitId>,
+    ) -> Result<CommitId> {
         let deltas =
             self.objects.diff(&self.objects.tree_of(parent)?, &self.objects.tree_of(Some(commit))?)?;
         let tree = self.overlay(&self.objects.tree_of(onto)?, &deltas)?;
         let format = "--format=%an%x00%ae%x00%aI%x00%B";
         let fields =
-            self.site.git.command(["log", "-1", "--no-show-signature", format, commit, "--"]).list()?;
+            self.project.git.command(["log", "-1", "--no-show-signature", format, commit, "--"]).list()?;
         let [name, email, date, message] = &fields[..] else { bail!("cannot read commit {commit}") };
-        let mut command = self.site.git.command(["commit-tree", &tree]).env("GIT_AUTHOR_DATE", date);
+        let mut command = self.project.git.command(["commit-tree", &tree]).env("GIT_AUTHOR_DATE", date);
         if let Some(onto) = onto {
-            command = command.arg("-p").arg(onto);
+            command = command.arg("-p").arg(&**onto);
         }
         let command = command.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email);
-        command.input(format!("{}\n", message.trim_end()).into_bytes()).run()
+        command.input(format!("{}\n", message.trim_end()).into_bytes()).id()
     }
 
     /// Takes back what switching branches did to the files, so that it does not pass for the story's work.
     fn undo_checkout(&mut self) -> Result<()> {
-        let log = self.site.reflog("HEAD");
+        let log = self.project.reflog("HEAD");
         if let Some([(arrived, _), (left, _)]) = log.windows(2).find(|pair| is_switch(&pair[0].1)) {
             let (arrived, left) = (self.objects.tree_of(Some(arrived))?, self.objects.tree_of(Some(left))?);
             let back = self.transplant_here(&self.objects.diff(&arrived, &left)?)?;

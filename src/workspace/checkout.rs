@@ -7,32 +7,33 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::excluded::{self, Excluded};
+use super::first_scan::FirstScan;
 use super::git::{self, Command, Git};
 use super::objects::Entry;
-use super::survey::Survey;
-use super::unseen::{self, Unseen};
-use super::{Delta, Objects, Site};
+use super::{Delta, Objects, Project};
+use super::{RepoPath, TreeId};
 use crate::base::{files, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub tree: String,
+    pub tree: TreeId,
     /// A tree for each submodule and nested repository, in that repository's own store.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub nested: BTreeMap<String, String>,
+    pub nested: BTreeMap<RepoPath, TreeId>,
 }
 
 impl Snapshot {
     /// The nested repositories whose files differ from `earlier`.
-    pub fn nested_changes(&self, earlier: &Self) -> Vec<String> {
+    pub fn nested_changes(&self, earlier: &Self) -> Vec<RepoPath> {
         let changed = self.nested.iter().filter(|(path, tree)| earlier.nested.get(*path) != Some(tree));
         changed.map(|(path, _)| path.clone()).collect()
     }
 }
 
-impl Site {
+impl Project {
     /// Keeps a tree safe from `git gc` under `name`, or with `None`, lets it go.
-    pub fn pin(&self, name: &str, tree: Option<&str>) -> Result<()> {
+    pub fn pin(&self, name: &str, tree: Option<&TreeId>) -> Result<()> {
         let owner = self.git_dir.strip_prefix(&self.common_dir).unwrap_or(Path::new(""));
         let reference =
             format!("refs/ralph-flow/snapshots/{}", text::digest(format!("{}:{name}", owner.display())));
@@ -42,7 +43,7 @@ impl Site {
 }
 
 pub struct Checkout {
-    pub site: Site,
+    pub project: Project,
     pub objects: Objects,
 
     /// Our index. It follows the working tree, and holds `last` unless `edited`.
@@ -50,40 +51,40 @@ pub struct Checkout {
     pub(super) last: Snapshot,
     pub(super) edited: bool,
     pub(super) scanned: Option<Instant>,
-    pub(super) survey: Survey,
-    pub(super) unseen: Unseen,
+    pub(super) first_scan: FirstScan,
+    pub(super) excluded: Excluded,
     /// The files whose bytes on disk are not those that git stores.
     pub(super) converted: Vec<Delta>,
     /// The files that have gone from one snapshot to the next.
-    deleted: BTreeSet<String>,
+    deleted: BTreeSet<RepoPath>,
     /// The tree when we first saw it.
-    first: String,
+    first: TreeId,
 }
 
 impl Checkout {
-    /// `ignored_before` is what [`Self::unseen`] gave to a run that was then killed.
-    pub fn open(site: Site, ignored_before: &[String]) -> Result<Self> {
-        site.prepare()?;
-        let (index, objects) = (site.scratch().join("index"), Objects::open(&site));
-        let mut unseen = Unseen::new(&site, site.config()?)?;
-        ignored_before.iter().for_each(|path| unseen.remember(path));
-        let survey = Survey::take(&site, &index, &mut unseen)?;
-        let first = objects.tree_of(site.head()?.commit.as_deref())?;
+    /// `ignored_before` is what [`Self::excluded`] gave to a run that was then killed.
+    pub fn open(project: Project, ignored_before: &[RepoPath]) -> Result<Self> {
+        project.prepare()?;
+        let (index, objects) = (project.scratch().join("index"), Objects::open(&project));
+        let mut excluded = Excluded::new(&project, project.config()?)?;
+        ignored_before.iter().for_each(|path| excluded.remember(path));
+        let first_scan = FirstScan::take(&project, &index, &mut excluded)?;
+        let first = objects.tree_of(project.head()?.commit.as_ref())?;
         let last = Snapshot { tree: first.clone(), nested: BTreeMap::new() };
         let mut checkout = Self {
-            site,
+            project,
             objects,
             index,
             last,
             edited: true,
             scanned: None,
-            survey,
-            unseen,
+            first_scan,
+            excluded,
             converted: Vec::new(),
             deleted: BTreeSet::new(),
             first,
         };
-        if checkout.survey.is_clean() {
+        if checkout.first_scan.is_clean() {
             (checkout.edited, checkout.scanned) = (false, Some(Instant::now()));
         } else {
             checkout.first = checkout.snapshot()?.tree;
@@ -93,23 +94,23 @@ impl Checkout {
 
     /// Takes the first look again if somebody has deleted our files.
     pub fn reopen_if_lost(&mut self) -> Result<()> {
-        if !self.unseen.is_on_disk() {
-            *self = Self::open(self.site.clone(), &self.unseen())?;
+        if !self.excluded.is_on_disk() {
+            *self = Self::open(self.project.clone(), &self.excluded())?;
         }
         Ok(())
     }
 
     pub(super) fn git(&self, args: &[&str]) -> Command {
-        self.site.git.command(args).index(&self.index).setting(self.unseen.setting())
+        self.project.git.command(args).index(&self.index).setting(self.excluded.setting())
     }
 
     /// The ignored files and folders, and the others that snapshots leave out.
-    pub fn unseen(&self) -> Vec<String> {
-        self.unseen.paths().cloned().collect()
+    pub fn excluded(&self) -> Vec<RepoPath> {
+        self.excluded.paths().cloned().collect()
     }
 
-    pub fn head_tree(&self) -> Result<String> {
-        self.objects.tree_of(self.site.head()?.commit.as_deref())
+    pub fn head_tree(&self) -> Result<TreeId> {
+        self.objects.tree_of(self.project.head()?.commit.as_ref())
     }
 
     pub fn last_snapshot(&self) -> &Snapshot {
@@ -138,13 +139,13 @@ impl Checkout {
         if self.add_all()? | self.add_revived()? | self.edited {
             self.write_tree()?;
         }
-        let photograph = |path: &String| Some((path.clone(), self.nested_tree(path)?));
-        self.last.nested = self.survey.nested.iter().filter_map(photograph).collect();
+        let photograph = |path: &RepoPath| Some((path.clone(), self.nested_tree(path)?));
+        self.last.nested = self.first_scan.nested.iter().filter_map(photograph).collect();
         Ok(self.last.clone())
     }
 
     fn write_tree(&mut self) -> Result<()> {
-        let mut tree = self.git(&["write-tree"]).run()?;
+        let mut tree = self.git(&["write-tree"]).id()?;
         let deltas = self.objects.diff(&self.last.tree, &tree)?;
         for delta in &deltas {
             _ = if delta.new.is_none() {
@@ -156,7 +157,7 @@ impl Checkout {
         let unwanted = self.unwanted(&deltas)?;
         if !unwanted.is_empty() {
             self.git(&["update-index", "--force-remove", "-z", "--stdin"]).records(unwanted).run()?;
-            tree = self.git(&["write-tree"]).run()?;
+            tree = self.git(&["write-tree"]).id()?;
         }
         (self.last.tree, self.edited) = (tree, false);
         Ok(())
@@ -173,8 +174,8 @@ impl Checkout {
             let repository =
                 line.strip_prefix("error: '").and_then(|rest| rest.split_once("/' does not have a commit"));
             if let Some((path, _)) = repository {
-                self.unseen.leave_out(path)?;
-                self.survey.nested.insert(path.to_owned());
+                self.excluded.leave_out(path)?;
+                self.first_scan.nested.insert(path.into());
             }
         }
         // Git carries on past a file that it can't read. A full disk, though, would falsify the snapshot.
@@ -191,8 +192,10 @@ impl Checkout {
         let mut revived = Vec::new();
         for path in &self.deleted {
             let is_back =
-                self.site.absolute(path).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir());
-            if is_back && !self.unseen.covers(path) && self.objects.file(&self.head_tree()?, path)?.is_some()
+                self.project.absolute(path).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir());
+            if is_back
+                && !self.excluded.covers(path)
+                && self.objects.file(&self.head_tree()?, path)?.is_some()
             {
                 revived.push(path);
             }
@@ -203,23 +206,23 @@ impl Checkout {
     }
 
     /// The files that have just appeared and belong in no snapshot.
-    fn unwanted(&mut self, deltas: &[Delta]) -> Result<Vec<String>> {
+    fn unwanted(&mut self, deltas: &[Delta]) -> Result<Vec<RepoPath>> {
         let mut unwanted = Vec::new();
         for Delta { path, new, .. } in deltas.iter().filter(|delta| delta.old.is_none()) {
             if new.as_ref().is_some_and(Entry::is_repository) {
-                self.survey.nested.insert(path.clone());
-                let submodules = files::read_text(&self.site.root.join(".gitmodules")).unwrap_or_default();
+                self.first_scan.nested.insert(path.clone());
+                let submodules = files::read_text(&self.project.root.join(".gitmodules")).unwrap_or_default();
                 if !submodules.lines().any(|line| line.trim().strip_prefix("path = ") == Some(path)) {
-                    self.unseen.leave_out(path)?;
+                    self.excluded.leave_out(path)?;
                 }
             }
-            if !self.unseen.covers(path)
-                && let Some(folder) = unseen::output_folder(&self.site, path)
+            if !self.excluded.covers(path)
+                && let Some(folder) = excluded::output_folder(&self.project, path)
                 && self.objects.lookup(&self.head_tree()?, folder)?.is_none()
             {
-                self.unseen.leave_out(folder)?;
+                self.excluded.leave_out(folder)?;
             }
-            if self.unseen.covers(path) && self.objects.file(&self.head_tree()?, path)?.is_none() {
+            if self.excluded.covers(path) && self.objects.file(&self.head_tree()?, path)?.is_none() {
                 unwanted.push(path.clone());
             }
         }
@@ -227,36 +230,36 @@ impl Checkout {
             let head = self.head_tree()?;
             for path in self.git(&["ls-files", "-c", "-i", "-z", "--exclude-standard"]).list()? {
                 if self.objects.file(&self.first, &path)?.or(self.objects.file(&head, &path)?).is_none() {
-                    unwanted.push(path);
+                    unwanted.push(path.into());
                 }
             }
         }
         Ok(unwanted)
     }
 
-    fn nested_tree(&self, path: &str) -> Option<String> {
-        let folder = self.site.absolute(path);
+    fn nested_tree(&self, path: &str) -> Option<TreeId> {
+        let folder = self.project.absolute(path);
         let git = folder.join(".git").exists().then(|| Git::at(&folder))?;
-        let index = self.site.scratch().join("nested-index");
+        let index = self.project.scratch().join("nested-index");
         let real = folder.join(git::to_os(&git.command(["rev-parse", "--git-path", "index"]).run().ok()?));
         if real.exists() { files::copy(&real, &index) } else { files::remove(&index) }.ok()?;
         git.command(["add", "-A", "--ignore-errors"])
-            .setting(self.unseen.setting())
+            .setting(self.excluded.setting())
             .index(&index)
             .output()
             .ok()?;
-        git.command(["write-tree"]).index(&index).run().ok()
+        git.command(["write-tree"]).index(&index).id().ok()
     }
 
     /// The changes inside a nested repository, as a patch.
     pub fn nested_patch(&self, path: &str, old: &Snapshot, new: &Snapshot) -> Result<String> {
-        let git = Git::at(&self.site.absolute(path));
+        let git = Git::at(&self.project.absolute(path));
         let tree = |snapshot: &Snapshot| match snapshot.nested.get(path) {
             Some(tree) => Ok(tree.clone()),
-            None => git.command(["mktree"]).run(),
+            None => git.command(["mktree"]).id(),
         };
         let prefixes = [format!("--src-prefix=a/{path}/"), format!("--dst-prefix=b/{path}/")];
-        git.command(["diff-tree", "-p", &prefixes[0], &prefixes[1], &tree(old)?, &tree(new)?]).run()
+        git.command(["diff-tree", "-p", &prefixes[0], &prefixes[1], &*tree(old)?, &*tree(new)?]).run()
     }
 
     /// Gives each path its `new` content on disk. What is there now must be in a snapshot.
@@ -271,12 +274,11 @@ impl Checkout {
         let (present, gone): (Vec<&Delta>, Vec<&Delta>) =
             deltas.iter().partition(|delta| delta.new.is_some());
         for delta in gone {
-            let path = self.site.absolute(&delta.path);
+            let path = self.project.absolute(&delta.path);
             if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
                 files::remove(&path)?;
             }
-            let folders =
-                path.ancestors().skip(1).take_while(|folder| !self.site.project.starts_with(folder));
+            let folders = path.ancestors().skip(1).take_while(|folder| !self.project.dir.starts_with(folder));
             folders.take_while(|folder| std::fs::remove_dir(folder).is_ok()).for_each(drop);
         }
         let paths = present.iter().map(|delta| &delta.path);
@@ -285,15 +287,15 @@ impl Checkout {
     }
 
     /// The tree that `tree` becomes with `deltas`.
-    pub fn build(&self, tree: &str, deltas: &[Delta]) -> Result<String> {
+    pub fn build(&self, tree: &TreeId, deltas: &[Delta]) -> Result<TreeId> {
         if deltas.is_empty() {
             return Ok(tree.to_owned());
         }
-        let index = self.site.scratch().join("build-index");
+        let index = self.project.scratch().join("build-index");
         files::remove(&index.with_extension("lock"))?;
-        self.site.git.command(["read-tree", "--no-sparse-checkout", tree]).index(&index).run()?;
+        self.project.git.command(["read-tree", "--no-sparse-checkout", tree]).index(&index).run()?;
         self.update_index(&index, deltas)?;
-        self.site.git.command(["write-tree"]).index(&index).run()
+        self.project.git.command(["write-tree"]).index(&index).id()
     }
 
     pub(super) fn update_index(&self, index: &Path, deltas: &[Delta]) -> Result<()> {
@@ -304,15 +306,15 @@ impl Checkout {
             Some(entry) => format!("{:o} {}\t{}", entry.mode, entry.id, delta.path),
             None => format!("0 {}\t{}", "0".repeat(self.first.len()), delta.path),
         };
-        let command = self.site.git.command(["update-index", "-z", "--index-info"]);
+        let command = self.project.git.command(["update-index", "-z", "--index-info"]);
         command.index(index).records(deltas.iter().map(record)).run().map(drop)
     }
 
-    pub fn pin(&self, name: &str, tree: Option<&str>) -> Result<()> {
-        self.site.pin(name, tree)
+    pub fn pin(&self, name: &str, tree: Option<&TreeId>) -> Result<()> {
+        self.project.pin(name, tree)
     }
 
-    pub fn has_tree(&self, tree: &str) -> bool {
-        self.site.git.command(["cat-file", "-e", tree]).run().is_ok()
+    pub fn has_tree(&self, tree: &TreeId) -> bool {
+        self.project.git.command(["cat-file", "-e", tree]).run().is_ok()
     }
 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::branch::COMMIT_ACTION;
-use super::survey::stamp;
-use super::{Checkout, Delta, Site};
+use super::first_scan::stamp;
+use super::{Checkout, Delta, Project};
+use super::{CommitId, RepoPath, TreeId};
 use crate::base::files;
 use crate::process::{Ending, Transcript};
 
@@ -17,12 +18,12 @@ pub struct Commit<'a> {
     /// Each path gets its `new` content.
     pub deltas: &'a [Delta],
     /// Paths that go in as they are on disk, unless git ignores them.
-    pub from_disk: &'a [String],
+    pub from_disk: &'a [RepoPath],
     pub timeout: Duration,
 }
 
 pub enum Committed {
-    Made(String),
+    Made(CommitId),
     /// The `pre-commit` hook objects to the content. Holds its output.
     ContentRefused(String),
     /// Something else went wrong: the message, the signature. Holds git's output.
@@ -35,13 +36,13 @@ impl Checkout {
         if self.edited {
             self.recent_snapshot()?;
         }
-        let before = self.site.head()?;
-        let old_tree = self.objects.tree_of(before.commit.as_deref())?;
+        let before = self.project.head()?;
+        let old_tree = self.objects.tree_of(before.commit.as_ref())?;
         let has_hooks = self.has_hooks();
         // Usually our index is the commit already, and needs no copy.
         let corrections = self.corrections(&old_tree, commit)?;
         let in_place = corrections.is_empty() && !has_hooks;
-        let index = if in_place { self.index.clone() } else { self.site.scratch().join("commit-index") };
+        let index = if in_place { self.index.clone() } else { self.project.scratch().join("commit-index") };
         if !in_place {
             files::remove(&index.with_extension("lock"))?;
             if self.index.exists() { files::copy(&self.index, &index) } else { files::remove(&index) }?;
@@ -49,14 +50,14 @@ impl Checkout {
         }
 
         // Git writes this file once `pre-commit` has passed, which tells that refusal from others.
-        let draft = self.site.git_dir.join("COMMIT_EDITMSG");
+        let draft = self.project.git_dir.join("COMMIT_EDITMSG");
         files::remove(&draft)?;
         let (ending, output) = self.run_commit(commit, &index, in_place)?;
         self.scanned = self.scanned.filter(|_| !has_hooks);
         self.edited = in_place;
 
-        let made = self.site.head()?.commit.filter(|now| before.commit.as_ref() != Some(now));
-        let made = if ending == Ending::Exited(0) { made } else { self.site.own_commit_since(&before) };
+        let made = self.project.head()?.commit.filter(|now| before.commit.as_ref() != Some(now));
+        let made = if ending == Ending::Exited(0) { made } else { self.project.own_commit_since(&before) };
         let Some(made) = made else {
             return Ok(match ending {
                 Ending::Halted => Committed::Halted,
@@ -65,10 +66,10 @@ impl Checkout {
             });
         };
         let new_tree = self.objects.tree_of(Some(&made))?;
-        let real = self.site.git_dir.join("index");
-        if self.survey.plain_index.is_some() && self.survey.plain_index == stamp(&real) {
-            self.site.install_index(&index)?;
-            self.survey.plain_index = stamp(&real);
+        let real = self.project.git_dir.join("index");
+        if self.first_scan.plain_index.is_some() && self.first_scan.plain_index == stamp(&real) {
+            self.project.install_index(&index)?;
+            self.first_scan.plain_index = stamp(&real);
         } else {
             self.advance_index(&old_tree, &new_tree)?;
         }
@@ -80,13 +81,13 @@ impl Checkout {
 
     pub fn has_hooks(&self) -> bool {
         let is_hook = |path: &PathBuf| path.extension().is_none() && files::is_executable(path);
-        self.site.config().is_ok_and(|config| config.iter().any(|(key, _)| key.starts_with("hook.")))
-            || files::entries(&self.site.hooks).iter().any(is_hook)
+        self.project.config().is_ok_and(|config| config.iter().any(|(key, _)| key.starts_with("hook.")))
+            || files::entries(&self.project.hooks).iter().any(is_hook)
     }
 
     /// What must change in our index for it to hold `HEAD` and the commit's files, and nothing else.
-    fn corrections(&self, head: &str, commit: &Commit) -> Result<Vec<Delta>> {
-        let chosen: HashSet<&String> =
+    fn corrections(&self, head: &TreeId, commit: &Commit) -> Result<Vec<Delta>> {
+        let chosen: HashSet<&RepoPath> =
             commit.deltas.iter().map(|delta| &delta.path).chain(commit.from_disk).collect();
         let mut corrections = self.objects.diff(&self.last.tree, head)?;
         corrections.retain(|delta| !chosen.contains(&delta.path));
@@ -102,15 +103,16 @@ impl Checkout {
         let mut included = Vec::new();
         for path in commit.from_disk {
             if in_place && self.objects.file(&self.last.tree, path)?.is_some() {
-                included.push(path.as_str());
+                included.push(&**path);
             } else {
                 // Fails for a file that is ignored, which is then rightly left out.
-                self.site.git.command(["add", "-A", "--sparse"]).paths(&[path]).index(index).output()?;
+                self.project.git.command(["add", "-A", "--sparse"]).paths(&[path]).index(index).output()?;
             }
         }
-        let message = self.site.scratch().join("commit-message");
+        let message = self.project.scratch().join("commit-message");
         std::fs::write(&message, commit.message).context("cannot write the commit message")?;
-        let command = self.site.git.command(["commit", "-q", "--allow-empty", "--cleanup=whitespace", "-F"]);
+        let command =
+            self.project.git.command(["commit", "-q", "--allow-empty", "--cleanup=whitespace", "-F"]);
         let mut command =
             command.arg(&message).index(index).env("GIT_REFLOG_ACTION", COMMIT_ACTION).with_hooks();
         if !included.is_empty() {
@@ -122,10 +124,11 @@ impl Checkout {
     }
 
     /// Brings the user's index from one commit's tree to the next, keeping what they have staged.
-    pub fn advance_index(&self, old: &str, new: &str) -> Result<()> {
-        let real = self.site.git_dir.join("index");
-        let staged = Delta::parse_raw(&self.site.git.command(["diff-index", "--cached", "-z", old]).list()?);
-        let staged: HashMap<&String, &Delta> = staged.iter().map(|delta| (&delta.path, delta)).collect();
+    pub fn advance_index(&self, old: &TreeId, new: &TreeId) -> Result<()> {
+        let real = self.project.git_dir.join("index");
+        let staged =
+            Delta::parse_raw(&self.project.git.command(["diff-index", "--cached", "-z", old]).list()?);
+        let staged: HashMap<&RepoPath, &Delta> = staged.iter().map(|delta| (&delta.path, delta)).collect();
         let mut deltas = self.objects.diff(old, new)?;
         for delta in &mut deltas {
             if let Some(staged) = staged.get(&delta.path)
@@ -134,12 +137,12 @@ impl Checkout {
                 *delta = merged;
             }
         }
-        self.site.wait_for_index();
+        self.project.wait_for_index();
         self.update_index(&real, &deltas)
     }
 }
 
-impl Site {
+impl Project {
     /// An editor's `git status` holds the lock for a moment now and then.
     fn wait_for_index(&self) {
         let is_locked = |_: &u32| self.git_dir.join("index.lock").exists();

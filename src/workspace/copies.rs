@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Site;
+use super::Project;
 use crate::base::files;
 
 /// A larger file is hard-linked, which saves it from deletion but not from being overwritten.
@@ -19,9 +19,11 @@ pub struct Copies {
 }
 
 impl Copies {
-    pub fn new(site: &Site, name: &str) -> Self {
-        let folder = site.scratch().join(name);
-        Self { mirrors: [(folder.join("inside"), site.root.clone()), (folder.join("outside"), "/".into())] }
+    pub fn new(project: &Project, name: &str) -> Self {
+        let folder = project.scratch().join(name);
+        Self {
+            mirrors: [(folder.join("inside"), project.root.clone()), (folder.join("outside"), "/".into())],
+        }
     }
 
     pub fn copy_of(&self, original: &Path) -> PathBuf {
@@ -83,7 +85,7 @@ impl Copies {
     }
 }
 
-impl Site {
+impl Project {
     /// Saves a file that is about to be replaced, and says where. `None` if there is no such file.
     pub fn set_aside(&self, path: &Path) -> Result<Option<PathBuf>> {
         let Some(name) = path.file_name().filter(|_| path.is_file()) else { return Ok(None) };

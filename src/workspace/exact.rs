@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::survey::stamp;
+use super::first_scan::stamp;
 use super::{Checkout, Delta};
 use crate::base::{files, text};
 
@@ -16,7 +16,7 @@ impl Checkout {
     /// Copies these files as they are now, for whenever their `new` content is written again.
     pub fn keep_exact<'a>(&self, deltas: impl IntoIterator<Item = &'a Delta>) -> Result<()> {
         for delta in deltas {
-            let path = self.site.absolute(&delta.path);
+            let path = self.project.absolute(&delta.path);
             if let Some(copy) = self.exact_copy(delta)
                 && path.is_file()
                 && stamp(&copy) != stamp(&path)
@@ -33,13 +33,14 @@ impl Checkout {
         let converts = |(key, value): &(String, String)| {
             key == "core.attributesfile" || (key == "core.autocrlf" && value != "false")
         };
-        if !self.survey.has_attributes && !self.site.config()?.iter().any(converts) {
+        if !self.first_scan.has_attributes && !self.project.config()?.iter().any(converts) {
             return Ok(());
         }
         let mut budget = MOST_CONVERTED;
         let mut all = self.objects.diff(&self.objects.tree_of(None)?, &self.last.tree)?;
         all.retain(|delta| {
-            let (Some(entry), Some((_, size))) = (&delta.new, stamp(&self.site.absolute(&delta.path))) else {
+            let (Some(entry), Some((_, size))) = (&delta.new, stamp(&self.project.absolute(&delta.path)))
+            else {
                 return false;
             };
             let is_in_lfs = || {
@@ -65,12 +66,12 @@ impl Checkout {
 
     /// Undoes an edit that git's conversions hide from snapshots, saving the edited file first.
     pub fn undo_hidden_edit(&self, delta: &Delta) -> Result<()> {
-        let path = self.site.absolute(&delta.path);
+        let path = self.project.absolute(&delta.path);
         let is_same = |copy: &PathBuf| {
             [(copy, &path), (&path, copy)].iter().all(|(a, b)| files::starts_with(a, b).unwrap_or(true))
         };
         if self.exact_copy(delta).is_some_and(|copy| !is_same(&copy)) {
-            self.site.set_aside(&path)?;
+            self.project.set_aside(&path)?;
             self.restore_exact(delta)?;
         }
         Ok(())
@@ -78,7 +79,7 @@ impl Checkout {
 
     pub(super) fn restore_exact(&self, delta: &Delta) -> Result<()> {
         if let Some(copy) = self.exact_copy(delta).filter(|copy| copy.exists()) {
-            let path = self.site.absolute(&delta.path);
+            let path = self.project.absolute(&delta.path);
             files::copy(&copy, &path)?;
             // An old time would make build tools miss the change.
             std::fs::File::open(&path)?.set_modified(SystemTime::now())?;
@@ -88,7 +89,7 @@ impl Checkout {
 
     fn exact_copy(&self, delta: &Delta) -> Option<PathBuf> {
         let entry = delta.new.as_ref().filter(|entry| entry.is_file())?;
-        let name = format!("{}-{:o}-{}", entry.id, entry.mode, text::digest(&delta.path));
-        Some(self.site.scratch().join("exact").join(name))
+        let name = format!("{}-{:o}-{}", entry.id, entry.mode, text::digest(&*delta.path));
+        Some(self.project.scratch().join("exact").join(name))
     }
 }

@@ -171,6 +171,11 @@ impl Command {
         Ok(from_bytes(&self.bytes()?).trim_end_matches('\n').to_owned())
     }
 
+    /// The one id that it prints.
+    pub fn id<T: From<String>>(&self) -> Result<T> {
+        self.run().map(T::from)
+    }
+
     /// The NUL-ended records that it prints.
     pub fn list(&self) -> Result<Vec<String>> {
         Ok(from_bytes(&self.bytes()?).split_terminator('\0').map(str::to_owned).collect())

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::TreeId;
 use super::objects::Entry;
 use super::{Checkout, Delta};
 use crate::base::files;
@@ -19,8 +20,8 @@ pub struct Transplant {
 }
 
 impl Checkout {
-    pub fn transplant(&self, deltas: &[Delta], onto: &str) -> Result<Transplant> {
-        let removed: Vec<&str> = deltas.iter().filter(|d| d.new.is_none()).map(|d| d.path.as_str()).collect();
+    pub fn transplant(&self, deltas: &[Delta], onto: &TreeId) -> Result<Transplant> {
+        let removed: Vec<&str> = deltas.iter().filter(|d| d.new.is_none()).map(|d| &*d.path).collect();
         let mut result = Transplant::default();
         for delta in deltas {
             let current = self.objects.file(onto, &delta.path)?;
@@ -40,26 +41,27 @@ impl Checkout {
     pub fn transplant_here(&mut self, deltas: &[Delta]) -> Result<Transplant> {
         let here = self.snapshot()?;
         let mut result = self.transplant(deltas, &here.tree)?;
-        let is_taken = |delta: &mut Delta| delta.old.is_none() && self.site.absolute(&delta.path).is_file();
+        let is_taken =
+            |delta: &mut Delta| delta.old.is_none() && self.project.absolute(&delta.path).is_file();
         result.conflicts.extend(result.clean.extract_if(.., is_taken));
         Ok(result)
     }
 
     /// `tree` with `deltas`, which win wherever the two overlap.
-    pub fn overlay(&self, tree: &str, deltas: &[Delta]) -> Result<String> {
+    pub fn overlay(&self, tree: &TreeId, deltas: &[Delta]) -> Result<TreeId> {
         let Transplant { clean, conflicts } = self.transplant(deltas, tree)?;
         self.build(tree, &[clean, conflicts].concat())
     }
 
     /// Whether a folder is where the file should go, or a file where one of its folders should.
-    fn is_obstructed(&self, tree: &str, path: &str, removed: &[&str]) -> Result<bool> {
+    fn is_obstructed(&self, tree: &TreeId, path: &str, removed: &[&str]) -> Result<bool> {
         for (end, _) in path.match_indices('/') {
             if self.objects.file(tree, &path[..end])?.is_some() {
                 return Ok(!removed.contains(&&path[..end]));
             }
         }
         let Some(folder) = self.objects.lookup(tree, path)? else { return Ok(false) };
-        let inside = self.objects.diff(&self.objects.tree_of(None)?, &folder.id)?;
+        let inside = self.objects.diff(&self.objects.tree_of(None)?, &folder.id.into())?;
         Ok(inside.iter().any(|file| !removed.contains(&format!("{path}/{}", file.path).as_str())))
     }
 
@@ -77,8 +79,8 @@ impl Checkout {
     }
 
     fn merge(&self, base: &Entry, ours: &Entry, theirs: &Entry) -> Result<Option<Entry>> {
-        let folder = tempfile::tempdir_in(self.site.scratch())?;
-        let mut command = self.site.git.command(["merge-file", "-p"]);
+        let folder = tempfile::tempdir_in(self.project.scratch())?;
+        let mut command = self.project.git.command(["merge-file", "-p"]);
         for (name, entry) in [("ours", ours), ("base", base), ("theirs", theirs)] {
             let content = self.objects.blob(entry, LARGEST_MERGED)?.filter(|_| entry.is_file());
             let Some(content) = content else { return Ok(None) };
@@ -89,7 +91,7 @@ impl Checkout {
         if !merged.status.success() {
             return Ok(None);
         }
-        let id = self.site.git.command(["hash-object", "-w", "--stdin"]).input(merged.stdout).run()?;
+        let id = self.project.git.command(["hash-object", "-w", "--stdin"]).input(merged.stdout).run()?;
         Ok(Some(Entry { mode: if ours.mode == base.mode { theirs.mode } else { ours.mode }, id }))
     }
 

@@ -1,29 +1,29 @@
 //! Snapshots, the shelf, commits, branches and worktrees.
-//!
-//! Paths here are relative to the root of the working tree, and object ids are plain strings.
 
 mod branch;
 mod checkout;
 mod commit;
 mod copies;
 mod exact;
+mod excluded;
+mod first_scan;
 mod git;
-mod leftovers;
+mod ids;
 mod merge;
 mod objects;
+mod own_changes;
 pub mod patch;
+mod project;
 pub mod shelf;
-mod site;
-mod survey;
-mod unseen;
 mod worktree;
 
 pub use branch::{Head, agent_environment};
 pub use checkout::{Checkout, Snapshot};
 pub use commit::{Commit, Committed};
 pub use copies::Copies;
+pub use excluded::is_installed_or_built;
 pub use git::forget_inherited_repository;
-pub use leftovers::Leftovers;
+pub use ids::{CommitId, RepoPath, ShelfId, TreeId};
 pub use objects::{Delta, Objects};
-pub use site::Site;
-pub use unseen::is_installed_or_built;
+pub use own_changes::OwnChanges;
+pub use project::Project;

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use git2::{Odb, Oid, Repository};
 use serde::{Deserialize, Serialize};
 
-use super::Site;
+use super::Project;
 use super::git::{self, Git};
+use super::{CommitId, RepoPath, TreeId};
 
 const TREE: u32 = 0o040_000;
 const GITLINK: u32 = 0o160_000;
@@ -41,7 +42,7 @@ impl Entry {
 /// One path's change. `None` means that there is no such file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Delta {
-    pub path: String,
+    pub path: RepoPath,
     pub old: Option<Entry>,
     pub new: Option<Entry>,
 }
@@ -51,7 +52,7 @@ impl Delta {
         Self { path: self.path.clone(), old: self.new.clone(), new: self.old.clone() }
     }
 
-    pub fn paths(deltas: &[Self]) -> Vec<String> {
+    pub fn paths(deltas: &[Self]) -> Vec<RepoPath> {
         deltas.iter().map(|delta| delta.path.clone()).collect()
     }
 
@@ -61,7 +62,7 @@ impl Delta {
             let fields: Vec<&str> = fields.trim_start_matches(':').split(' ').collect();
             let [old_mode, new_mode, old, new, _] = fields[..] else { return None };
             Some(Self {
-                path: path.clone(),
+                path: path.as_str().into(),
                 old: Entry::parse(old_mode, old),
                 new: Entry::parse(new_mode, new),
             })
@@ -77,24 +78,25 @@ pub struct Objects {
 }
 
 impl Objects {
-    pub fn open(site: &Site) -> Self {
+    pub fn open(project: &Project) -> Self {
         let open = || {
             let odb = Odb::new().ok()?;
-            odb.add_disk_alternate(site.common_dir.join("objects").to_str()?).ok()?;
+            odb.add_disk_alternate(project.common_dir.join("objects").to_str()?).ok()?;
             Repository::from_odb(odb).ok()
         };
-        Self { git: site.git.clone(), store: open() }
+        Self { git: project.git.clone(), store: open() }
     }
 
     /// A commit's tree, or the empty tree for a branch with no commit yet.
-    pub fn tree_of(&self, commit: Option<&str>) -> Result<String> {
-        let Some(commit) = commit else { return self.git.command(["mktree"]).run() };
-        let quick = || Some(self.store.as_ref()?.find_commit(oid(commit)?).ok()?.tree_id().to_string());
-        quick().map_or_else(|| self.git.command(["rev-parse", &format!("{commit}^{{tree}}")]).run(), Ok)
+    pub fn tree_of(&self, commit: Option<&CommitId>) -> Result<TreeId> {
+        let Some(commit) = commit else { return self.git.command(["mktree"]).id() };
+        let quick =
+            || Some(self.store.as_ref()?.find_commit(oid(commit)?).ok()?.tree_id().to_string().into());
+        quick().map_or_else(|| self.git.command(["rev-parse", &format!("{commit}^{{tree}}")]).id(), Ok)
     }
 
     /// The files that differ between two trees, in path order.
-    pub fn diff(&self, old: &str, new: &str) -> Result<Vec<Delta>> {
+    pub fn diff(&self, old: &TreeId, new: &TreeId) -> Result<Vec<Delta>> {
         let mut deltas = Vec::new();
         if old != new && self.walk("", Some(old), Some(new), &mut deltas).is_none() {
             let raw = ["diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new];
@@ -131,14 +133,14 @@ impl Objects {
             }
             let [old, new] = pair.map(|side| side.filter(|entry| !entry.is_tree()));
             if old != new {
-                deltas.push(Delta { path, old, new });
+                deltas.push(Delta { path: path.into(), old, new });
             }
         }
         Some(())
     }
 
     /// The file or folder at `path`.
-    pub(super) fn lookup(&self, tree: &str, path: &str) -> Result<Option<Entry>> {
+    pub(super) fn lookup(&self, tree: &TreeId, path: &str) -> Result<Option<Entry>> {
         let quick =
             || match self.store.as_ref()?.find_tree(oid(tree)?).ok()?.get_path(git::to_os(path).as_ref()) {
                 Ok(item) => Some(Some(Entry { mode: item.filemode() as u32, id: item.id().to_string() })),
@@ -152,7 +154,7 @@ impl Objects {
         Ok(fields.get(2).and_then(|id| Entry::parse(fields[0], id)))
     }
 
-    pub fn file(&self, tree: &str, path: &str) -> Result<Option<Entry>> {
+    pub fn file(&self, tree: &TreeId, path: &str) -> Result<Option<Entry>> {
         Ok(self.lookup(tree, path)?.filter(|entry| !entry.is_tree()))
     }
 

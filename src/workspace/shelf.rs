@@ -6,29 +6,29 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Local};
 
-use super::{Checkout, Delta, Objects, Site};
+use super::{Checkout, Delta, Objects, Project};
+use super::{CommitId, RepoPath, ShelfId, TreeId};
 use crate::base::{locked, secrets, text};
 
 const REFS: &str = "refs/ralph-flow/shelf/";
 
 pub struct Entry {
-    /// `s1`, `s2` and so on.
-    pub id: String,
+    pub id: ShelfId,
     /// The story's id, or a word for whose work it was.
     pub owner: String,
     pub reason: String,
     pub time: DateTime<Local>,
-    commit: String,
+    commit: CommitId,
 }
 
 /// Oldest first.
-pub fn list(site: &Site) -> Result<Vec<Entry>> {
-    if !site.in_git {
+pub fn list(project: &Project) -> Result<Vec<Entry>> {
+    if !project.in_git {
         return Ok(Vec::new());
     }
     let format =
         "--format=%(refname:lstrip=3)%09%(objectname)%09%(committerdate:unix)%09%(subject)%09%(body)";
-    let listing = site.git.command(["for-each-ref", "--sort=version:refname", format, REFS]).run()?;
+    let listing = project.git.command(["for-each-ref", "--sort=version:refname", format, REFS]).run()?;
     let parse = |line: &str| {
         let [id, commit, time, owner, reason] = line.splitn(5, '\t').collect::<Vec<_>>()[..] else {
             return None;
@@ -40,8 +40,8 @@ pub fn list(site: &Site) -> Result<Vec<Entry>> {
 }
 
 /// An entry by its id, or a story's latest.
-pub fn find(site: &Site, name: &str) -> Result<Entry> {
-    let mut entries = list(site)?;
+pub fn find(project: &Project, name: &str) -> Result<Entry> {
+    let mut entries = list(project)?;
     let position = entries.iter().position(|entry| entry.id == name);
     let position = position.or_else(|| {
         entries.iter().rposition(|entry| entry.owner.eq_ignore_ascii_case(&text::one_line(name, 200)))
@@ -52,9 +52,15 @@ pub fn find(site: &Site, name: &str) -> Result<Entry> {
 }
 
 /// Shelves the change that `deltas` make to the tree `base`, and gives the entry's id.
-pub fn put(checkout: &Checkout, owner: &str, reason: &str, base: &str, deltas: &[Delta]) -> Result<String> {
+pub fn put(
+    checkout: &Checkout,
+    owner: &str,
+    reason: &str,
+    base: &TreeId,
+    deltas: &[Delta],
+) -> Result<ShelfId> {
     static NUMBERING: Mutex<()> = Mutex::new(());
-    let git = &checkout.site.git;
+    let git = &checkout.project.git;
     let commit = |args: &[&str], message: String| {
         let mut command = git.command([&["commit-tree", "--no-gpg-sign"], args].concat());
         for variable in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"] {
@@ -72,23 +78,23 @@ pub fn put(checkout: &Checkout, owner: &str, reason: &str, base: &str, deltas: &
     let latest = numbers.lines().filter_map(|id| id.strip_prefix('s')?.parse::<u32>().ok()).max();
     let id = format!("s{}", u64::from(latest.unwrap_or(0)) + 1);
     git.command(["update-ref", &format!("{REFS}{id}"), &entry, ""]).run()?;
-    Ok(id)
+    Ok(id.into())
 }
 
 impl Entry {
     pub fn deltas(&self, objects: &Objects) -> Result<Vec<Delta>> {
-        let before = objects.tree_of(Some(&format!("{}^", self.commit)))?;
+        let before = objects.tree_of(Some(&format!("{}^", self.commit).into()))?;
         objects.diff(&before, &objects.tree_of(Some(&self.commit))?)
     }
 
     /// A patch that `git apply` takes.
-    pub fn patch(&self, site: &Site) -> Result<Vec<u8>> {
+    pub fn patch(&self, project: &Project) -> Result<Vec<u8>> {
         let show = ["diff-tree", "-p", "--binary", "--no-commit-id", &self.commit];
-        site.git.command(show).setting("core.quotePath=false").bytes()
+        project.git.command(show).setting("core.quotePath=false").bytes()
     }
 
     /// Merges the work into the tree, wholly or not at all. Gives the paths that it changed.
-    pub fn apply(&self, checkout: &mut Checkout) -> Result<Vec<String>> {
+    pub fn apply(&self, checkout: &mut Checkout) -> Result<Vec<RepoPath>> {
         let carried = checkout.transplant_here(&self.deltas(&checkout.objects)?)?;
         if !carried.conflicts.is_empty() {
             bail!(

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Checkout, Site, site};
+use super::{Checkout, Project, project};
+use super::{CommitId, TreeId};
 use crate::base::files;
 
-impl Site {
+impl Project {
     fn worktrees(&self) -> PathBuf {
-        site::cache_for(&self.git_dir).join("worktrees")
+        project::cache_for(&self.git_dir).join("worktrees")
     }
 
     fn worktree_root(&self, slot: usize) -> PathBuf {
@@ -22,14 +23,18 @@ impl Site {
     /// The worktree that a killed run left for this slot.
     pub fn existing_worktree(&self, slot: usize) -> Option<Self> {
         let root = self.worktree_root(slot);
-        let site = Self::find(&root.join(self.prefix())).ok()?;
-        (site.root == root && site.common_dir == self.common_dir).then_some(site)
+        let project = Self::find(&root.join(self.prefix())).ok()?;
+        (project.root == root && project.common_dir == self.common_dir).then_some(project)
     }
 
     /// Adds a worktree with `commit` checked out and no branch.
-    pub fn add_worktree(&self, slot: usize, commit: &str) -> Result<Self> {
+    pub fn add_worktree(&self, slot: usize, commit: &CommitId) -> Result<Self> {
         let root = self.worktree_root(slot);
-        self.git.command(["worktree", "add", "-q", "-f", "-f", "--detach"]).arg(&root).arg(commit).run()?;
+        self.git
+            .command(["worktree", "add", "-q", "-f", "-f", "--detach"])
+            .arg(&root)
+            .arg(&**commit)
+            .run()?;
         let project = root.join(self.prefix());
         std::fs::create_dir_all(&project)?;
         let mut worktree = Self::find(&project)?;
@@ -48,16 +53,16 @@ impl Site {
             }
         }
         files::remove(&folder)?;
-        let _ = std::fs::remove_dir(site::cache_for(&self.git_dir));
+        let _ = std::fs::remove_dir(project::cache_for(&self.git_dir));
         Ok(())
     }
 }
 
 impl Checkout {
     /// Makes a worktree of ours hold exactly `commit`. Ignored files stay, so build caches are warm.
-    pub fn reset_worktree(&mut self, commit: &str) -> Result<()> {
+    pub fn reset_worktree(&mut self, commit: &CommitId) -> Result<()> {
         let (now, tree) = (self.recent_snapshot()?, self.objects.tree_of(Some(commit))?);
-        if now.tree != tree || self.site.head()?.commit.as_deref() != Some(commit) {
+        if now.tree != tree || self.project.head()?.commit.as_ref() != Some(commit) {
             self.check_out(commit, "--force")?;
             self.last.tree = tree;
         }
@@ -65,19 +70,19 @@ impl Checkout {
     }
 
     /// Moves a worktree of ours to `commit` with its edits, unless that touches an edited file.
-    pub fn carry_worktree(&mut self, commit: &str) -> Result<bool> {
+    pub fn carry_worktree(&mut self, commit: &CommitId) -> Result<bool> {
         self.recent_snapshot()?;
         self.edited = true;
         Ok(self.check_out(commit, "--no-force").is_ok())
     }
 
-    fn check_out(&self, commit: &str, force: &str) -> Result<()> {
+    fn check_out(&self, commit: &CommitId, force: &str) -> Result<()> {
         self.git(&["checkout", "-q", "--no-recurse-submodules", force, "--detach", commit]).run()?;
-        files::copy(&self.index, &self.site.git_dir.join("index"))
+        files::copy(&self.index, &self.project.git_dir.join("index"))
     }
 
     /// Gives the files on disk the content of `tree`, in one process. They must be as in the last snapshot.
-    pub fn fast_forward(&mut self, tree: &str) -> Result<()> {
+    pub fn fast_forward(&mut self, tree: &TreeId) -> Result<()> {
         self.git(&["read-tree", "--no-recurse-submodules", "-m", "-u", &self.last.tree, tree]).run()?;
         tree.clone_into(&mut self.last.tree);
         Ok(())

@@ -32,7 +32,7 @@ impl Settings {
         let text = if text.trim().is_empty() { "{}\n" } else { &text };
         let root = CstRootNode::parse(text, &ParseOptions::default()).map_err(|error| {
             let (line, column) = (error.line_display(), error.column_display());
-            anyhow!("{}:{line}:{column}: {}; mend the file, and try again", path.display(), error.kind())
+            anyhow!("{}:{line}:{column}: {}; fix the file, and try again", path.display(), error.kind())
         })?;
         let top = root.object_value_or_create().with_context(|| misshapen(path, "the whole", "an object"))?;
         Ok(Self { root, top, encoding })
@@ -57,7 +57,7 @@ impl Settings {
 }
 
 fn misshapen(path: &Path, part: &str, shape: &str) -> String {
-    format!("in {}, {part} should be {shape}; mend the file, and try again", path.display())
+    format!("in {}, {part} should be {shape}; fix the file, and try again", path.display())
 }
 
 fn objects(parent: &CstObject, key: &str) -> Option<Vec<CstObject>> {

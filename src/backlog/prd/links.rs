@@ -74,7 +74,7 @@ fn unique_ids<'a>(
 ) -> HashMap<&'a str, usize> {
     let mut ids = HashMap::with_capacity(stories.len());
     for (index, (story, record)) in stories.iter().zip(records).enumerate() {
-        let first = *ids.entry(story.id.as_str()).or_insert(index);
+        let first = *ids.entry(&*story.id).or_insert(index);
         if first != index && !story.id.is_empty() {
             let at = record.values(Field::Id).next().map_or(span(record.object), span);
             let message = format!("duplicate id {}: story {} has it too", story.id, first + 1);
@@ -92,7 +92,7 @@ fn loose(name: &str) -> String {
 fn other_names(stories: &[Story]) -> HashMap<String, Option<usize>> {
     let mut names = HashMap::new();
     for (index, story) in stories.iter().enumerate() {
-        for name in [&story.id, &story.title] {
+        for name in [&*story.id, &story.title] {
             let meant = names.entry(loose(name)).or_insert(Some(index));
             *meant = meant.filter(|other| *other == index);
         }
@@ -101,7 +101,7 @@ fn other_names(stories: &[Story]) -> HashMap<String, Option<usize>> {
 }
 
 fn unknown_blocker(story: &Story, name: &str, at: Range<usize>, candidates: &[Story]) -> Fault {
-    let ids = candidates.iter().map(|other| other.id.as_str()).filter(|id| *id != story.id);
+    let ids = candidates.iter().map(|other| &*other.id).filter(|id| story.id != *id);
     let fix = match text::nearest(name, ids) {
         Some(near) => format!("did you mean {near}? If not, remove it"),
         None => "name a story of this PRD by its id, or remove it".to_owned(),
@@ -142,7 +142,7 @@ fn cycles(stories: &[Story], edges: &[Vec<Edge>], faults: &mut Vec<Fault>) {
                     path.push((*blocker, edges[*blocker].iter()));
                 }
                 Visit::OnPath(depth) => {
-                    let members = path[depth..].iter().map(|(index, _)| stories[*index].id.as_str());
+                    let members = path[depth..].iter().map(|(index, _)| &*stories[*index].id);
                     let mut ids: Vec<&str> = members.take(CYCLE_SHOWN).collect();
                     ids.extend((path.len() - depth > CYCLE_SHOWN).then_some("…"));
                     let message = format!("dependency cycle: {} -> {}", ids.join(" -> "), ids[0]);

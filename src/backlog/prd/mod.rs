@@ -2,12 +2,12 @@
 
 mod canonical;
 mod dialect;
-mod doubts;
 mod links;
 mod marker;
 mod schema;
 mod strict;
 mod syntax;
+mod warnings;
 
 use jsonc_parser::ast::{ObjectProp, Value as Node};
 use serde_json::Value;
@@ -70,8 +70,8 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
         backlog.push(story(canonical, record, json), place);
     }
     links::resolve(&mut backlog.stories, records, faults);
-    faults.extend(doubts::mixed_priorities(&backlog.stories, records));
-    top.iter().chain(records).for_each(|record| doubts::misspellings(record, faults));
+    faults.extend(warnings::mixed_priorities(&backlog.stories, records));
+    top.iter().chain(records).for_each(|record| warnings::misspellings(record, faults));
     backlog
 }
 
@@ -87,8 +87,8 @@ fn story(mut canonical: Value, record: &Record, json: &str) -> Story {
         (None, _) => &title,
     };
     Story {
-        key: key.clone(),
-        id,
+        key: key.as_str().into(),
+        id: id.into(),
         title,
         description,
         criteria: list(field("acceptanceCriteria")).filter_map(criterion).collect(),

@@ -1,9 +1,9 @@
 //! A loop inside a live conversation. The agent's Stop hook calls [`stop`] after each turn, which takes
 //! the same steps as a run does after an attempt: verify, then decide.
 
-mod board;
 mod phases;
 mod state;
+mod status_files;
 mod turn;
 
 use std::path::Path;
@@ -21,9 +21,9 @@ use crate::base::{files, secrets, text};
 use crate::process::watchdog::Watchdog;
 use crate::process::{self, halt};
 use crate::verify::{Failure, Verdict, promise};
-use crate::workspace::{Checkout, Site};
+use crate::workspace::{Checkout, Project};
 use phases::Phases;
-use state::{Seat, State, Terms};
+use state::{LoopSettings, LoopStore, State};
 
 const DEFAULT_ITERATIONS: u32 = 10;
 
@@ -61,13 +61,13 @@ pub(super) fn handoff_file(slug: &str) -> String {
 }
 
 pub fn start(options: &Options, task: Task) -> Result<Started> {
-    let (site, prompt) = (&options.site, &options.instructions);
+    let (project, prompt) = (&options.project, &options.instructions);
     if options.checks.is_empty() && task.promise.is_none() {
         bail!("the loop has no way to succeed; give it --check or --completion-promise");
     }
     ensure!(!process::is_supervised(), "a run's own agent is never held, so it can't start a hook loop");
     let handoff = task.slug.as_deref().map(handoff_file);
-    let path = handoff.as_ref().map(|file| site.project.join(file));
+    let path = handoff.as_ref().map(|file| project.dir.join(file));
     let is_link = path.as_ref().and_then(|path| path.parent()).is_some_and(Path::is_symlink);
     if is_link || !task.slug.as_deref().is_none_or(state::is_slug) {
         bail!("the slug must name a plain folder in docs/; use up to 100 letters, digits, `-`, `_` and `.`");
@@ -76,8 +76,8 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
         "instructions": prompt, "checks": options.checks, "promise": task.promise,
         "handoff": handoff.filter(|_| !task.is_plan),
     });
-    let terms = Terms {
-        project: site.prefix(),
+    let settings = LoopSettings {
+        project: project.prefix(),
         prompt: prompt.clone(),
         briefing: Prompts::load(options)?.render("hook.md", &context)?,
         promise: task.promise,
@@ -92,54 +92,55 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
         check_timeout: options.check_timeout,
     };
 
-    let seat = Seat::new(site, &task.session);
-    let replaces = if seat.is_taken() { " It replaces this session's earlier loop." } else { "" };
-    let checkout = Checkout::open(seat.workplace(&terms), &[])?;
+    let store = LoopStore::new(project, &task.session);
+    let replaces = if store.exists() { " It replaces this session's earlier loop." } else { "" };
+    let checkout = Checkout::open(store.workplace(&settings), &[])?;
     let title =
         text::one_line(prompt.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or_default(), 80);
     if let Some(path) = path.as_ref().filter(|path| !path.exists()) {
         files::replace(path, backlog::new_handoff(&title, &[]).as_bytes())?;
     }
     let phases = path.filter(|_| task.is_plan).map(|path| Phases::new(&checkout, &path)).transpose()?;
-    let mut state = State::new(&task.session, terms, checkout.last_snapshot().tree.clone(), phases);
+    let mut state = State::new(&task.session, settings, checkout.last_snapshot().tree.clone(), phases);
     state.note(&format!("STARTED: {title}"));
-    keep(&seat, &state)?;
-    seat.stay_awake();
+    keep(&store, &state)?;
+    store.stay_awake();
     let notice = format!("The loop has started, at iteration {}.{replaces}", state.count());
-    Ok(Started { notice, briefing: state.terms.briefing })
+    Ok(Started { notice, briefing: state.settings.briefing })
 }
 
 /// `terminals` are the ids of the terminal that the conversation is in.
 pub fn stop(payload: &Payload, terminals: &[String]) -> Result<Reply> {
     let sessions = [std::slice::from_ref(&payload.session), terminals].concat();
-    let find = || Seat::find(&payload.cwd, &sessions).or_else(|| Seat::find(&payload.home(), &sessions));
-    let Some(seat) = find().filter(|_| !process::is_supervised()) else { return Ok(Reply::Silence) };
-    let mut state = match seat.load() {
+    let find =
+        || LoopStore::find(&payload.cwd, &sessions).or_else(|| LoopStore::find(&payload.home(), &sessions));
+    let Some(store) = find().filter(|_| !process::is_supervised()) else { return Ok(Reply::Silence) };
+    let mut state = match store.load() {
         Ok(state) => state,
         Err(error) => {
-            seat.vacate()?;
+            store.remove()?;
             bail!("the loop's state is damaged ({error:#}), so the loop has ended; start it again");
         }
     };
     if *state.claimed_by.get_or_insert_with(|| payload.session.clone()) != payload.session {
         return Ok(Reply::Silence);
     }
-    seat.stay_awake();
+    store.stay_awake();
     let claims_done =
-        state.terms.promise.as_ref().is_some_and(|p| promise::missing(&payload.message, p).is_none());
+        state.settings.promise.as_ref().is_some_and(|p| promise::missing(&payload.message, p).is_none());
     if payload.has_background_tasks && !claims_done {
         return Ok(Reply::Silence);
     }
 
     let _watchdog = Watchdog::start()?;
-    halt_when_cancelled(seat.clone());
-    let judged = turn::judge(&seat, &mut state, &payload.message);
-    if !seat.load().is_ok_and(|stored| stored.started_at == state.started_at) {
+    halt_when_cancelled(store.clone());
+    let judged = turn::judge(&store, &mut state, &payload.message);
+    if !store.load().is_ok_and(|stored| stored.started_at == state.started_at) {
         return Ok(Reply::Silence);
     }
     if halt::requested().is_some() {
         // The turn does not count, but a phase that it committed must be remembered.
-        return keep(&seat, &state).map(|()| Reply::Silence);
+        return keep(&store, &state).map(|()| Reply::Silence);
     }
     // Often the agent's own doing, such as a merge left half done. If not, the loop stalls on it.
     let (verdict, work) = judged.unwrap_or_else(|error| {
@@ -147,34 +148,34 @@ pub fn stop(payload: &Payload, terminals: &[String]) -> Result<Reply> {
             Failure::new(format!("the work could not be checked: {error:#}"), "", "remove the cause");
         (Verdict::Fail(failure), String::new())
     });
-    decide(&seat, state, verdict, work)
+    decide(&store, state, verdict, work)
 }
 
-fn halt_when_cancelled(seat: Seat) {
+fn halt_when_cancelled(store: LoopStore) {
     std::thread::spawn(move || {
-        while seat.is_taken() {
+        while store.exists() {
             std::thread::sleep(Duration::from_millis(100));
         }
         halt::cancel();
     });
 }
 
-fn decide(seat: &Seat, mut state: State, verdict: Verdict, work: String) -> Result<Reply> {
+fn decide(store: &LoopStore, mut state: State, verdict: Verdict, work: String) -> Result<Reply> {
     let failure = match verdict {
         Verdict::Fail(failure) => failure,
-        Verdict::Park(reason) => return end(seat, state, "blocked", &reason),
+        Verdict::Park(reason) => return end(store, state, "blocked", &reason),
         Verdict::Pass => {
             let passed =
-                if state.terms.checks.is_empty() { "the promise was given" } else { "the checks pass" };
+                if state.settings.checks.is_empty() { "the promise was given" } else { "the checks pass" };
             state.note(&format!("ITERATION {}: {passed}", state.count()));
-            return end(seat, state, "completed", passed);
+            return end(store, state, "completed", passed);
         }
     };
     let Failure { summary, detail, next_fix, signature } = &failure;
     state.note(&format!("ITERATION {}: {summary}; next: {next_fix}", state.count()));
     let limits = Limits {
-        stall: state.terms.stall,
-        max_attempts: Some(state.terms.max_iterations).filter(|most| *most > 0),
+        stall: state.settings.stall,
+        max_attempts: Some(state.settings.max_iterations).filter(|most| *most > 0),
     };
     let why = match state.streak.decide(signature, Some(work), state.iteration, &limits) {
         Decision::Stalled => "nothing is changing",
@@ -182,31 +183,31 @@ fn decide(seat: &Seat, mut state: State, verdict: Verdict, work: String) -> Resu
         Decision::Retry if state.is_out_of_time() => "its time is up",
         Decision::Retry => {
             state.iteration = state.iteration.saturating_add(1);
-            keep(seat, &state)?;
+            keep(store, &state)?;
             let count = state.count();
             let news =
                 format!("## Iteration {count}\n\nNot done: {summary}.\n\n{detail}\n\nNext: {next_fix}.");
-            let prompt = format!("{}\n{}", state.terms.briefing, secrets::mask(&news));
+            let prompt = format!("{}\n{}", state.settings.briefing, secrets::mask(&news));
             return Ok(Reply::SendBack { notice: format!("iteration {count}: {summary}"), prompt });
         }
     };
-    end(seat, state, "stopped", &format!("{why}, and {summary}"))
+    end(store, state, "stopped", &format!("{why}, and {summary}"))
 }
 
-fn keep(seat: &Seat, state: &State) -> Result<()> {
-    seat.pin(Some(state))?;
-    seat.save(state)?;
+fn keep(store: &LoopStore, state: &State) -> Result<()> {
+    store.pin(Some(state))?;
+    store.save(state)?;
     // The files for people are not worth a loop.
-    let _ = board::show(&seat.project(&state.terms), state, "running");
+    let _ = status_files::show(&store.project(&state.settings), state, "running");
     Ok(())
 }
 
-fn end(seat: &Seat, mut state: State, status: &str, why: &str) -> Result<Reply> {
-    seat.vacate()?;
-    let (site, is_done) = (seat.project(&state.terms), status == "completed");
+fn end(store: &LoopStore, mut state: State, status: &str, why: &str) -> Result<Reply> {
+    store.remove()?;
+    let (project, is_done) = (store.project(&state.settings), status == "completed");
     state.note(&format!("{}: {why}", status.to_uppercase()));
-    let _ = board::show(&site, &state, status);
-    match (state.terms.slug.as_ref().map(|slug| site.project.join(handoff_file(slug))), &state.phases) {
+    let _ = status_files::show(&project, &state, status);
+    match (state.settings.slug.as_ref().map(|slug| project.dir.join(handoff_file(slug))), &state.phases) {
         (Some(handoff), _) if is_done => remove_handoff(&handoff)?,
         (Some(handoff), Some(phases)) => _ = phases.untick(&handoff),
         _ => {}
@@ -216,32 +217,35 @@ fn end(seat: &Seat, mut state: State, status: &str, why: &str) -> Result<Reply> 
 }
 
 /// Ends the loop of one session, or with `None`, every loop of the project. Gives how many it ended.
-pub fn cancel(site: &Site, session: Option<&str>, keep_logs: bool) -> Result<usize> {
+pub fn cancel(project: &Project, session: Option<&str>, keep_logs: bool) -> Result<usize> {
     let in_project = || {
-        let is_near = |seat: &Seat| {
-            let project = seat.load().map(|state| seat.project(&state.terms).project);
-            project.map_or(true, |path| path.starts_with(&site.project) || site.project.starts_with(path))
+        let is_near = |store: &LoopStore| {
+            let dir = store.load().map(|state| store.project(&state.settings).dir);
+            dir.map_or(true, |path| path.starts_with(&project.dir) || project.dir.starts_with(path))
         };
-        Site::enclosing(&site.project).flat_map(|site| Seat::all(&site)).filter(is_near).collect::<Vec<_>>()
+        Project::enclosing(&project.dir)
+            .flat_map(|project| LoopStore::all(&project))
+            .filter(is_near)
+            .collect::<Vec<_>>()
     };
-    let (seats, mut boards) = match session {
-        Some(session) => (Vec::from_iter(Seat::find(&site.project, &[session.to_owned()])), Vec::new()),
-        None => (in_project(), vec![site.clone()]),
+    let (stores, mut projects) = match session {
+        Some(session) => (Vec::from_iter(LoopStore::find(&project.dir, &[session.to_owned()])), Vec::new()),
+        None => (in_project(), vec![project.clone()]),
     };
-    for seat in &seats {
-        match seat.load() {
+    for store in &stores {
+        match store.load() {
             Ok(state) => {
-                boards.push(seat.project(&state.terms));
-                end(seat, state, "cancelled", "the user ended it")?;
+                projects.push(store.project(&state.settings));
+                end(store, state, "cancelled", "the user ended it")?;
             }
-            Err(_) => seat.vacate()?,
+            Err(_) => store.remove()?,
         }
     }
-    if !keep_logs && !boards.is_empty() {
-        boards.iter().try_for_each(board::clear)?;
-        for (seat, state) in in_project().iter().filter_map(|seat| Some((seat, seat.load().ok()?))) {
-            board::show(&seat.project(&state.terms), &state, "running")?;
+    if !keep_logs && !projects.is_empty() {
+        projects.iter().try_for_each(status_files::clear)?;
+        for (store, state) in in_project().iter().filter_map(|store| Some((store, store.load().ok()?))) {
+            status_files::show(&store.project(&state.settings), &state, "running")?;
         }
     }
-    Ok(seats.len())
+    Ok(stores.len())
 }

@@ -7,31 +7,31 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::backlog::{Backlog, Format, Story};
+use crate::backlog::{Backlog, Format, Story, StoryKey};
 use crate::base::{files, secrets, text};
 use crate::verify::{Failure, output};
-use crate::workspace::{Checkout, Commit, Committed, Delta};
+use crate::workspace::{Checkout, Commit, Committed, Delta, RepoPath, TreeId};
 
 #[derive(Serialize, Deserialize)]
 pub struct Phases {
     /// Those that are not committed yet, in order.
     pub open: Vec<Phase>,
     /// The tree that the next commit's change is measured from.
-    pub base: String,
+    pub base: TreeId,
     /// The files that held uncommitted work at the start.
-    users: BTreeSet<String>,
+    users: BTreeSet<RepoPath>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Phase {
     pub title: String,
-    id: String,
+    id: StoryKey,
     message: String,
 }
 
 pub enum Landing {
     Committed(String),
-    /// The agent may be able to mend it.
+    /// The agent may be able to fix it.
     Refused(Failure),
     /// Only a person can.
     Blocked(String),
@@ -51,7 +51,7 @@ impl Phases {
         let phase = |story: Story| Phase {
             message: story.commit_message.unwrap_or_else(|| story.title.clone()),
             title: story.title,
-            id: story.id,
+            id: story.key,
         };
         let stories = Backlog::load(Format::Handoff, handoff)?.stories.into_iter();
         let base = checkout.last_snapshot().tree.clone();
@@ -72,7 +72,7 @@ impl Phases {
     /// Clears the boxes of phases that were not committed, so that a restart does not skip them.
     pub fn untick(&self, handoff: &Path) -> Result<()> {
         let mut backlog = Backlog::load(Format::Handoff, handoff)?;
-        let keys: Vec<String> =
+        let keys: Vec<StoryKey> =
             self.open.iter().filter_map(|phase| Some(phase.find(&backlog)?.key.clone())).collect();
         keys.iter().try_for_each(|key| backlog.mark(key, false))?;
         files::replace(handoff, &backlog.bytes())
@@ -87,9 +87,9 @@ impl Phases {
         timeout: Duration,
     ) -> Result<Landing> {
         let [phase, later @ ..] = &self.open[..] else { anyhow::bail!("every phase is committed already") };
-        checkout.site.refuse_unfinished_operation()?;
+        checkout.project.refuse_unfinished_operation()?;
         let (head, now) = (checkout.head_tree()?, checkout.last_snapshot().tree.clone());
-        let is_handoff = |delta: &Delta| checkout.site.absolute(&delta.path) == handoff;
+        let is_handoff = |delta: &Delta| checkout.project.absolute(&delta.path) == handoff;
         change.retain(|delta| !is_handoff(delta));
         let carried = checkout.transplant(&change, &head)?;
         let mut overlaps = Delta::paths(&carried.conflicts);

@@ -14,7 +14,7 @@ use crate::base::{files, secrets, text};
 use crate::engine::policy::Streak;
 use crate::process;
 use crate::verify::browser::Browser;
-use crate::workspace::{Delta, Site};
+use crate::workspace::{Delta, Project, RepoPath, TreeId};
 
 const VERSION: u32 = 1;
 /// How long the machine stays awake for a conversation that we hear no more of.
@@ -22,7 +22,7 @@ const WAKEFULNESS: Duration = Duration::from_secs(3600);
 
 /// What is fixed at the start, so that nothing the agent edits can change it.
 #[derive(Serialize, Deserialize)]
-pub struct Terms {
+pub struct LoopSettings {
     /// From the root of the working tree.
     pub project: String,
     pub prompt: String,
@@ -48,19 +48,20 @@ pub struct State {
     /// The first conversation that stopped. It differs from `session` where that names a terminal.
     pub claimed_by: Option<String>,
     pub started_at: DateTime<Local>,
-    pub terms: Terms,
+    #[serde(rename = "terms")]
+    pub settings: LoopSettings,
     pub iteration: u32,
     pub streak: Streak,
     /// The tree at the start.
-    pub origin: String,
+    pub origin: TreeId,
     /// What the checks have written, which is no part of the agent's work.
-    pub written: BTreeMap<String, Delta>,
+    pub written: BTreeMap<RepoPath, Delta>,
     pub phases: Option<Phases>,
     pub log: Vec<String>,
 }
 
 impl State {
-    pub fn new(session: &str, terms: Terms, origin: String, phases: Option<Phases>) -> Self {
+    pub fn new(session: &str, settings: LoopSettings, origin: TreeId, phases: Option<Phases>) -> Self {
         Self {
             version: VERSION,
             session: session.to_owned(),
@@ -70,7 +71,7 @@ impl State {
             streak: Streak::default(),
             written: BTreeMap::new(),
             log: Vec::new(),
-            terms,
+            settings,
             origin,
             phases,
         }
@@ -83,14 +84,14 @@ impl State {
 
     /// Such as `3/10`.
     pub fn count(&self) -> String {
-        match self.terms.max_iterations {
+        match self.settings.max_iterations {
             0 => self.iteration.to_string(),
             most => format!("{}/{most}", self.iteration),
         }
     }
 
     pub fn is_out_of_time(&self) -> bool {
-        (Local::now() - self.started_at).to_std().is_ok_and(|spent| spent >= self.terms.timeout)
+        (Local::now() - self.started_at).to_std().is_ok_and(|spent| spent >= self.settings.timeout)
     }
 }
 
@@ -100,27 +101,27 @@ pub fn is_slug(name: &str) -> bool {
 
 /// A session's folder in the git directory, with its state and its own index for snapshots.
 #[derive(Clone)]
-pub struct Seat {
-    pub site: Site,
+pub struct LoopStore {
+    pub project: Project,
     folder: PathBuf,
 }
 
-impl Seat {
-    pub fn new(site: &Site, session: &str) -> Self {
-        Self { site: site.clone(), folder: site.scratch().join("hook").join(text::digest(session)) }
+impl LoopStore {
+    pub fn new(project: &Project, session: &str) -> Self {
+        Self { project: project.clone(), folder: project.scratch().join("hook").join(text::digest(session)) }
     }
 
     /// Every loop that is kept with this site.
-    pub fn all(site: &Site) -> Vec<Self> {
-        let folders = files::entries(&site.scratch().join("hook")).into_iter();
-        folders.map(|folder| Self { site: site.clone(), folder }).filter(Self::is_taken).collect()
+    pub fn all(project: &Project) -> Vec<Self> {
+        let folders = files::entries(&project.scratch().join("hook")).into_iter();
+        folders.map(|folder| Self { project: project.clone(), folder }).filter(Self::exists).collect()
     }
 
     /// The loop of the first of these sessions that has one, from `folder` upward.
     pub fn find(folder: &Path, sessions: &[String]) -> Option<Self> {
-        Site::enclosing(folder).find_map(|site| {
+        Project::enclosing(folder).find_map(|project| {
             let named = sessions.iter().filter(|session| !session.is_empty());
-            named.map(|session| Self::new(&site, session)).find(Self::is_taken)
+            named.map(|session| Self::new(&project, session)).find(Self::exists)
         })
     }
 
@@ -128,7 +129,7 @@ impl Seat {
         self.folder.join("state.json")
     }
 
-    pub fn is_taken(&self) -> bool {
+    pub fn exists(&self) -> bool {
         self.file().exists()
     }
 
@@ -136,7 +137,7 @@ impl Seat {
         let stored: Value = serde_json::from_slice(&files::read(&self.file())?)?;
         ensure!(stored["version"] == VERSION, "it is not in format {VERSION}");
         let state = State::deserialize(stored)?;
-        ensure!(state.terms.slug.as_deref().is_none_or(is_slug), "its slug is not a plain name");
+        ensure!(state.settings.slug.as_deref().is_none_or(is_slug), "its slug is not a plain name");
         Ok(state)
     }
 
@@ -145,26 +146,26 @@ impl Seat {
     }
 
     /// The site of the loop's own project.
-    pub fn project(&self, terms: &Terms) -> Site {
-        let mut site = self.site.clone();
-        site.project = files::resolved(&site.absolute(&terms.project));
-        site
+    pub fn project(&self, settings: &LoopSettings) -> Project {
+        let mut project = self.project.clone();
+        project.dir = files::resolved(&project.absolute(&settings.project));
+        project
     }
 
     /// The same, for a checkout that shares no index with another session or a run.
-    pub fn workplace(&self, terms: &Terms) -> Site {
-        self.project(terms).with_scratch(self.folder.clone())
+    pub fn workplace(&self, settings: &LoopSettings) -> Project {
+        self.project(settings).with_scratch(self.folder.clone())
     }
 
     /// Keeps the trees that the loop measures from safe from `git gc`.
     pub fn pin(&self, state: Option<&State>) -> Result<()> {
         let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
-        let base = state.and_then(|state| Some(&*state.phases.as_ref()?.base));
-        self.site.pin(&format!("hook-origin-{name}"), state.map(|state| &*state.origin))?;
-        self.site.pin(&format!("hook-base-{name}"), base)
+        let base = state.and_then(|state| Some(&state.phases.as_ref()?.base));
+        self.project.pin(&format!("hook-origin-{name}"), state.map(|state| &state.origin))?;
+        self.project.pin(&format!("hook-base-{name}"), base)
     }
 
-    /// Each call takes the place of the last, and [`Self::vacate`] ends it.
+    /// Each call takes the place of the last, and [`Self::remove`] ends it.
     pub fn stay_awake(&self) {
         let lease = self.folder.join("awake").join(std::process::id().to_string());
         if files::remove(&self.folder.join("awake")).and_then(|()| files::store(&lease, b"")).is_ok() {
@@ -172,7 +173,7 @@ impl Seat {
         }
     }
 
-    pub fn vacate(&self) -> Result<()> {
+    pub fn remove(&self) -> Result<()> {
         files::remove(&self.file())?;
         // What is left is only litter, and a hook that is still ending may be writing there.
         let _ = (self.pin(None), files::remove(&self.folder));

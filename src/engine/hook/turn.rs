@@ -9,8 +9,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::phases::Landing;
-use super::state::{Seat, State};
-use super::{board, handoff_file};
+use super::state::{LoopStore, State};
+use super::{handoff_file, status_files};
 use crate::agent::hooks;
 use crate::backlog::remove_handoff;
 use crate::base::{files, text};
@@ -20,13 +20,13 @@ use crate::verify::{self, CheckResult, Evidence, Failure, Plan, Runner, Verdict,
 use crate::workspace::{Checkout, Delta};
 
 /// The verdict, and a name for the state of the agent's work.
-pub fn judge(seat: &Seat, state: &mut State, message: &str) -> Result<(Verdict, String)> {
+pub fn judge(store: &LoopStore, state: &mut State, message: &str) -> Result<(Verdict, String)> {
     if let Some(reason) = declared_block(message) {
         return Ok((Verdict::Park(format!("the agent is blocked: {reason}")), String::new()));
     }
-    let (started, site) = (Instant::now(), seat.workplace(&state.terms));
-    let allowed = hooks::time_to_answer(&site.project);
-    let mut turn = Turn { checkout: Checkout::open(site, &[])?, state, started, allowed };
+    let (started, project) = (Instant::now(), store.workplace(&state.settings));
+    let allowed = hooks::time_to_answer(&project.dir);
+    let mut turn = Turn { checkout: Checkout::open(project, &[])?, state, started, allowed };
     let verdict = turn.verdict(message)?;
     let work = turn.work_since(&turn.state.origin)?;
     let nested = &turn.checkout.last_snapshot().nested;
@@ -63,40 +63,40 @@ impl Turn<'_> {
         if let Some(unfinished) = self.commit_phases()? {
             return Ok(unfinished);
         }
-        let missing = self.state.terms.promise.as_ref().and_then(|text| promise::missing(message, text));
+        let missing = self.state.settings.promise.as_ref().and_then(|text| promise::missing(message, text));
         Ok(missing.map_or(Verdict::Pass, Verdict::Fail))
     }
 
     fn timeout(&self) -> Duration {
-        self.state.terms.check_timeout.min(self.allowed.saturating_sub(self.started.elapsed()))
+        self.state.settings.check_timeout.min(self.allowed.saturating_sub(self.started.elapsed()))
     }
 
     fn handoff(&self) -> Option<PathBuf> {
-        Some(self.checkout.site.project.join(handoff_file(self.state.terms.slug.as_ref()?)))
+        Some(self.checkout.project.dir.join(handoff_file(self.state.settings.slug.as_ref()?)))
     }
 
     /// The change from `tree` to the last snapshot, less what the checks and the hook wrote.
-    fn work_since(&self, tree: &str) -> Result<Vec<Delta>> {
+    fn work_since(&self, tree: &crate::workspace::TreeId) -> Result<Vec<Delta>> {
         let mut deltas = self.checkout.objects.diff(tree, &self.checkout.last_snapshot().tree)?;
         let is_written =
             |delta: &Delta| self.state.written.get(&delta.path).is_some_and(|w| w.new == delta.new);
-        deltas.retain(|delta| !board::is_board(&delta.path) && !is_written(delta));
+        deltas.retain(|delta| !status_files::is_status_file(&delta.path) && !is_written(delta));
         Ok(deltas)
     }
 
     fn gather(&mut self) -> Result<Evidence> {
         let (before, work) =
             (self.checkout.last_snapshot().tree.clone(), self.work_since(&self.state.origin)?);
-        let terms = &self.state.terms;
-        let plan = Plan::of_commands(&terms.checks);
-        let test_edits = match terms.allow_test_edits || terms.checks.is_empty() {
+        let settings = &self.state.settings;
+        let plan = Plan::of_commands(&settings.checks);
+        let test_edits = match settings.allow_test_edits || settings.checks.is_empty() {
             true => Vec::new(),
-            false => verify::test_edits(&self.checkout, &self.state.origin, &work, &terms.checks),
+            false => verify::test_edits(&self.checkout, &self.state.origin, &work, &settings.checks),
         };
         let results = self.run_checks(&plan)?;
         if !results.is_empty() {
             let after = self.checkout.snapshot()?.tree;
-            let agents: HashSet<&String> = work.iter().map(|delta| &delta.path).collect();
+            let agents: HashSet<_> = work.iter().map(|delta| &delta.path).collect();
             let mut written = self.checkout.objects.diff(&before, &after)?;
             written.retain(|delta| !agents.contains(&delta.path) && !toolchain::is_lock_file(&delta.path));
             self.state.written.extend(written.into_iter().map(|delta| (delta.path.clone(), delta)));
@@ -106,10 +106,10 @@ impl Turn<'_> {
     }
 
     fn run_checks(&self, plan: &Plan) -> Result<Vec<CheckResult>> {
-        let (terms, site) = (&self.state.terms, &self.checkout.site);
-        let confinement = terms.confine_checks.then(Confinement::new).transpose()?;
+        let (settings, project) = (&self.state.settings, &self.checkout.project);
+        let confinement = settings.confine_checks.then(Confinement::new).transpose()?;
         let runner = || Runner {
-            site,
+            project,
             env: vec![("RALPH_ITERATION", self.state.iteration.to_string())],
             timeout: self.timeout(),
             confinement: confinement.as_ref(),
@@ -119,12 +119,12 @@ impl Turn<'_> {
             results.push(runner().run(check, None)?);
             Stop::if_halted()?;
         }
-        if let (Some(browser), Some(handoff)) = (&terms.browser, self.handoff())
+        if let (Some(browser), Some(handoff)) = (&settings.browser, self.handoff())
             && results.iter().all(|result| result.passed)
             && self.ticked()? > 0
         {
-            site.hide_logs();
-            let logs = site.logs().join(format!("hook-{}", text::digest(&self.state.session)));
+            project.hide_logs();
+            let logs = project.logs().join(format!("hook-{}", text::digest(&self.state.session)));
             let mut notes = files::read_text(&handoff)?;
             for page in browser.check(&|command| runner().child(command), &logs, self.timeout())? {
                 let result = CheckResult::of_browser(&page.url, &page.errors, &page.warnings, 0.0);

@@ -45,7 +45,7 @@ struct Node {
 }
 
 pub fn draw(stories: &[Account]) -> Graph {
-    let numbers: HashMap<&String, usize> = stories.iter().map(|it| (&it.view.story.id, it.number)).collect();
+    let numbers: HashMap<_, _> = stories.iter().map(|it| (&it.view.story.id, it.number)).collect();
     let blockers =
         |it: &Account| it.view.story.blocked_by.iter().filter_map(|id| numbers.get(id).copied()).collect();
     let blockers: Vec<Vec<usize>> = stories.iter().map(blockers).collect();

@@ -1,6 +1,6 @@
 //! `report`: one account of the runs so far, as a page or as Markdown.
 
-mod exhibits;
+mod attachments;
 mod graph;
 mod render;
 mod story;
@@ -13,10 +13,10 @@ use serde_json::json;
 
 use self::story::Account;
 use super::closing;
-use super::overview::{Chronicle, Overview};
+use super::overview::{Overview, RunHistory};
 use crate::base::text;
 use crate::journal::{Stamped, Summary};
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 /// GitHub refuses a pull request's description of over 65,536 characters.
 const LONGEST_MARKDOWN: usize = 60_000;
@@ -47,8 +47,8 @@ struct PastRun<'a> {
 }
 
 impl<'a> Page<'a> {
-    pub fn new(overview: &'a Overview, chronicle: &'a Chronicle) -> Self {
-        let is_live = overview.running && chronicle.is_latest;
+    pub fn new(overview: &'a Overview, history: &'a RunHistory) -> Self {
+        let is_live = overview.running && history.is_latest;
         let run = |(age, (started, summary)): (usize, &'a (DateTime<Local>, Option<Summary>))| PastRun {
             started: moment(*started),
             ending: match summary {
@@ -58,7 +58,7 @@ impl<'a> Page<'a> {
             },
             summary: summary.as_ref(),
         };
-        let waiting = chronicle.waiting.as_ref().filter(|_| is_live);
+        let waiting = history.waiting.as_ref().filter(|_| is_live);
         Self {
             name: if overview.project.trim().is_empty() { &overview.backlog } else { &overview.project },
             backlog: &overview.backlog,
@@ -66,21 +66,21 @@ impl<'a> Page<'a> {
             version: env!("CARGO_PKG_VERSION"),
             is_live,
             waiting: waiting.map(|(reason, until)| format!("It waits until {}: {reason}.", moment(*until))),
-            tokens: tokens(chronicle.tokens),
-            cost: chronicle.cost_usd.map(dollars),
-            run_count: chronicle.runs.len(),
-            runs: chronicle.runs.iter().rev().take(MOST_RUNS).enumerate().map(run).collect(),
+            tokens: tokens(history.tokens),
+            cost: history.cost_usd.map(dollars),
+            run_count: history.runs.len(),
+            runs: history.runs.iter().rev().take(MOST_RUNS).enumerate().map(run).collect(),
             stories: overview
                 .stories
                 .iter()
                 .enumerate()
-                .map(|(n, view)| Account::new(n, view, chronicle))
+                .map(|(n, view)| Account::new(n, view, history))
                 .collect(),
         }
     }
 
-    pub fn html(mut self, site: &Site) -> Result<String> {
-        exhibits::attach(&mut self.stories, site);
+    pub fn html(mut self, project: &Project) -> Result<String> {
+        attachments::attach(&mut self.stories, project);
         let extras = json!({
             "graph": graph::draw(&self.stories),
             "timeline": timeline::draw(&self.stories),

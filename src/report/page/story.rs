@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use chrono::{DateTime, Local};
 use serde::Serialize;
 
-use super::exhibits::Exhibits;
+use super::attachments::Attachments;
 use super::{dollars, line, moment, seconds, tokens};
 use crate::base::text;
-use crate::journal::{Attempt, Stamped};
-use crate::report::overview::{Chronicle, PastAttempt, State, StoryView};
+use crate::journal::{AttemptReport, Stamped};
+use crate::report::overview::{PastAttempt, RunHistory, State, StoryView};
 use crate::verify::{CheckResult, CriterionResult, Standing};
 use crate::workspace::Delta;
 
@@ -45,12 +45,12 @@ pub struct Account<'a> {
     time: String,
     tokens: Option<String>,
     cost: Option<String>,
-    pub exhibits: Exhibits,
+    pub attachments: Attachments,
     #[serde(skip)]
     pub view: &'a StoryView,
     /// The attempt that the criteria and the diff come from.
     #[serde(skip)]
-    pub judged: Option<&'a Attempt>,
+    pub judged: Option<&'a AttemptReport>,
     #[serde(skip)]
     pub spans: Vec<Span>,
 }
@@ -89,11 +89,11 @@ struct Try<'a> {
 }
 
 impl<'a> Account<'a> {
-    pub fn new(number: usize, view: &'a StoryView, chronicle: &'a Chronicle) -> Self {
-        let past = chronicle.attempts_at(&view.story);
+    pub fn new(number: usize, view: &'a StoryView, history: &'a RunHistory) -> Self {
+        let past = history.attempts_at(&view.story);
         let state = match view.state {
             State::Passed if view.is_proven => "passed",
-            State::Passed if chronicle.is_approved(&view.story) => "approved",
+            State::Passed if history.is_approved(&view.story) => "approved",
             State::Passed => "unproven",
             state => state.name(),
         };
@@ -127,7 +127,7 @@ impl<'a> Account<'a> {
             time: seconds(spans.iter().map(Span::seconds).sum()),
             tokens: tokens(past.iter().fold(0, |sum, attempt| sum.saturating_add(attempt.tokens))),
             cost: past.iter().filter_map(|attempt| attempt.cost_usd).reduce(|a, b| a + b).map(dollars),
-            exhibits: Exhibits::default(),
+            attachments: Attachments::default(),
             criteria,
             unchecked,
             view,
@@ -147,7 +147,7 @@ fn urgency(state: &str, has_unchecked: bool) -> Option<u8> {
 }
 
 /// Those that were judged, then any of the story's that were not.
-fn criteria<'a>(view: &StoryView, attempt: Option<&'a Attempt>) -> Vec<Criterion<'a>> {
+fn criteria<'a>(view: &StoryView, attempt: Option<&'a AttemptReport>) -> Vec<Criterion<'a>> {
     let (results, checks) = attempt.map_or((&[][..], &[][..]), |it| (&it.criteria, &it.checks));
     let judged = results.iter().map(|result| Criterion {
         text: result.text.clone(),
@@ -168,7 +168,7 @@ fn criteria<'a>(view: &StoryView, attempt: Option<&'a Attempt>) -> Vec<Criterion
     judged.chain(unjudged).collect()
 }
 
-fn other_checks(attempt: &Attempt) -> Vec<Check<'_>> {
+fn other_checks(attempt: &AttemptReport) -> Vec<Check<'_>> {
     let is_named = |check: &CheckResult| attempt.criteria.iter().any(|result| speaks_to(check, result));
     attempt.checks.iter().filter(|check| !is_named(check)).map(Check::new).collect()
 }

@@ -46,16 +46,16 @@ fn chromium_reports_each_kind_of_fault() {
         ("<img src=gone.png>", "gone.png (HTTP 404)"),
         ("<script>location = '0.html'</script>", ""),
     ];
-    let (site, port) = (tempfile::tempdir().unwrap(), free_port());
+    let (project, port) = (tempfile::tempdir().unwrap(), free_port());
     let mut browser = browser(&format!("python3 -m http.server -b 127.0.0.1 {port}"), port);
     let index = "<title>Shop</title><h1>Basket</h1><label><input type=checkbox checked>Gift</label>";
-    std::fs::write(site.path().join("index.html"), index).unwrap();
+    std::fs::write(project.path().join("index.html"), index).unwrap();
     for (number, (html, _)) in cases.iter().enumerate() {
         browser.pages.push(format!("{number}.html"));
-        std::fs::write(site.path().join(format!("{number}.html")), html).unwrap();
+        std::fs::write(project.path().join(format!("{number}.html")), html).unwrap();
     }
-    let server = |serve: &str| Child::shell(serve).dir(site.path());
-    let visits = browser.check(&server, &site.path().join("logs"), Duration::from_secs(120)).unwrap();
+    let server = |serve: &str| Child::shell(serve).dir(project.path());
+    let visits = browser.check(&server, &project.path().join("logs"), Duration::from_secs(120)).unwrap();
 
     let home = &visits[0];
     assert!(home.errors.is_empty() && home.tree.contains("checkbox \"Gift\" checked"), "{home:?}");

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::harm::{acts, is_literal};
 use super::runners::{self, RUNNERS, Takes, checking_name, lists};
+use super::unsafe_args::{acts, is_literal};
 use super::vocabulary::{Meaning, meaning};
 use crate::verify::gate::Gate;
 

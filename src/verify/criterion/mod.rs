@@ -5,16 +5,16 @@
 mod browser;
 mod claim;
 mod command;
-mod harm;
+mod expects_failure;
 mod predicate;
 mod prose;
-mod red;
 mod runners;
 #[cfg(test)]
 mod tests;
+mod unsafe_args;
 mod vocabulary;
 
-pub use red::asks_for_failing_tests;
+pub use expects_failure::asks_for_failing_tests;
 
 use self::command::{Check, Extent};
 use self::prose::Word;

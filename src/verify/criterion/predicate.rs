@@ -1,8 +1,8 @@
 //! Read-only shell conditions, such as `test -f a && grep -q x b`.
 
 use super::command::{self, Extent};
-use super::harm::is_literal;
 use super::runners::lists;
+use super::unsafe_args::is_literal;
 use super::vocabulary::{Meaning, meaning};
 
 /// Programs whose exit code answers a question.

@@ -1,6 +1,6 @@
 //! The programs that only check, and the names that checking scripts go by.
 
-use super::harm::LIVE_SYSTEMS;
+use super::unsafe_args::LIVE_SYSTEMS;
 use crate::verify::gate::Gate::{self, *};
 
 /// What may follow a runner's own words.

@@ -1,6 +1,6 @@
 //! The backlog file and progress.txt, each beside a trusted copy that no agent writes.
 //!
-//! The copy is written first. So after a crash, the file is mended from it like any other damage.
+//! The copy is written first. So after a crash, the file is fixed from it like any other damage.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
@@ -11,35 +11,35 @@ use anyhow::{Context, Result};
 use crate::backlog::{Backlog, Format, Reconciled, notes};
 use crate::base::{encoding, files, secrets, text};
 use crate::journal::Watched;
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 /// A larger progress.txt is never read into memory, so it may only grow at its end.
 const LARGEST_COMPARED: u64 = 4 << 20;
 
-pub struct Books {
-    site: Site,
+pub struct TrustedFiles {
+    project: Project,
     pub backlog: Backlog,
     file: Option<(Format, PathBuf)>,
     progress: PathBuf,
 }
 
-pub fn trusted_backlog(site: &Site) -> PathBuf {
-    site.scratch().join("trusted-backlog")
+pub fn trusted_backlog(project: &Project) -> PathBuf {
+    project.scratch().join("trusted-backlog")
 }
 
-impl Books {
-    pub fn new(site: &Site, watched: &Watched, backlog: Backlog) -> Self {
-        let file = watched.backlog.as_ref().map(|(format, path)| (*format, site.absolute(path)));
-        Self { site: site.clone(), backlog, file, progress: site.absolute(&watched.progress) }
+impl TrustedFiles {
+    pub fn new(project: &Project, watched: &Watched, backlog: Backlog) -> Self {
+        let file = watched.backlog.as_ref().map(|(format, path)| (*format, project.absolute(path)));
+        Self { project: project.clone(), backlog, file, progress: project.absolute(&watched.progress) }
     }
 
     fn trusted_progress(&self) -> PathBuf {
-        self.site.scratch().join("trusted-progress")
+        self.project.scratch().join("trusted-progress")
     }
 
     /// Takes the backlog in memory, and progress.txt as it is, for the truth.
     pub fn trust(&self) -> Result<()> {
-        files::store(&trusted_backlog(&self.site), &self.backlog.bytes())?;
+        files::store(&trusted_backlog(&self.project), &self.backlog.bytes())?;
         if self.progress.is_file() {
             files::copy(&files::resolved(&self.progress), &self.trusted_progress())
         } else {
@@ -108,7 +108,7 @@ impl Books {
 
     /// Takes over an edit of a worktree's copy of one of the files. Says whether any of it could be kept.
     pub fn adopt(&mut self, path: &str, old: &str, new: &str) -> Result<bool> {
-        let path = self.site.absolute(path);
+        let path = self.project.absolute(path);
         if path == self.progress {
             let added = new.strip_prefix(old).filter(|added| !added.is_empty());
             return added.map_or(Ok(false), |added| self.append(&secrets::mask(added)).map(|_| true));
@@ -134,7 +134,7 @@ impl Books {
 
     /// Saves what is at `path`, and says where. Anything but a plain file is then removed.
     fn clear_the_way(&self, path: &Path) -> Result<String> {
-        let saved = self.site.set_aside(path)?;
+        let saved = self.project.set_aside(path)?;
         if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
             files::remove(path)?;
         }
@@ -149,7 +149,7 @@ impl Books {
     fn save(&self, on_disk: Option<&[u8]>) -> Result<()> {
         let Some((_, path)) = &self.file else { return Ok(()) };
         let bytes = self.backlog.bytes();
-        files::store(&trusted_backlog(&self.site), &bytes)?;
+        files::store(&trusted_backlog(&self.project), &bytes)?;
         if self.is_cleared_away() {
             crate::backlog::remove_handoff(path)
         } else if on_disk == Some(&bytes) {
@@ -159,7 +159,7 @@ impl Books {
         }
     }
 
-    pub fn mark(&mut self, key: &str, done: bool) -> Result<()> {
+    pub fn mark(&mut self, key: &crate::backlog::StoryKey, done: bool) -> Result<()> {
         self.backlog.mark(key, done)?;
         self.save(None)
     }

@@ -33,11 +33,11 @@ pub fn pause(run: &Run, slots: &mut Slots) -> Result<()> {
         Stop::if_halted()?;
         std::thread::sleep(Duration::from_millis(20));
     }
-    run.options.site.refuse_unfinished_operation()?;
-    if run.options.site.head()?.branch != run.guard.watched.branch {
+    run.options.project.refuse_unfinished_operation()?;
+    if run.options.project.head()?.branch != run.guard.watched.branch {
         bail!(Stop::resumable(Reason::Blocked, "The branch was changed during the pause."));
     }
-    run.guard.books().reload()?;
+    run.guard.trusted_files().reload()?;
     arm(run)?;
     slots.open_home()
 }

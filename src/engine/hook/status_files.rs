@@ -10,71 +10,72 @@ use serde_json::json;
 
 use super::state::State;
 use crate::base::{files, secrets, text};
-use crate::workspace::Site;
+use crate::workspace::Project;
 
 const NAMES: [&str; 3] = ["prompt.md", "state.md", "progress.log"];
 /// Goes before a name that another tool has taken.
 const ASIDE: &str = "ralph-flow-";
 
-pub fn is_board(path: &str) -> bool {
+pub fn is_status_file(path: &str) -> bool {
     let name = path.rsplit_once(".ralph/").map(|(_, name)| name.trim_start_matches(ASIDE));
     name.is_some_and(|name| NAMES.contains(&name))
 }
 
-pub fn show(site: &Site, state: &State, status: &str) -> Result<()> {
-    let terms = &state.terms;
+pub fn show(project: &Project, state: &State, status: &str) -> Result<()> {
+    let settings = &state.settings;
     let front_matter = format!(
         "---\nsession_id: {}\nstatus: {status}\niteration: {}\nmax_iterations: {}\ncompletion_promise: {}\n\
          task_slug: {}\nstarted_at: {}\n---\n",
         json!(state.session),
         state.iteration,
-        terms.max_iterations,
-        json!(terms.promise),
-        json!(terms.slug),
+        settings.max_iterations,
+        json!(settings.promise),
+        json!(settings.slug),
         state.started_at.format("%Y-%m-%dT%H:%M:%S%:z"),
     );
-    let _turn = take_turn(site)?;
-    let neighbours = files::entries(&site.project.join(".ralph"));
+    let _turn = take_turn(project)?;
+    let neighbours = files::entries(&project.dir.join(".ralph"));
     let is_free = |path: &PathBuf| {
         let mut same = neighbours.iter().filter(|other| other.as_os_str().eq_ignore_ascii_case(path));
-        same.all(|other| is_ours(site, other))
+        same.all(|other| is_ours(project, other))
     };
-    for (name, content) in NAMES.iter().zip([&terms.prompt, &front_matter, &(state.log.join("\n") + "\n")]) {
-        if let Some(path) = places(site, name).into_iter().find(is_free) {
+    for (name, content) in NAMES.iter().zip([&settings.prompt, &front_matter, &(state.log.join("\n") + "\n")])
+    {
+        if let Some(path) = places(project, name).into_iter().find(is_free) {
             let content = secrets::mask(content);
-            site.exclude(&path)?;
+            project.exclude(&path)?;
             files::store(&path, content.as_bytes())?;
-            files::store(&receipt(site, &path), text::digest(&*content).as_bytes())?;
+            files::store(&receipt(project, &path), text::digest(&*content).as_bytes())?;
         }
     }
     Ok(())
 }
 
-pub fn clear(site: &Site) -> Result<()> {
-    for path in NAMES.iter().flat_map(|name| places(site, name)).filter(|path| is_ours(site, path)) {
+pub fn clear(project: &Project) -> Result<()> {
+    for path in NAMES.iter().flat_map(|name| places(project, name)).filter(|path| is_ours(project, path)) {
         files::remove(&path)?;
-        files::remove(&receipt(site, &path))?;
+        files::remove(&receipt(project, &path))?;
         let _ = path.parent().map(std::fs::remove_dir);
     }
     Ok(())
 }
 
-fn places(site: &Site, name: &str) -> [PathBuf; 2] {
-    ["", ASIDE].map(|prefix| site.project.join(format!(".ralph/{prefix}{name}")))
+fn places(project: &Project, name: &str) -> [PathBuf; 2] {
+    ["", ASIDE].map(|prefix| project.dir.join(format!(".ralph/{prefix}{name}")))
 }
 
-fn receipt(site: &Site, path: &Path) -> PathBuf {
-    site.scratch().join("hook-board").join(text::digest(site.relative(path).unwrap_or_default()))
+fn receipt(project: &Project, path: &Path) -> PathBuf {
+    project.scratch().join("hook-board").join(text::digest(&*project.relative(path).unwrap_or_default()))
 }
 
-fn is_ours(site: &Site, path: &Path) -> bool {
-    let recorded = files::read_text(&receipt(site, path));
+fn is_ours(project: &Project, path: &Path) -> bool {
+    let recorded = files::read_text(&receipt(project, path));
     recorded.is_ok_and(|digest| files::read(path).is_ok_and(|content| text::digest(content) == digest))
 }
 
 /// Two conversations may stop at once, and a file must match its receipt.
-fn take_turn(site: &Site) -> Result<File> {
-    let lock = File::create(site.scratch().join("hook-board.lock"))?;
+fn take_turn(project: &Project) -> Result<File> {
+    let lock = File::create(project.scratch().join("hook-board.lock"))?;
     lock.lock()?;
     Ok(lock)
 }

@@ -12,9 +12,10 @@ use crate::base::{files, locked};
 /// The variable that every child inherits. Its value is the run's name, a dot and the child's number.
 pub(super) const MARK: &str = "RALPH_FLOW_CHILD";
 
-static FAMILY: Mutex<Family> = Mutex::new(Family { run: String::new(), started: 0, members: Vec::new() });
+static DESCENDANTS: Mutex<Descendants> =
+    Mutex::new(Descendants { run: String::new(), started: 0, members: Vec::new() });
 
-pub(super) struct Family {
+pub(super) struct Descendants {
     run: String,
     started: u64,
     members: Vec<Member>,
@@ -27,11 +28,11 @@ struct Member {
 }
 
 /// Held across a spawn, so that a sweep can't take a new child for an orphan.
-pub(super) fn lock() -> MutexGuard<'static, Family> {
-    locked(&FAMILY)
+pub(super) fn lock() -> MutexGuard<'static, Descendants> {
+    locked(&DESCENDANTS)
 }
 
-impl Family {
+impl Descendants {
     /// Starts adopting orphans, and gives the name that marks this run's children.
     pub(super) fn found(&mut self) -> &str {
         #[cfg(target_os = "linux")]

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::attempt::{Attempted, Turn};
+use super::attempt::{AttemptNumber, Attempted};
 use super::policy::{Decision, Limits, Streak};
 use super::run::Run;
 use super::stop::Stop;
-use super::work::Work;
-use crate::backlog::{Backlog, Story};
+use super::work::ActiveStory;
+use crate::backlog::{Backlog, Story, StoryKey};
 use crate::base::text;
 use crate::journal::{self, Event, Reason, Step, Unchecked};
 use crate::report::progress;
@@ -25,24 +25,24 @@ pub enum Next {
 
 /// Stories go by their keys here.
 #[derive(Default)]
-pub struct Tally {
+pub struct Scheduler {
     pub iterations: u32,
     pub max_iterations: u32,
     /// The story of `--story`.
-    pub only: Option<String>,
+    pub only: Option<StoryKey>,
     /// Whether the backlog has nothing but its order to say what depends on what.
     pub is_ordered: bool,
-    pub parked: HashMap<String, String>,
+    pub parked: HashMap<StoryKey, String>,
     pub unchecked: Vec<Unchecked>,
     pub last_result: Option<String>,
-    active: HashSet<String>,
-    attempts: HashMap<String, (u32, Streak)>,
-    reopened: HashSet<String>,
+    active: HashSet<StoryKey>,
+    attempts: HashMap<StoryKey, (u32, Streak)>,
+    reopened: HashSet<StoryKey>,
     has_stalled: bool,
     idle_errors: u32,
 }
 
-impl Tally {
+impl Scheduler {
     pub fn new(options: &super::Options, backlog: &Backlog) -> Result<Self> {
         Ok(Self {
             max_iterations: options.iteration_limit(backlog),
@@ -71,9 +71,9 @@ impl Tally {
         if self.active.len() >= jobs || (self.is_ordered && !self.parked.is_empty()) {
             return Ok(None);
         }
-        let mut books = run.guard.books();
-        books.reconcile()?.into_iter().for_each(|remark| run.remark(remark));
-        let mut ready = books.backlog.ready();
+        let mut trusted_files = run.guard.trusted_files();
+        trusted_files.reconcile()?.into_iter().for_each(|remark| run.remark(remark));
+        let mut ready = trusted_files.backlog.ready();
         ready.retain(|story| {
             self.only.as_ref().is_none_or(|only| *only == story.key)
                 && !self.active.contains(&story.key)
@@ -84,14 +84,14 @@ impl Tally {
 
     /// The story as it stands now, unless a person has approved it meanwhile.
     pub fn still_open(&mut self, run: &Run, story: &Story) -> Option<Story> {
-        let open = run.guard.books().backlog.by_key(&story.key).filter(|story| !story.done).cloned();
+        let open = run.guard.trusted_files().backlog.by_key(&story.key).filter(|story| !story.done).cloned();
         open.or_else(|| {
             self.release(story);
             None
         })
     }
 
-    pub fn start(&mut self, run: &Run, story: &Story, slot: usize) -> Turn {
+    pub fn start(&mut self, run: &Run, story: &Story, slot: usize) -> AttemptNumber {
         let (attempt, _) = self.attempts.entry(story.key.clone()).or_default();
         *attempt += 1;
         self.iterations += 1;
@@ -104,14 +104,14 @@ impl Tally {
             iteration,
             slot,
         });
-        Turn { attempt, iteration }
+        AttemptNumber { attempt, iteration }
     }
 
     pub fn release(&mut self, story: &Story) {
         self.active.remove(&story.key);
     }
 
-    pub fn passed(&mut self, run: &Run, work: &Work, report: journal::Attempt) {
+    pub fn passed(&mut self, run: &Run, work: &ActiveStory, report: journal::AttemptReport) {
         let story = &work.story;
         self.release(story);
         self.idle_errors = 0;
@@ -123,7 +123,7 @@ impl Tally {
                 .iter()
                 .map(|text| Unchecked { story: story.id.clone(), criterion: text.clone() }),
         );
-        run.emit(Event::AttemptFinished(journal::Attempt { passed: true, ..report }));
+        run.emit(Event::AttemptFinished(journal::AttemptReport { passed: true, ..report }));
     }
 
     pub fn parked(&mut self, story: &Story, why: String) {
@@ -135,7 +135,7 @@ impl Tally {
     pub fn failed(
         &mut self,
         run: &Run,
-        work: &mut Work,
+        work: &mut ActiveStory,
         attempted: Attempted,
     ) -> Result<(Next, Option<Stop>)> {
         let failure = match &attempted.verdict {
@@ -145,8 +145,8 @@ impl Tally {
             Ok(Verdict::Pass) => Failure::default(),
         };
         self.last_result = Some(format!("{}: {}", work.story.id, failure.summary));
-        let report = journal::Attempt { failure: Some(failure.clone()), ..attempted.report.clone() };
-        run.guard.books().append(&progress::entry(&report))?;
+        let report = journal::AttemptReport { failure: Some(failure.clone()), ..attempted.report.clone() };
+        run.guard.trusted_files().append(&progress::entry(&report))?;
         run.emit(Event::AttemptFinished(report));
         if let Err(stop) = attempted.verdict {
             return Ok((Next::Retry, Some(stop)));
@@ -174,7 +174,7 @@ impl Tally {
     fn decide(
         &mut self,
         run: &Run,
-        work: &Work,
+        work: &ActiveStory,
         attempted: &Attempted,
         failure: &Failure,
     ) -> (Next, Option<Stop>) {
@@ -215,7 +215,7 @@ impl Tally {
             );
         }
         self.has_stalled |= reason == Reason::Convergence;
-        let baseline = &work.custody.start.baseline;
+        let baseline = &work.tracker.start.baseline;
         let was_red = attempted
             .report
             .checks
@@ -249,7 +249,7 @@ impl Tally {
 
     /// Why the run ends when nothing is left to run.
     pub fn ending(&self, run: &Run) -> Stop {
-        let backlog = &run.guard.books().backlog;
+        let backlog = &run.guard.trusted_files().backlog;
         let only = self.only.as_ref().and_then(|key| backlog.by_key(key));
         if backlog.is_complete() {
             let next_step =

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
+use super::RepoPath;
 use super::git::{self, Git};
 use crate::base::{files, text};
 
@@ -24,9 +25,9 @@ pub(super) const UNFINISHED: &[(&str, &str)] = &[
 const KEPT_RUNS: usize = 20;
 
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct Project {
     /// Where agents and checks run.
-    pub project: PathBuf,
+    pub dir: PathBuf,
     /// The top of the working tree.
     pub root: PathBuf,
     /// Outside git, snapshots go to a repository of our own in the user's cache folder.
@@ -40,19 +41,18 @@ pub struct Site {
     own_scratch: Option<PathBuf>,
 }
 
-impl Site {
+impl Project {
     /// Only looks; nothing is created.
-    pub fn find(project: &Path) -> Result<Self> {
-        let project =
-            std::fs::canonicalize(project).ok().filter(|path| path.is_dir()).with_context(|| {
-                format!("{} is not a folder; name the project's folder with --project", project.display())
-            })?;
+    pub fn find(dir: &Path) -> Result<Self> {
+        let dir = std::fs::canonicalize(dir).ok().filter(|path| path.is_dir()).with_context(|| {
+            format!("{} is not a folder; name the project's folder with --project", dir.display())
+        })?;
         let asked =
             "rev-parse --path-format=absolute --show-toplevel --git-dir --git-common-dir --git-path hooks";
-        let command = Git::at(&project).command(asked.split(' ')).with_hooks();
+        let command = Git::at(&dir).command(asked.split(' ')).with_hooks();
         let output = command.output()?;
         if String::from_utf8_lossy(&output.stderr).contains("not a git repository") {
-            return Ok(Self::outside_git(project));
+            return Ok(Self::outside_git(dir));
         }
         let answer = git::from_bytes(&output.stdout);
         let paths: Vec<PathBuf> =
@@ -61,12 +61,12 @@ impl Site {
             return command.fail(&output).context("cannot use this repository with git 2.34 or later");
         };
         // A repository that ignores the project, such as one of dotfiles, can see none of its changes.
-        if project != root && Git::at(&project).command(["check-ignore", "-q", "."]).run().is_ok() {
-            return Ok(Self::outside_git(project));
+        if dir != root && Git::at(&dir).command(["check-ignore", "-q", "."]).run().is_ok() {
+            return Ok(Self::outside_git(dir));
         }
         Ok(Self {
             git: Git::apart(&root, &git_dir),
-            project,
+            dir,
             root,
             in_git: true,
             hooks,
@@ -77,12 +77,12 @@ impl Site {
         })
     }
 
-    fn outside_git(project: PathBuf) -> Self {
-        let store = cache_for(&project).join("snapshots.git");
+    fn outside_git(dir: PathBuf) -> Self {
+        let store = cache_for(&dir).join("snapshots.git");
         Self {
-            git: Git::apart(&project, &store),
-            root: project.clone(),
-            project,
+            git: Git::apart(&dir, &store),
+            root: dir.clone(),
+            dir,
             in_git: false,
             hooks: store.join("hooks"),
             git_dir: store.clone(),
@@ -98,7 +98,7 @@ impl Site {
         folders.into_iter().flat_map(|folder| {
             let repository = folder.join(".git").exists().then(|| Self::find(&folder).ok()).flatten();
             // Both, since `git init` may have been run after our state was made.
-            repository.filter(|site| site.in_git).into_iter().chain([Self::outside_git(folder)])
+            repository.filter(|project| project.in_git).into_iter().chain([Self::outside_git(folder)])
         })
     }
 
@@ -149,7 +149,7 @@ impl Site {
     }
 
     pub fn logs(&self) -> PathBuf {
-        self.project.join(".ralph/runs")
+        self.dir.join(".ralph/runs")
     }
 
     /// Names the folder for a run that starts now, and removes the oldest.
@@ -176,7 +176,7 @@ impl Site {
     /// Has git ignore one file, in this clone only.
     pub fn exclude(&self, path: &Path) -> Result<()> {
         let (list, Some(path)) = (self.exclude_file(), self.relative(path)) else { return Ok(()) };
-        let (known, pattern) = (files::read_text(&list).unwrap_or_default(), super::unseen::pattern(&path));
+        let (known, pattern) = (files::read_text(&list).unwrap_or_default(), super::excluded::pattern(&path));
         if self.in_git && !known.lines().any(|line| line == pattern) {
             files::replace(&list, format!("{}\n{pattern}\n", known.trim_end()).as_bytes())?;
         }
@@ -201,15 +201,15 @@ impl Site {
     }
 
     /// `None` for a path outside the working tree.
-    pub fn relative(&self, path: &Path) -> Option<String> {
-        Some(git::from_bytes(path.strip_prefix(&self.root).ok()?.as_os_str().as_bytes()))
+    pub fn relative(&self, path: &Path) -> Option<RepoPath> {
+        Some(git::from_bytes(path.strip_prefix(&self.root).ok()?.as_os_str().as_bytes()).into())
     }
 
     /// The project's path from the root, with a final slash unless it is empty.
     pub fn prefix(&self) -> String {
-        self.relative(&self.project)
+        self.relative(&self.dir)
             .filter(|path| !path.is_empty())
-            .map(|path| path + "/")
+            .map(|path| format!("{path}/"))
             .unwrap_or_default()
     }
 

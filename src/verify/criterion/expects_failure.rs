@@ -13,9 +13,9 @@ const PHASE_NAMES: &str =
 const WRITING: &str = "write writes add adds create creates commit introduce escribir escribe añadir crear \
     escrever criar écrire ajouter schreiben schreibe написать напиши добавить";
 const WRITING_UNSPACED: &str = "書 作成 追加 编写 写 添加 작성 추가";
-const MENDING: &str = "fix fixes fixed repair resolve remove delete skip previously formerly then corregir \
+const FIXING: &str = "fix fixes fixed repair resolve remove delete skip previously formerly then corregir \
     arreglar corrigir corriger beheben исправить";
-const MENDING_PHRASES: &str = "修正,修复,수정,green,them pass,it pass,pass after,passes after";
+const FIXING_PHRASES: &str = "修正,修复,수정,green,them pass,it pass,pass after,passes after";
 /// Words that show a failure is wanted, and not merely reported.
 const INTENDED: &str = "should must expected initially new yet confirm verify red";
 /// Words that show a failure is meant to last until a later story.
@@ -33,9 +33,9 @@ pub fn asks_for_failing_tests(text: &str) -> bool {
     prose::read(&lower, &mut words);
     let has_word = |list: &str| words.iter().any(|word| lists(list, word.text));
     // A story that goes on to make them pass leaves the suite green.
-    let is_mended = has_word(MENDING) && !has_word("before until")
-        || MENDING_PHRASES.split(',').any(|sign| lower.contains(sign));
-    if is_mended {
+    let is_fixed = has_word(FIXING) && !has_word("before until")
+        || FIXING_PHRASES.split(',').any(|sign| lower.contains(sign));
+    if is_fixed {
         return false;
     }
     let starts_word = |(at, _): (usize, &str)| !lower[..at].ends_with(|c: char| c.is_ascii_alphabetic());

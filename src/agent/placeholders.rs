@@ -12,12 +12,12 @@ const FILES: &str = ".agents .aws .bash_profile .bashrc .codex .gitconfig .gitmo
 const FOLDERS: [&str; 5] = [".claude/.cc-writes", ".claude", ".agents", ".aws", ".codex"];
 
 /// Sweeps when dropped.
-pub(super) struct Litter {
+pub(super) struct SandboxPlaceholders {
     dir: PathBuf,
     absent_folders: Vec<PathBuf>,
 }
 
-impl Litter {
+impl SandboxPlaceholders {
     pub fn expect_in(dir: &Path) -> Self {
         let repository = dir.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(dir);
         let folders = [dir, repository].into_iter().flat_map(|root| FOLDERS.map(|name| root.join(name)));
@@ -25,7 +25,7 @@ impl Litter {
     }
 }
 
-impl Drop for Litter {
+impl Drop for SandboxPlaceholders {
     /// Files go whether or not they were there before, as a killed run may have left them.
     fn drop(&mut self) {
         let named = FILES.split_whitespace().map(|name| self.dir.join(name));
@@ -53,7 +53,7 @@ mod tests {
     fn only_placeholders_are_removed() {
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join(".agents")).unwrap();
-        let litter = Litter::expect_in(dir.path());
+        let placeholders = SandboxPlaceholders::expect_in(dir.path());
         fs::create_dir_all(dir.path().join(".claude/.cc-writes")).unwrap();
         for (name, content, mode) in [
             (".bashrc", "", 0o444),
@@ -65,7 +65,7 @@ mod tests {
             fs::write(dir.path().join(name), content).unwrap();
             fs::set_permissions(dir.path().join(name), fs::Permissions::from_mode(mode)).unwrap();
         }
-        drop(litter);
+        drop(placeholders);
         let kept = [".agents", ".gitmodules", ".mcp.json", ".nojekyll"].map(|name| dir.path().join(name));
         assert_eq!(files::entries(dir.path()), kept);
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Site, git};
+use super::{Project, RepoPath, git};
 use crate::base::files;
 
 /// Folders that hold installed or built files wherever they are.
@@ -60,12 +60,12 @@ pub fn is_installed_or_built(path: &str) -> bool {
 }
 
 /// The folder above `path` that a tool seems to have made.
-pub(super) fn output_folder<'a>(site: &Site, path: &'a str) -> Option<&'a str> {
+pub(super) fn output_folder<'a>(project: &Project, path: &'a str) -> Option<&'a str> {
     path.match_indices('/').map(|(end, _)| &path[..end]).find(|folder| {
         let (parent, name) = folder.rsplit_once('/').unwrap_or(("", folder));
         let present = |sign: &&str| match *sign {
-            "" => site.absolute(parent) == site.project,
-            sign => site.absolute(parent).join(sign).exists(),
+            "" => project.absolute(parent) == project.dir,
+            sign => project.absolute(parent).join(sign).exists(),
         };
         BESIDE.iter().any(|(output, signs)| *output == name && signs.iter().any(present))
     })
@@ -81,20 +81,20 @@ pub(super) fn pattern(path: &str) -> String {
     format!("/{}", path.chars().map(escape).collect::<String>())
 }
 
-pub(super) struct Unseen {
+pub(super) struct Excluded {
     /// Files and folders that stay unseen even if the agent stops git from ignoring them.
-    paths: BTreeSet<String>,
+    paths: BTreeSet<RepoPath>,
     patterns: Vec<u8>,
     file: PathBuf,
 }
 
-impl Unseen {
+impl Excluded {
     /// Our patterns take the place of the user's global ignore file, so they include it.
-    pub fn new(site: &Site, config: &[(String, String)]) -> Result<Self> {
+    pub fn new(project: &Project, config: &[(String, String)]) -> Result<Self> {
         let home = std::env::home_dir().unwrap_or_default();
         let global = match config.iter().rfind(|(key, _)| key == "core.excludesfile") {
             Some((_, path)) => {
-                path.strip_prefix("~/").map_or_else(|| site.root.join(path), |rest| home.join(rest))
+                path.strip_prefix("~/").map_or_else(|| project.root.join(path), |rest| home.join(rest))
             }
             None => std::env::var_os("XDG_CONFIG_HOME")
                 .map_or(home.join(".config"), PathBuf::from)
@@ -106,9 +106,9 @@ impl Unseen {
         for line in ours.chain([format!("{}*", files::TEMPORARY_PREFIX)]) {
             patterns.extend(format!("\n{line}").bytes());
         }
-        let unseen = Self { paths: BTreeSet::new(), patterns, file: site.scratch().join("excludes") };
-        files::store(&unseen.file, &unseen.patterns)?;
-        Ok(unseen)
+        let excluded = Self { paths: BTreeSet::new(), patterns, file: project.scratch().join("excludes") };
+        files::store(&excluded.file, &excluded.patterns)?;
+        Ok(excluded)
     }
 
     pub fn is_on_disk(&self) -> bool {
@@ -123,12 +123,12 @@ impl Unseen {
 
     /// Notes a path that git ignores now.
     pub fn remember(&mut self, path: &str) {
-        self.paths.insert(path.trim_end_matches('/').to_owned());
+        self.paths.insert(path.trim_end_matches('/').into());
     }
 
     /// Leaves out a path that git does not ignore.
     pub fn leave_out(&mut self, path: &str) -> Result<()> {
-        if self.paths.insert(path.to_owned()) {
+        if self.paths.insert(path.into()) {
             self.patterns.extend(git::to_os(&format!("\n{}", pattern(path))).into_vec());
             files::store(&self.file, &self.patterns)?;
         }
@@ -140,7 +140,7 @@ impl Unseen {
         ends.any(|end| self.paths.contains(&path[..end]))
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &String> {
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
         self.paths.iter()
     }
 }

@@ -7,23 +7,23 @@ use anyhow::Result;
 
 use super::guard::Guard;
 use super::ignored;
-use super::slot::Slot;
+use super::slot::Tree;
 use crate::base::text;
 use crate::journal::{Start, StoryName};
-use crate::workspace::{Checkout, Delta, Snapshot, shelf};
+use crate::workspace::{Checkout, Delta, RepoPath, ShelfId, Snapshot, TreeId, shelf};
 
-pub struct Custody {
+pub struct ChangeTracker {
     pub start: Start,
     /// The user's uncommitted work, by path.
-    pub users: BTreeMap<String, Delta>,
+    pub users: BTreeMap<RepoPath, Delta>,
     /// Their files that the agent has overwritten, and that are on the shelf for that reason.
-    rescued: HashSet<String>,
+    rescued: HashSet<RepoPath>,
     /// The new names that the agent gave to files of theirs, each with the old one.
-    pub renamed: BTreeMap<String, String>,
+    pub renamed: BTreeMap<RepoPath, RepoPath>,
     /// The paths that other people have committed since the story began.
-    pub moved: HashSet<String>,
+    pub moved: HashSet<RepoPath>,
     /// What checks had written before the story began, which a rollback brings back.
-    written_before: BTreeMap<String, Delta>,
+    written_before: BTreeMap<RepoPath, Delta>,
 }
 
 /// The tree after the guard has been over it.
@@ -35,20 +35,25 @@ pub struct Restored {
 }
 
 /// Keeps a story's first tree, and the one it was left at, safe from `git gc`. `None` lets one go.
-pub fn pin(checkout: &Checkout, story: &StoryName, base: Option<&str>, left: Option<&str>) -> Result<()> {
+pub fn pin(
+    checkout: &Checkout,
+    story: &StoryName,
+    base: Option<&TreeId>,
+    left: Option<&TreeId>,
+) -> Result<()> {
     checkout.pin(&format!("base:{}:{}", story.backlog, story.key), base)?;
     checkout.pin(&format!("left:{}:{}", story.backlog, story.key), left)
 }
 
-impl Custody {
-    pub fn new(slot: &Slot, guard: &Guard, start: Start) -> Result<Self> {
+impl ChangeTracker {
+    pub fn new(slot: &Tree, guard: &Guard, start: Start) -> Result<Self> {
         let objects = &slot.checkout.objects;
         let uncommitted =
-            objects.diff(&objects.tree_of(start.head.commit.as_deref())?, &start.snapshot.tree)?;
-        let mut users = slot.leftovers.users_part(uncommitted);
+            objects.diff(&objects.tree_of(start.head.commit.as_ref())?, &start.snapshot.tree)?;
+        let mut users = slot.own_changes.users_part(uncommitted);
         // Outside git nothing is committed, so nothing marks the user's latest work off from the rest.
-        users.retain(|path, _| slot.checkout.site.in_git && !guard.is_bookkeeping(path));
-        let written_before = slot.leftovers.written.clone();
+        users.retain(|path, _| slot.checkout.project.in_git && !guard.is_bookkeeping(path));
+        let written_before = slot.own_changes.written.clone();
         Ok(Self {
             start,
             users,
@@ -60,7 +65,7 @@ impl Custody {
     }
 
     /// Copies what a snapshot could not bring back exactly.
-    pub fn keep_users_files(&self, slot: &Slot, guard: &Guard) -> Result<()> {
+    pub fn keep_users_files(&self, slot: &Tree, guard: &Guard) -> Result<()> {
         if slot.is_worktree {
             return Ok(());
         }
@@ -69,24 +74,24 @@ impl Custody {
     }
 
     /// Everything that differs from the story's start, the books apart.
-    pub fn differences(&self, slot: &Slot, guard: &Guard, now: &Snapshot) -> Result<Vec<Delta>> {
+    pub fn differences(&self, slot: &Tree, guard: &Guard, now: &Snapshot) -> Result<Vec<Delta>> {
         let mut deltas = slot.checkout.objects.diff(&self.start.snapshot.tree, &now.tree)?;
         deltas.retain(|delta| !guard.is_bookkeeping(&delta.path));
         Ok(deltas)
     }
 
     /// The story's change: the differences, less what checks wrote and its removal.
-    pub fn change(&self, slot: &Slot, guard: &Guard, now: &Snapshot) -> Result<Vec<Delta>> {
-        let written = &slot.leftovers.written;
+    pub fn change(&self, slot: &Tree, guard: &Guard, now: &Snapshot) -> Result<Vec<Delta>> {
+        let written = &slot.own_changes.written;
         let mut deltas = self.differences(slot, guard, now)?;
         deltas.retain(|delta| {
-            !slot.leftovers.is_written(delta) && written.get(&delta.path) != Some(&delta.reversed())
+            !slot.own_changes.is_written(delta) && written.get(&delta.path) != Some(&delta.reversed())
         });
         Ok(deltas)
     }
 
     /// The whole guard: the shared files, the branch, the index, protected paths and the user's work.
-    pub fn restore(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Restored> {
+    pub fn restore(&mut self, slot: &mut Tree, guard: &Guard) -> Result<Restored> {
         let mut remarks = Vec::new();
         let mut protected = self.restore_around_tree(slot, guard, &mut remarks)?;
         let now = slot.checkout.snapshot()?;
@@ -120,29 +125,29 @@ impl Custody {
     /// The part of the guard that no snapshot covers. Gives the ignored, protected files that were changed.
     pub fn restore_around_tree(
         &mut self,
-        slot: &mut Slot,
+        slot: &mut Tree,
         guard: &Guard,
         remarks: &mut Vec<String>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<RepoPath>> {
         remarks.extend(guard.restore()?);
         slot.checkout.reopen_if_lost()?;
-        if slot.checkout.site.in_git && !guard.watched.keeps_agent_commits {
+        if slot.checkout.project.in_git && !guard.watched.keeps_agent_commits {
             remarks.extend(self.reclaim_branch(slot, guard)?);
         }
         if slot.is_worktree { Ok(Vec::new()) } else { ignored::put_back(slot, guard, remarks) }
     }
 
-    fn reclaim_branch(&mut self, slot: &mut Slot, guard: &Guard) -> Result<Option<String>> {
+    fn reclaim_branch(&mut self, slot: &mut Tree, guard: &Guard) -> Result<Option<String>> {
         let (head, undone) = slot.checkout.reclaim_branch(&self.start.head)?;
         let checkout = &slot.checkout;
-        checkout.site.restore_index()?;
+        checkout.project.restore_index()?;
         if head != self.start.head {
             // Somebody else has committed. That is no part of the story, so the story now starts after it.
             let [old, new] =
-                [&self.start.head, &head].map(|head| checkout.objects.tree_of(head.commit.as_deref()));
+                [&self.start.head, &head].map(|head| checkout.objects.tree_of(head.commit.as_ref()));
             let (old, new, mut start) = (old?, new?, self.start.clone());
             checkout.advance_index(&old, &new)?;
-            checkout.site.save_index()?;
+            checkout.project.save_index()?;
             let committed = checkout.objects.diff(&old, &new)?;
             start.snapshot.tree = checkout.overlay(&start.snapshot.tree, &committed)?;
             start.head = head;
@@ -153,20 +158,20 @@ impl Custody {
             .then(|| "The agent's commits or change of branch are undone; its edits are kept.".to_owned()))
     }
 
-    fn note_renames(&mut self, slot: &Slot, edits: &[Delta]) {
+    fn note_renames(&mut self, slot: &Tree, edits: &[Delta]) {
         let is_empty = |edit: &&Delta| slot.checkout.objects.text(edit.old.as_ref()).as_deref() == Some("");
         let gone = edits.iter().filter(|edit| edit.new.is_none() && self.users.contains_key(&edit.path));
         let gone: HashMap<_, _> =
             gone.filter(|edit| !is_empty(edit)).map(|edit| (&edit.old, &edit.path)).collect();
         let added = edits.iter().filter(|edit| edit.old.is_none());
         self.renamed
-            .extend(added.filter_map(|edit| Some((edit.path.clone(), gone.get(&edit.new)?.to_string()))));
+            .extend(added.filter_map(|edit| Some((edit.path.clone(), (*gone.get(&edit.new)?).clone()))));
     }
 
     /// What must be written for the tree to have the user's work again.
     fn discarded_work(
         &mut self,
-        slot: &Slot,
+        slot: &Tree,
         guard: &Guard,
         now: &Snapshot,
         remarks: &mut Vec<String>,
@@ -199,11 +204,11 @@ impl Custody {
     /// Shelves all that the story did and restores the tree. Gives the shelf entry and its paths.
     pub fn roll_back(
         &self,
-        slot: &mut Slot,
+        slot: &mut Tree,
         guard: &Guard,
         owner: &str,
         reason: &str,
-    ) -> Result<(Option<String>, Vec<String>)> {
+    ) -> Result<(Option<ShelfId>, Vec<RepoPath>)> {
         let (base, mut shelved, mut id) = (&self.start.snapshot.tree, Vec::new(), None);
         // Undoing an ignore file can bring more of the story's files to light.
         for _ in 0..3 {
@@ -217,26 +222,26 @@ impl Custody {
             id = Some(shelf::put(&slot.checkout, owner, reason, base, &shelved)?);
             slot.checkout.write(&deltas.iter().map(Delta::reversed).collect::<Vec<_>>())?;
         }
-        slot.leftovers.written.clone_from(&self.written_before);
+        slot.own_changes.written.clone_from(&self.written_before);
         if !slot.is_worktree {
             let checkout = &slot.checkout;
             checkout
                 .unchanged_among(self.users.values())
                 .into_iter()
                 .try_for_each(|delta| checkout.undo_hidden_edit(delta))?;
-            ignored::roll_back(&checkout.site, &Default::default())?;
+            ignored::roll_back(&checkout.project, &Default::default())?;
         }
         Ok((id, Delta::paths(&shelved)))
     }
 }
 
 /// Moves harmless edits of a worktree's books to the real ones, and takes them off `changed`.
-fn send_books_home(slot: &mut Slot, guard: &Guard, changed: &mut Vec<Delta>) -> Result<()> {
+fn send_books_home(slot: &mut Tree, guard: &Guard, changed: &mut Vec<Delta>) -> Result<()> {
     let mut moved = Vec::new();
     for delta in changed.iter().filter(|delta| guard.is_bookkeeping(&delta.path)) {
         let [old, new] = [&delta.old, &delta.new].map(|file| slot.checkout.objects.text(file.as_ref()));
         if let Some((old, new)) = old.zip(new)
-            && guard.books().adopt(&delta.path, &old, &new)?
+            && guard.trusted_files().adopt(&delta.path, &old, &new)?
         {
             moved.push(delta.reversed());
         }

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::Delta;
+use super::{Delta, RepoPath};
 
 /// The uncommitted changes that are not the user's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Leftovers {
+pub struct OwnChanges {
     /// Work that passed and was not committed, each file as a change to `HEAD`.
-    pub passed: BTreeMap<String, Delta>,
+    pub passed: BTreeMap<RepoPath, Delta>,
     /// What checks and `setup` wrote.
-    pub written: BTreeMap<String, Delta>,
+    pub written: BTreeMap<RepoPath, Delta>,
 }
 
-impl Leftovers {
+impl OwnChanges {
     pub fn add_passed(&mut self, deltas: &[Delta]) {
         for delta in deltas {
             self.written.remove(&delta.path);
@@ -44,7 +44,7 @@ impl Leftovers {
     }
 
     /// The user's share of all that differs from `HEAD`, each file as a change to our version of it.
-    pub fn users_part(&self, uncommitted: Vec<Delta>) -> BTreeMap<String, Delta> {
+    pub fn users_part(&self, uncommitted: Vec<Delta>) -> BTreeMap<RepoPath, Delta> {
         let users = uncommitted.into_iter().filter(|delta| !self.is_written(delta)).map(|delta| {
             match self.passed.get(&delta.path).filter(|passed| passed.old == delta.old) {
                 Some(passed) => Delta { old: passed.new.clone(), ..delta },

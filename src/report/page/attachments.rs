@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::story::Account;
 use crate::base::files;
 use crate::verify::toolchain;
-use crate::workspace::{Objects, Site, patch};
+use crate::workspace::{Objects, Project, patch};
 
 const ALL_DIFFS: usize = 3_000_000;
 const SMALLEST_DIFF: usize = 2000;
@@ -17,7 +17,7 @@ const ALL_SCREENSHOTS: u64 = 12_000_000;
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
 
 #[derive(Default, Serialize)]
-pub struct Exhibits {
+pub struct Attachments {
     diff: Vec<Lines>,
     screenshots: Vec<Screenshot>,
 }
@@ -36,21 +36,21 @@ struct Screenshot {
     base64: Option<String>,
 }
 
-pub fn attach(stories: &mut [Account], site: &Site) {
+pub fn attach(stories: &mut [Account], project: &Project) {
     let changed = stories.iter().filter(|story| story.judged.is_some_and(|it| !it.files.is_empty())).count();
     let share = (ALL_DIFFS / changed.max(1)).clamp(SMALLEST_DIFF, LARGEST_DIFF);
     // Outside git, snapshots go when the run ends.
-    let objects = site.in_git.then(|| Objects::open(site));
+    let objects = project.in_git.then(|| Objects::open(project));
     let by_name = |path: &str| toolchain::is_lock_file(path) || toolchain::is_generated(path);
     let mut room = ALL_SCREENSHOTS;
     for story in stories {
         let Some(attempt) = story.judged else { continue };
         let diff = objects.as_ref().map(|objects| patch::render(objects, &attempt.files, share, by_name));
         let screenshot = |path: &String| Screenshot {
-            base64: read_png(&site.absolute(path), &site.logs(), &mut room),
+            base64: read_png(&project.absolute(path), &project.logs(), &mut room),
             path: path.clone(),
         };
-        story.exhibits = Exhibits {
+        story.attachments = Attachments {
             diff: group(&diff.unwrap_or_default()),
             screenshots: attempt.screenshots.iter().map(screenshot).collect(),
         };

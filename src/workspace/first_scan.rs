@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use anyhow::{Result, bail};
 
-use super::Site;
-use super::unseen::Unseen;
+use super::excluded::Excluded;
+use super::{Project, RepoPath};
 use crate::base::files;
 
 /// An untracked file above this size is treated like an ignored one, not hashed into the repository.
@@ -21,9 +21,9 @@ pub(super) fn stamp(path: &Path) -> Option<Stamp> {
     Some((metadata.modified().ok()?, metadata.len()))
 }
 
-pub(super) struct Survey {
+pub(super) struct FirstScan {
     /// Submodules and nested repositories.
-    pub nested: BTreeSet<String>,
+    pub nested: BTreeSet<RepoPath>,
     /// The user's index, if it holds nothing but `HEAD`: no staged change and no special bit.
     pub plain_index: Option<Stamp>,
     /// Whether git may convert files on their way in.
@@ -31,19 +31,19 @@ pub(super) struct Survey {
     has_changes: bool,
 }
 
-impl Survey {
-    pub fn take(site: &Site, index: &Path, unseen: &mut Unseen) -> Result<Self> {
-        let real = site.git_dir.join("index");
-        let has_attributes =
-            site.common_dir.join("info/attributes").exists() || site.root.join(".gitattributes").exists();
-        let mut survey =
+impl FirstScan {
+    pub fn take(project: &Project, index: &Path, excluded: &mut Excluded) -> Result<Self> {
+        let real = project.git_dir.join("index");
+        let has_attributes = project.common_dir.join("info/attributes").exists()
+            || project.root.join(".gitattributes").exists();
+        let mut first_scan =
             Self { nested: BTreeSet::new(), plain_index: stamp(&real), has_attributes, has_changes: false };
         files::remove(&index.with_extension("lock"))?;
         // The copy keeps the time, by which git knows which files it must compare by content.
         if real.exists() { files::copy(&real, index) } else { files::remove(index) }?;
-        survey.read_index(site, index)?;
-        survey.read_status(site, index, unseen)?;
-        Ok(survey)
+        first_scan.read_index(project, index)?;
+        first_scan.read_status(project, index, excluded)?;
+        Ok(first_scan)
     }
 
     /// Whether the tree is simply `HEAD`, so that it needs no snapshot.
@@ -52,25 +52,26 @@ impl Survey {
     }
 
     /// Clears the bits that would hide a file's edits from a snapshot.
-    fn read_index(&mut self, site: &Site, index: &Path) -> Result<()> {
+    fn read_index(&mut self, project: &Project, index: &Path) -> Result<()> {
         let mut flagged = Vec::new();
-        for record in site.git.command(["ls-files", "-s", "-v", "-z"]).index(index).list()? {
+        for record in project.git.command(["ls-files", "-s", "-v", "-z"]).index(index).list()? {
             let Some((fields, path)) = record.split_once('\t') else { continue };
             if !fields.ends_with(" 0") {
                 bail!("{path} has an unresolved merge conflict; resolve it and `git add` it, then try again");
             }
             self.has_attributes |= path.ends_with(".gitattributes");
             if fields.contains(" 160000 ") {
-                self.nested.insert(path.to_owned());
+                self.nested.insert(path.into());
             }
             if !fields.starts_with('H') {
                 self.plain_index = None;
-                flagged.extend(site.absolute(path).symlink_metadata().is_ok().then(|| path.to_owned()));
+                flagged.extend(project.absolute(path).symlink_metadata().is_ok().then(|| path.to_owned()));
             }
         }
         if !flagged.is_empty() {
             for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
-                site.git
+                project
+                    .git
                     .command(["update-index", flag, "-z", "--stdin"])
                     .index(index)
                     .records(&flagged)
@@ -80,28 +81,30 @@ impl Survey {
         Ok(())
     }
 
-    fn read_status(&mut self, site: &Site, index: &Path, unseen: &mut Unseen) -> Result<()> {
+    fn read_status(&mut self, project: &Project, index: &Path, excluded: &mut Excluded) -> Result<()> {
         let status = "status --porcelain -z -uall --ignored=matching --no-renames --ignore-submodules=dirty";
-        for record in site.git.command(status.split(' ')).setting(unseen.setting()).index(index).list()? {
+        for record in
+            project.git.command(status.split(' ')).setting(excluded.setting()).index(index).list()?
+        {
             let Some((state, path)) = record.split_at_checked(3) else { continue };
             let is_huge =
-                || site.absolute(path).symlink_metadata().is_ok_and(|m| m.len() > LARGEST_UNTRACKED);
+                || project.absolute(path).symlink_metadata().is_ok_and(|m| m.len() > LARGEST_UNTRACKED);
             self.has_changes |= state != "!! ";
             match (state, path.strip_suffix('/')) {
-                ("!! ", _) => unseen.remember(path),
+                ("!! ", _) => excluded.remember(path),
                 ("?? ", Some(repository)) => {
-                    unseen.leave_out(repository)?;
-                    self.nested.insert(repository.to_owned());
+                    excluded.leave_out(repository)?;
+                    self.nested.insert(repository.into());
                 }
-                ("?? ", None) if is_huge() => unseen.leave_out(path)?,
+                ("?? ", None) if is_huge() => excluded.leave_out(path)?,
                 // Git does not list an ignored folder that has taken a tracked file's place.
-                (" D ", _) if site.absolute(path).is_dir() => {
-                    let ignored = site
+                (" D ", _) if project.absolute(path).is_dir() => {
+                    let ignored = project
                         .git
                         .command(["check-ignore", "--no-index", "-z", "--stdin"])
                         .records([format!("./{path}")]);
                     if ignored.run().is_ok() {
-                        unseen.remember(path);
+                        excluded.remember(path);
                     }
                 }
                 ("?? " | " M " | " D " | " T ", _) => {}
