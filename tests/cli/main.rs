@@ -19,4 +19,5 @@ mod real_toolchains;
 mod released;
 mod report;
 mod runs;
+mod snapshots;
 mod users_work;
