@@ -8,8 +8,8 @@ use std::sync::{Mutex, OnceLock};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::cli::{Access, Cli, Confinement, Launch, Output, Schema};
-use super::custom::{self, Custom};
+use super::cli::custom::{self, Custom};
+use super::cli::{Access, Cli, Confinement, Fallback, Launch, Output, Schema};
 use super::fault::{Cause, Fault};
 use super::placeholders::SandboxPlaceholders;
 use super::stream::Stream;
@@ -177,26 +177,18 @@ impl Agent {
     /// Arranges for the next launch to avoid this fault, if there is a way that is no less confined.
     fn fall_back(&self, fault: &Fault, launch: &Launch, observe: &dyn Fn(Activity)) -> bool {
         let has_fallback = launch.access == Access::Workspace && !launch.fallback;
-        match (fault.cause, self.cli().facts().confinement, launch.model) {
-            (Cause::FullAutoRejected, Confinement::Sandbox, _) if has_fallback => {
-                self.fallback.store(true, SeqCst)
+        if has_fallback && let Some(fallback) = self.cli().fallback_for(fault) {
+            let is_first = !self.fallback.swap(true, SeqCst);
+            if is_first && let Fallback::Restricted(why) = fallback {
+                observe(Activity::Warning(self.restriction(&why)));
             }
-            (Cause::NoSandbox, Confinement::SandboxOrRules, _) if has_fallback => {
-                if !self.fallback.swap(true, SeqCst) {
-                    // The rest is advice to run unsandboxed.
-                    let why = fault.message.split(" · ").next().and_then(|why| why.rsplit(": ").next());
-                    observe(Activity::Warning(self.restriction(why.unwrap_or_default())));
-                }
-            }
-            (Cause::Model, _, Some(model)) if self.config.model.is_none() => {
-                locked(&self.unknown_models).push(model.to_owned());
-                let name = self.name();
-                observe(Activity::Warning(format!(
-                    "{name} does not know the model `{model}`; using its default"
-                )));
-            }
-            _ => return false,
+            return true;
         }
+        let storys_model = launch.model.filter(|_| self.config.model.is_none());
+        let Some(model) = storys_model.filter(|_| fault.cause == Cause::Model) else { return false };
+        locked(&self.unknown_models).push(model.to_owned());
+        let name = self.name();
+        observe(Activity::Warning(format!("{name} does not know the model `{model}`; using its default")));
         true
     }
 

@@ -1,19 +1,14 @@
 //! Calling a coding agent: argv out, activity and outcome in.
 //!
-//! Each CLI is one file that implements [`cli::Cli`]. [`Agent`] launches it, reads its stream, and
+//! Each CLI is one file in `cli/` that implements [`cli::Cli`]. [`Agent`] launches it, reads its stream, and
 //! takes the fallbacks that should cost no attempt.
 
 mod answer;
 mod call;
-mod claude;
 mod cli;
-mod codex;
-mod custom;
 mod doctor;
 mod fault;
-mod gemini;
 pub mod hooks;
-mod opencode;
 mod placeholders;
 #[cfg(test)]
 mod recordings;
@@ -45,10 +40,10 @@ pub enum Kind {
 impl Kind {
     fn cli(self) -> &'static dyn cli::Cli {
         match self {
-            Self::Codex => &codex::Codex,
-            Self::Claude => &claude::Claude,
-            Self::Gemini => &gemini::Gemini,
-            Self::Opencode => &opencode::Opencode,
+            Self::Codex => &cli::codex::Codex,
+            Self::Claude => &cli::claude::Claude,
+            Self::Gemini => &cli::gemini::Gemini,
+            Self::Opencode => &cli::opencode::Opencode,
         }
     }
 

@@ -68,10 +68,7 @@ impl<'a> Stream<'a> {
         }
         if line.is_stderr {
             append(&mut self.stderr, line.text, LONGEST_STDERR);
-            // The only sign that Codex gives of a blocked edit.
-            if !is_text && let Some((_, reason)) = line.text.split_once("error=patch rejected") {
-                self.deny("", &format!("patch rejected{reason}"));
-            }
+            self.cli.read_stderr(line.text, self);
         } else if is_text {
             self.add_to_message(line.text);
         } else if self.flow != Flow::Abort
@@ -256,7 +253,7 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
-    use crate::agent::custom::Custom;
+    use crate::agent::cli::custom::Custom;
 
     #[test]
     fn a_flood_is_bounded_in_memory_and_in_activity() {

@@ -1,10 +1,17 @@
-//! What an agent CLI must tell the rest of this module about itself.
+//! What an agent CLI must tell the rest of this module about itself, and a file for each CLI.
+
+pub mod claude;
+pub mod codex;
+pub mod custom;
+pub mod gemini;
+pub mod opencode;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::fault::Fault;
 use super::stream::Stream;
 use super::{Config, Request};
 use crate::process::Child;
@@ -21,6 +28,14 @@ pub(super) trait Cli: Sync {
     /// Takes in one JSON line of its stdout.
     fn read(&self, event: &Value, stream: &mut Stream);
 
+    /// Takes in one line of its stderr.
+    fn read_stderr(&self, _line: &str, _stream: &mut Stream) {}
+
+    /// What a launch with [`Launch::fallback`] would cost, if it would avoid this fault.
+    fn fallback_for(&self, _fault: &Fault) -> Option<Fallback> {
+        None
+    }
+
     /// Why its sandbox can't work here, if a quick trial shows that.
     fn sandbox_fault(&self, _program: &Path) -> Option<String> {
         None
@@ -30,6 +45,14 @@ pub(super) trait Cli: Sync {
     fn is_logged_in(&self, _program: &Path) -> Option<bool> {
         None
     }
+}
+
+/// A CLI's second way of being confined, for when its first does not work.
+pub(super) enum Fallback {
+    /// The agent can do all that it could, so the user need not be told.
+    Equivalent,
+    /// The agent can do less. Holds why the first way failed.
+    Restricted(String),
 }
 
 pub(super) struct Facts {

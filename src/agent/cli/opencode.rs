@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::cli::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
-use super::fault::{Cause, Fault};
-use super::stream::Stream;
+use super::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
+use crate::agent::fault::{Cause, Fault};
+use crate::agent::stream::Stream;
 use crate::process::Child;
 
-pub(super) struct Opencode;
+pub struct Opencode;
 
 impl Cli for Opencode {
     fn facts(&self) -> &'static Facts {

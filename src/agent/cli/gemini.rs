@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::cli::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
-use super::fault::Fault;
-use super::stream::Stream;
+use super::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
+use crate::agent::fault::Fault;
+use crate::agent::stream::Stream;
 
-pub(super) struct Gemini;
+pub struct Gemini;
 
 impl Cli for Gemini {
     fn facts(&self) -> &'static Facts {

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::cli::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
-use super::fault::{Cause, Fault};
-use super::stream::Stream;
+use super::{Access, Cli, Confinement, Facts, Fallback, Fields, Launch, Output, words};
+use crate::agent::fault::{Cause, Fault};
+use crate::agent::stream::Stream;
 use crate::base::text;
 use crate::process::{self, Child, Ending};
 
-pub(super) struct Codex;
+pub struct Codex;
 
 impl Cli for Codex {
     fn facts(&self) -> &'static Facts {
@@ -87,6 +87,17 @@ impl Cli for Codex {
             }
             _ => {}
         }
+    }
+
+    /// A line on stderr is the only sign that it gives of a blocked edit.
+    fn read_stderr(&self, line: &str, stream: &mut Stream) {
+        if let Some((_, reason)) = line.split_once("error=patch rejected") {
+            stream.deny("", &format!("patch rejected{reason}"));
+        }
+    }
+
+    fn fallback_for(&self, fault: &Fault) -> Option<Fallback> {
+        (fault.cause == Cause::FullAutoRejected).then_some(Fallback::Equivalent)
     }
 
     fn sandbox_fault(&self, program: &Path) -> Option<String> {

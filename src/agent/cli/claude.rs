@@ -5,10 +5,10 @@ use std::path::Path;
 use chrono::DateTime;
 use serde_json::{Value, json};
 
-use super::Usage;
-use super::cli::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
-use super::fault::{Cause, Fault};
-use super::stream::Stream;
+use super::{Access, Cli, Confinement, Facts, Fallback, Fields, Launch, Output, words};
+use crate::agent::Usage;
+use crate::agent::fault::{Cause, Fault};
+use crate::agent::stream::Stream;
 use crate::base::{files, text};
 use crate::process::{self, Child, Ending};
 
@@ -22,7 +22,7 @@ const CATEGORIES: &[(&str, Cause)] = &[
     ("server_error", Cause::Outage),
 ];
 
-pub(super) struct Claude;
+pub struct Claude;
 
 impl Cli for Claude {
     fn facts(&self) -> &'static Facts {
@@ -84,6 +84,12 @@ impl Cli for Claude {
             }
             _ => {}
         }
+    }
+
+    fn fallback_for(&self, fault: &Fault) -> Option<Fallback> {
+        // The rest of the message is advice to run with no sandbox.
+        let why = fault.message.split(" · ").next()?.rsplit(": ").next()?;
+        (fault.cause == Cause::NoSandbox).then(|| Fallback::Restricted(why.to_owned()))
     }
 
     /// It reports a missing bubblewrap by itself, but not one that the system won't let work.

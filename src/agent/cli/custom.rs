@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::cli::{Cli, Confinement, Facts, Launch, Output};
-use super::stream::Stream;
+use super::{Cli, Confinement, Facts, Launch, Output};
+use crate::agent::stream::Stream;
 use crate::process::Child;
 
-pub(super) const SHELL: &str = "/bin/sh";
+pub const SHELL: &str = "/bin/sh";
 
-pub(super) struct Custom(pub String);
+pub struct Custom(pub String);
 
 impl Cli for Custom {
     fn facts(&self) -> &'static Facts {
