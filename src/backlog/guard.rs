@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::document::{Document, Marker, Place};
 use super::{Backlog, Format, Story};
+use crate::base::diagnostic::Faulty;
 use crate::base::text;
 
 #[derive(Debug)]
@@ -58,8 +59,7 @@ impl Backlog {
     }
 
     fn accept(&self, format: Format, path: &Path, bytes: &[u8]) -> Result<Reconciled, String> {
-        let parse =
-            |bytes: &[u8]| Self::parse(format, path, bytes).map_err(|error| broken(&error.to_string()));
+        let parse = |bytes: &[u8]| Self::parse(format, path, bytes).map_err(broken);
         let edited = parse(bytes)?;
         self.same_terms(&edited)?;
         let tampered = self.tampered(&edited);
@@ -155,7 +155,7 @@ fn skeleton<'a>(document: &Document, places: impl Iterator<Item = &'a Place>) ->
     json
 }
 
-fn broken(faults: &str) -> String {
-    let first = faults.lines().find_map(|line| line.strip_prefix("error: "));
-    format!("it no longer loads: {}", first.unwrap_or(faults))
+fn broken(error: anyhow::Error) -> String {
+    let why = error.downcast::<Faulty>().map_or_else(|other| other.to_string(), |faulty| faulty.headline);
+    format!("it no longer loads: {why}")
 }

@@ -29,13 +29,20 @@ impl Fault {
         Self { is_warning: true, ..self }
     }
 
+    /// The fault on one line, as `FILE:LINE:COLUMN: MESSAGE`.
+    fn headline(&self, path: &Path, source: &str) -> String {
+        let before = text::head(source, self.span.start);
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        format!("{}:{line}:{column}: {}", path.display(), text::one_line(&self.message, 600))
+    }
+
     fn render(&self, path: &Path, source: &str) -> String {
         let start = source.floor_char_boundary(self.span.start);
         let line_start = source[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let line_end = source[start..].find('\n').map_or(source.len(), |length| start + length);
         let end = source.floor_char_boundary(self.span.end).clamp(start, line_end);
         let line = source[..start].matches('\n').count() + 1;
-        let column = source[line_start..start].chars().count() + 1;
 
         let before = text::printable(text::tail(&source[line_start..start], CONTEXT));
         let marked = text::printable(text::head(&source[start..end], CONTEXT));
@@ -44,9 +51,8 @@ impl Fault {
         let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
 
         let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
-        let title = format!("{}:{line}:{column}: {}", path.display(), text::one_line(&self.message, 600));
         let report = level
-            .primary_title(title)
+            .primary_title(self.headline(path, source))
             .element(Snippet::source(&shown).line_start(line).annotation(mark))
             .element(Level::HELP.message(text::one_line(&self.fix, 600)));
         Renderer::plain().render(&[report])
@@ -67,17 +73,25 @@ pub fn render(path: &Path, source: &str, faults: &[Fault]) -> String {
 
 /// An error that is worded in full already, to be printed as it is.
 #[derive(Debug)]
-pub struct Faulty(String);
+pub struct Faulty {
+    /// The file's first error, on one line.
+    pub headline: String,
+    rendered: String,
+}
 
 impl Faulty {
     pub fn new(path: &Path, source: &str, faults: &[Fault]) -> Self {
-        Self(render(path, source, faults))
+        let first = faults.iter().min_by_key(|fault| (fault.is_warning, fault.span.start));
+        Self {
+            headline: first.map(|fault| fault.headline(path, source)).unwrap_or_default(),
+            rendered: render(path, source, faults),
+        }
     }
 }
 
 impl std::fmt::Display for Faulty {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
+        formatter.write_str(&self.rendered)
     }
 }
 

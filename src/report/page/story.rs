@@ -23,11 +23,10 @@ pub struct Account<'a> {
     pub id: String,
     title: String,
     description: String,
-    /// A [`State`]'s name; for a story that is done without our evidence, `approved` or `unproven`.
-    state: &'static str,
+    state: Label,
     why: Option<String>,
-    /// For a story that needs a person: from 1, the most pressing.
-    urgency: Option<u8>,
+    /// Set for a story that needs a person.
+    urgency: Option<Urgency>,
     after: String,
     criteria: Vec<Criterion<'a>>,
     unchecked: Vec<String>,
@@ -55,10 +54,52 @@ pub struct Account<'a> {
     pub spans: Vec<Span>,
 }
 
+/// A story's state as the report shows it, which tells three ways of being done apart.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Label {
+    Passed,
+    /// Done on a person's word.
+    Approved,
+    /// Marked done by something else, with no evidence.
+    Unproven,
+    #[serde(untagged)]
+    Open(State),
+}
+
+/// Why a story needs a person, the most pressing first.
+///
+/// The templates get the number. They sort by it, and would take 0 for no urgency.
+#[derive(Clone, Copy, Serialize)]
+#[serde(into = "u8")]
+enum Urgency {
+    Parked = 1,
+    Human,
+    Unchecked,
+    Unproven,
+}
+
+impl From<Urgency> for u8 {
+    fn from(urgency: Urgency) -> Self {
+        urgency as Self
+    }
+}
+
+/// How an attempt ended, or that it has not.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Passed,
+    Failed,
+    Running,
+    Interrupted,
+}
+
+/// The time that one attempt took.
 pub struct Span {
     pub start: DateTime<Local>,
     pub end: DateTime<Local>,
-    pub outcome: &'static str,
+    pub outcome: Outcome,
 }
 
 #[derive(Serialize)]
@@ -84,7 +125,7 @@ struct Try<'a> {
     number: usize,
     started: String,
     time: String,
-    outcome: &'static str,
+    outcome: Outcome,
     failure: Option<&'a str>,
 }
 
@@ -92,10 +133,10 @@ impl<'a> Account<'a> {
     pub fn new(number: usize, view: &'a StoryView, history: &'a RunHistory) -> Self {
         let past = history.attempts_at(&view.story);
         let state = match view.state {
-            State::Passed if view.is_proven => "passed",
-            State::Passed if history.is_approved(&view.story) => "approved",
-            State::Passed => "unproven",
-            state => state.name(),
+            State::Passed if view.is_proven => Label::Passed,
+            State::Passed if history.is_approved(&view.story) => Label::Approved,
+            State::Passed => Label::Unproven,
+            state => Label::Open(state),
         };
         let mut finished = past.iter().filter_map(|attempt| Some(&attempt.finished.as_ref()?.1));
         // A repair after the closing pass is judged by commands alone, so the first pass has the criteria.
@@ -137,12 +178,12 @@ impl<'a> Account<'a> {
     }
 }
 
-fn urgency(state: &str, has_unchecked: bool) -> Option<u8> {
+fn urgency(state: Label, has_unchecked: bool) -> Option<Urgency> {
     match state {
-        "parked" => Some(1),
-        "human" => Some(2),
-        "unproven" => Some(4),
-        _ => has_unchecked.then_some(3),
+        Label::Open(State::Parked) => Some(Urgency::Parked),
+        Label::Open(State::Human) => Some(Urgency::Human),
+        Label::Unproven => Some(Urgency::Unproven),
+        _ => has_unchecked.then_some(Urgency::Unchecked),
     }
 }
 
@@ -196,9 +237,9 @@ impl<'a> Check<'a> {
 impl Span {
     fn of(attempt: &PastAttempt, is_live: bool) -> Self {
         let (end, outcome) = match &attempt.finished {
-            Some((end, report)) => (*end, if report.passed { "passed" } else { "failed" }),
-            None if is_live => (Local::now(), "running"),
-            None => (attempt.started, "interrupted"),
+            Some((end, report)) => (*end, if report.passed { Outcome::Passed } else { Outcome::Failed }),
+            None if is_live => (Local::now(), Outcome::Running),
+            None => (attempt.started, Outcome::Interrupted),
         };
         Self { start: attempt.started, end: end.max(attempt.started), outcome }
     }

@@ -4,7 +4,7 @@ use chrono::{DateTime, Local};
 use serde::Serialize;
 
 use super::seconds;
-use super::story::{Account, Span};
+use super::story::{Account, Outcome, Span};
 
 /// In percent, so that the shortest attempt can still be seen.
 const NARROWEST: f64 = 0.6;
@@ -26,7 +26,7 @@ struct Row {
 struct Bar {
     x: String,
     width: String,
-    outcome: &'static str,
+    outcome: Outcome,
 }
 
 pub fn draw(stories: &[Account]) -> Timeline {
@@ -71,7 +71,7 @@ mod tests {
         let spans = [(0, 10), (2, 4), (5, 20), (900, 905)].map(|(start, end)| Span {
             start: at(start),
             end: at(end),
-            outcome: "",
+            outcome: Outcome::Passed,
         });
         assert_eq!(offsets(spans.iter()), (vec![0.0, 2.0, 5.0, 20.0], 25.0));
     }
