@@ -57,22 +57,9 @@ impl Log {
         self.block(self.length.saturating_sub(BLOCK).next_multiple_of(2))
     }
 
-    /// Many tools append to one log, so each line that is not UTF-8 is guessed at on its own.
-    fn decode(&self, bytes: &[u8]) -> String {
-        let utf8 = |bytes| str::from_utf8(bytes).map(str::to_owned);
-        let line = |line| utf8(line).unwrap_or_else(|_| Charset::Windows1252.decode(line));
-        let mut text = match self.charset {
-            Charset::Utf8 => utf8(bytes)
-                .unwrap_or_else(|_| bytes.split_inclusive(|byte| *byte == b'\n').map(line).collect()),
-            charset => charset.decode(bytes),
-        };
-        text.drain(..if text.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 });
-        text
-    }
-
     fn notes(&self) -> io::Result<String> {
         let Gleanings { patterns, learnings, .. } = self.glean()?;
-        let latest = latest_entries(&self.decode(&self.last_block()?), &patterns);
+        let latest = latest_entries(&self.charset.decode_log(&self.last_block()?), &patterns);
         let earlier = learnings.iter().filter(|learning| !latest.contains(learning.as_str()));
         let earlier: String = earlier.map(|learning| format!("- {learning}\n")).collect();
         let parts =
@@ -95,28 +82,21 @@ impl Log {
                 None if source.limit() > 0 => pending.len(),
                 None => 0,
             };
-            gleanings.add_block(&self.decode(&pending[..whole]));
+            gleanings.add_block(&self.charset.decode_log(&pending[..whole]));
             pending.drain(..whole);
         }
-        gleanings.add_block(&self.decode(&pending));
+        gleanings.add_block(&self.charset.decode_log(&pending));
         Ok(gleanings)
     }
 
     fn appendix(&self, entry: &str) -> io::Result<Vec<u8>> {
         let (first, last) = (self.block(0)?, self.last_block()?);
-        let end = self.decode(&last);
+        let end = self.charset.decode_log(&last);
         let lead = if end.is_empty() || end.ends_with('\n') { "" } else { "\n" };
         let last_break = end.rfind('\n').map_or("", |at| text::tail(&end[..=at], 2));
         let lines = format!("{lead}{entry}").replace('\n', encoding::line_ending(last_break));
-        let is_legacy = self.charset == Charset::Utf8 && is_windows_1252(&[&first, &last]);
-        Ok(if is_legacy { Charset::Windows1252 } else { self.charset }.encode(&lines))
+        Ok(self.charset.for_appending(&[first, last].concat()).encode(&lines))
     }
-}
-
-/// Whether there are bytes beyond ASCII, and none of them make a UTF-8 character.
-fn is_windows_1252(samples: &[&[u8]]) -> bool {
-    let mut chunks = samples.iter().flat_map(|sample| sample.utf8_chunks());
-    samples.iter().any(|sample| !sample.is_ascii()) && chunks.all(|chunk| chunk.valid().is_ascii())
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

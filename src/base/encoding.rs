@@ -1,7 +1,6 @@
 //! Text as editors save it, read so that it can be written back the same.
 
-/// What Windows-1252 has at 0x80 to 0x9f. Its five gaps map to themselves, so any bytes round-trip.
-const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Charset {
@@ -43,38 +42,45 @@ impl Encoding {
 }
 
 impl Charset {
+    /// The text's bytes. A character that Windows-1252 lacks is written by its number, as in `&#10003;`.
     pub fn encode(self, text: &str) -> Vec<u8> {
         match self {
-            Self::Utf8 => text.as_bytes().to_vec(),
+            // encoding_rs reads UTF-16, but does not write it.
             Self::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             Self::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            Self::Windows1252 => text
-                .chars()
-                .map(|c| match WINDOWS_1252.chars().position(|known| known == c) {
-                    Some(index) => 0x80 + index as u8,
-                    None => u8::try_from(c).unwrap_or(b'?'),
-                })
-                .collect(),
+            Self::Utf8 | Self::Windows1252 => self.codec().encode(text).0.into_owned(),
         }
     }
 
-    /// Decodes, putting U+FFFD for whatever is malformed.
-    pub fn decode(self, bytes: &[u8]) -> String {
-        let utf16 = |unit: fn([u8; 2]) -> u16| {
-            let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16_lossy(&units)
-        };
+    /// Decodes a piece of a log, whatever is in it.
+    ///
+    /// Many tools append to one log, so a line that is not UTF-8 is read as Windows-1252 on its own.
+    pub fn decode_log(self, bytes: &[u8]) -> String {
+        if self != Self::Utf8 || str::from_utf8(bytes).is_ok() {
+            return self.codec().decode_with_bom_removal(bytes).0.into_owned();
+        }
+        let lines = bytes.split_inclusive(|byte| *byte == b'\n');
+        lines.map(|line| self.or_legacy(line).codec().decode_with_bom_removal(line).0).collect()
+    }
+
+    /// The charset in which to add to a log that has these bytes.
+    ///
+    /// It is Windows-1252 only if there are bytes beyond ASCII, and none of them make a UTF-8 character.
+    pub fn for_appending(self, log: &[u8]) -> Self {
+        if log.utf8_chunks().all(|chunk| chunk.valid().is_ascii()) { self.or_legacy(log) } else { self }
+    }
+
+    /// Windows-1252 in place of UTF-8, if the bytes are not UTF-8 after all.
+    fn or_legacy(self, bytes: &[u8]) -> Self {
+        if self == Self::Utf8 && str::from_utf8(bytes).is_err() { Self::Windows1252 } else { self }
+    }
+
+    fn codec(self) -> &'static encoding_rs::Encoding {
         match self {
-            Self::Utf8 => String::from_utf8_lossy(bytes).into_owned(),
-            Self::Utf16Le => utf16(u16::from_le_bytes),
-            Self::Utf16Be => utf16(u16::from_be_bytes),
-            Self::Windows1252 => bytes
-                .iter()
-                .map(|&byte| {
-                    let special = byte.checked_sub(0x80).map(usize::from);
-                    special.and_then(|at| WINDOWS_1252.chars().nth(at)).unwrap_or(char::from(byte))
-                })
-                .collect(),
+            Self::Utf8 => UTF_8,
+            Self::Utf16Le => UTF_16LE,
+            Self::Utf16Be => UTF_16BE,
+            Self::Windows1252 => WINDOWS_1252,
         }
     }
 }
@@ -82,17 +88,39 @@ impl Charset {
 /// Decodes a whole file, or gives `None` if it is no text that could be written back unchanged.
 pub fn decode(bytes: &[u8]) -> Option<(String, Encoding)> {
     let mut encoding = Encoding::sniff(bytes);
-    if encoding == Encoding::default() && str::from_utf8(bytes).is_err() {
-        encoding.charset = Charset::Windows1252;
+    if !encoding.byte_order_mark {
+        encoding.charset = encoding.charset.or_legacy(bytes);
     }
-    let body = &bytes[encoding.encode("").len()..];
-    let text = encoding.charset.decode(body);
-    let faithful = !text.contains('\u{fffd}') || encoding.charset.encode(&text) == body;
-    let whole = body.len().is_multiple_of(encoding.charset.encode(" ").len());
-    (faithful && whole && !text.contains('\0')).then_some((text, encoding))
+    let body = bytes.get(encoding.encode("").len()..)?;
+    let text = encoding.charset.codec().decode_without_bom_handling_and_without_replacement(body)?;
+    (!text.contains('\0')).then(|| (text.into_owned(), encoding))
 }
 
 /// The line ending that the text uses.
 pub fn line_ending(text: &str) -> &'static str {
     if text.contains("\r\n") { "\r\n" } else { "\n" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_legacy_byte_is_written_back_as_it_came() {
+        let bytes: Vec<u8> = (1..=255).collect();
+        let (text, encoding) = decode(&bytes).unwrap();
+        assert!(text.contains('€') && encoding.encode(&text) == bytes);
+    }
+
+    #[test]
+    fn damaged_text_is_refused() {
+        for bytes in [&b"\xef\xbb\xbfa\xff"[..], b"\xff\xfea\0b", b"\xff\xfe\0\xd8a\0", b"abc\0"] {
+            assert_eq!(decode(bytes), None, "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn each_line_of_a_log_has_its_own_charset() {
+        assert_eq!(Charset::Utf8.decode_log(b"\xef\xbb\xbf\xc3\xa9\n\xe9\n"), "é\né\n");
+    }
 }
