@@ -1,8 +1,11 @@
 //! Faults between stories: duplicate ids, unknown blockers, cycles and misspelt dependency keys.
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
 
 use super::canonical::blocker_name;
 use super::dialect::{self, Field, NO_BLOCKER, Record};
@@ -113,43 +116,64 @@ fn unknown_blocker(story: &Story, name: &str, at: Range<usize>, candidates: &[St
     )
 }
 
-#[derive(Clone, Copy)]
-enum Visit {
-    NotYet,
-    /// At this depth of the current path.
-    OnPath(usize),
-    Finished,
+/// Reports one cycle for each group of stories that all wait for each other.
+fn cycles(stories: &[Story], edges: &[Vec<Edge>], faults: &mut Vec<Fault>) {
+    let links = edges.iter().enumerate().flat_map(|(story, all)| all.iter().map(move |edge| (story, edge.0)));
+    let graph = DiGraph::<(), (), usize>::from_edges(links);
+    // Tarjan's algorithm recurses in petgraph, and a chain may be as long as the backlog.
+    for group in kosaraju_scc(&graph) {
+        let group = group.iter().map(|node| node.index()).collect();
+        let Some((cycle, at)) = cycle_within(&group, edges) else { continue };
+        let mut ids: Vec<&str> = cycle.iter().take(CYCLE_SHOWN).map(|index| &*stories[*index].id).collect();
+        ids.extend((cycle.len() > CYCLE_SHOWN).then_some("…"));
+        let message = format!("dependency cycle: {} -> {}", ids.join(" -> "), ids[0]);
+        faults.push(Fault::new(at, message, "remove one of these dependencies"));
+    }
 }
 
-/// A depth-first search with its own stack, since a chain may be as long as the backlog.
-fn cycles(stories: &[Story], edges: &[Vec<Edge>], faults: &mut Vec<Fault>) {
-    let mut visits = vec![Visit::NotYet; stories.len()];
+/// The stories of a cycle in the group, and where the file names the blocker that closes it.
+fn cycle_within(group: &HashSet<usize>, edges: &[Vec<Edge>]) -> Option<(Vec<usize>, Range<usize>)> {
+    let mut story = *group.iter().min()?;
     let mut path = Vec::new();
-    for root in 0..stories.len() {
-        if let Visit::NotYet = visits[root] {
-            visits[root] = Visit::OnPath(0);
-            path.push((root, edges[root].iter()));
+    let mut places = HashMap::new();
+    loop {
+        let (blocker, at) = edges[story].iter().find(|(blocker, _)| group.contains(blocker))?;
+        places.insert(story, path.len());
+        path.push(story);
+        if let Some(place) = places.get(blocker) {
+            return Some((path.split_off(*place), at.clone()));
         }
-        while let Some((current, remaining)) = path.last_mut() {
-            let Some((blocker, at)) = remaining.next() else {
-                visits[*current] = Visit::Finished;
-                path.pop();
-                continue;
-            };
-            match visits[*blocker] {
-                Visit::NotYet => {
-                    visits[*blocker] = Visit::OnPath(path.len());
-                    path.push((*blocker, edges[*blocker].iter()));
-                }
-                Visit::OnPath(depth) => {
-                    let members = path[depth..].iter().map(|(index, _)| &*stories[*index].id);
-                    let mut ids: Vec<&str> = members.take(CYCLE_SHOWN).collect();
-                    ids.extend((path.len() - depth > CYCLE_SHOWN).then_some("…"));
-                    let message = format!("dependency cycle: {} -> {}", ids.join(" -> "), ids[0]);
-                    faults.push(Fault::new(at.clone(), message, "remove one of these dependencies"));
-                }
-                Visit::Finished => {}
-            }
-        }
+        story = *blocker;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn messages(blockers: &[Vec<usize>]) -> Vec<String> {
+        let story = |index: usize| Story { id: index.to_string().into(), ..Story::default() };
+        let stories: Vec<Story> = (0..blockers.len()).map(story).collect();
+        let edges: Vec<Vec<Edge>> =
+            blockers.iter().map(|all| all.iter().map(|blocker| (*blocker, 0..0)).collect()).collect();
+        let mut faults = Vec::new();
+        cycles(&stories, &edges, &mut faults);
+        let mut messages: Vec<String> = faults.into_iter().map(|fault| fault.message).collect();
+        messages.sort();
+        messages
+    }
+
+    #[test]
+    fn a_cycle_names_only_its_own_stories() {
+        let found = messages(&[vec![1], vec![2], vec![1, 4], vec![3], vec![], vec![]]);
+        assert_eq!(found, ["dependency cycle: 1 -> 2 -> 1", "dependency cycle: 3 -> 3"]);
+    }
+
+    #[test]
+    fn a_very_long_chain_fits_the_stack() {
+        let mut chain: Vec<Vec<usize>> = (1..100_000).map(|next| vec![next]).chain([vec![]]).collect();
+        assert!(messages(&chain).is_empty());
+        chain[99_999].push(0);
+        assert!(matches!(&messages(&chain)[..], [only] if only.ends_with("-> 11 -> … -> 0")));
     }
 }
