@@ -1,54 +1,21 @@
-//! The little that the check needs to know about URLs.
+//! The URLs of the `[browser]` table.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
+use url::Url;
 
-/// Where a server listens.
-#[derive(Debug, PartialEq)]
-pub(super) struct Endpoint<'a> {
-    pub host: &'a str,
-    pub port: u16,
-    pub is_tls: bool,
-    /// The host and port as the URL spells them.
-    pub authority: &'a str,
-    /// Without its leading slash.
-    pub path: &'a str,
-}
-
-/// The scheme, the authority and the rest.
-fn split(url: &str) -> Option<(&str, &str, &str)> {
-    let (scheme, rest) =
-        url.split_once("://").filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic))?;
-    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    Some((scheme, authority, rest))
-}
-
-/// `None` for a `file:` URL.
-pub(super) fn endpoint(url: &str) -> Result<Option<Endpoint<'_>>> {
-    let read = || {
-        let (scheme, authority, rest) = split(url)?;
-        let is_tls = match scheme.to_lowercase().as_str() {
-            "file" => return Some(None),
-            "http" => false,
-            "https" => true,
-            _ => return None,
-        };
-        let authority = authority.rsplit('@').next()?;
-        let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
-            Some((host, port)) => (host, port.parse().ok()?),
-            None => (authority, if is_tls { 443 } else { 80 }),
-        };
-        let (host, path) = (host.trim_matches(['[', ']']), rest.split('#').next()?.trim_start_matches('/'));
-        (!host.is_empty()).then_some(Some(Endpoint { host, port, is_tls, authority, path }))
-    };
-    read().with_context(|| {
-        format!("`{url}` is not a URL; set `url` under [browser] to one like http://localhost:3000")
-    })
+/// The URL of a server, or `None` for a `file:` URL.
+pub(super) fn endpoint(url: &str) -> Result<Option<Url>> {
+    match Url::parse(url) {
+        Ok(parsed) if matches!(parsed.scheme(), "http" | "https") => Ok(Some(parsed)),
+        Ok(parsed) if parsed.scheme() == "file" => Ok(None),
+        _ => bail!("`{url}` is not a URL; set `url` under [browser] to one like http://localhost:3000"),
+    }
 }
 
 /// `url`, then each page that is not already listed.
 pub(super) fn pages(url: &str, pages: &[String]) -> Vec<String> {
     let mut urls = vec![url.to_owned()];
-    for page in pages.iter().map(|page| joined(url, page)) {
+    for page in pages.iter().map(|page| joined(url, page).unwrap_or_else(|| page.clone())) {
         if !urls.iter().any(|listed| listed.trim_end_matches('/') == page.trim_end_matches('/')) {
             urls.push(page);
         }
@@ -56,18 +23,22 @@ pub(super) fn pages(url: &str, pages: &[String]) -> Vec<String> {
     urls
 }
 
-fn joined(url: &str, page: &str) -> String {
-    let Some((scheme, authority, rest)) = split(url).filter(|_| split(page).is_none()) else {
-        return page.to_owned();
+/// The page's whole URL, or `None` if it is one already.
+///
+/// A browser would take `x` from `/app` to `/x`. Here `/app` is a folder, unless its name has a dot.
+fn joined(url: &str, page: &str) -> Option<String> {
+    if Url::parse(page).is_ok_and(|whole| whole.has_authority()) {
+        return None;
+    }
+    let base = Url::parse(url).ok()?;
+    let name = base.path_segments()?.next_back()?;
+    let relative = match page.chars().next() {
+        Some('/') => format!("/.{page}"),
+        Some('?' | '#') => page.to_owned(),
+        _ if name.is_empty() || name.contains('.') => format!("./{page}"),
+        _ => format!("./{name}/{page}"),
     };
-    let path = rest.split(['?', '#']).next().unwrap_or_default();
-    let base = match (page.chars().next(), path.rsplit_once('/')) {
-        (Some('/'), _) => String::new(),
-        (Some('?' | '#'), _) => path.to_owned(),
-        (_, Some((folder, file))) if file.contains('.') => format!("{folder}/"),
-        _ => format!("{}/", path.trim_end_matches('/')),
-    };
-    format!("{scheme}://{authority}{base}{page}")
+    base.join(&relative).ok().map(String::from)
 }
 
 #[cfg(test)]
@@ -77,15 +48,19 @@ mod tests {
     #[test]
     fn endpoints_are_read_or_refused() {
         for (url, expected) in [
-            ("http://localhost:3000", Some(("localhost", 3000, ""))),
-            ("HTTPS://me:pw@app.test/a?b=c:d#e", Some(("app.test", 443, "a?b=c:d"))),
-            ("http://[::1]:81/", Some(("::1", 81, ""))),
-            ("http://[::1]", Some(("::1", 80, ""))),
+            ("http://localhost:3000", Some(("localhost", 3000, "/"))),
+            ("HTTPS://me:pw@app.test/a?b=c:d#e", Some(("app.test", 443, "/a?b=c:d"))),
+            ("http://[::1]:81/", Some(("[::1]", 81, "/"))),
+            ("http://[::1]", Some(("[::1]", 80, "/"))),
             ("localhost:3000", None),
             ("http://:3000", None),
             ("http://localhost:$PORT", None),
         ] {
-            let read = endpoint(url).ok().flatten().map(|found| (found.host, found.port, found.path));
+            let found = endpoint(url).ok().flatten();
+            let read = found.as_ref().map(|found| {
+                let path = &found[url::Position::BeforePath..url::Position::AfterQuery];
+                (found.host_str().unwrap(), found.port_or_known_default().unwrap(), path)
+            });
             assert_eq!(read, expected, "{url}");
         }
         assert_eq!(endpoint("file:///index.html").unwrap(), None);
@@ -99,6 +74,8 @@ mod tests {
             ("http://a:1", "x?to=http://b", "http://a:1/x?to=http://b"),
             ("http://a:1/#/home", "#/x", "http://a:1/#/x"),
             ("file:///site/index.html", "x.html", "file:///site/x.html"),
+            ("http://a:1/app/", "user:1", "http://a:1/app/user:1"),
+            ("http://a:1", "//b", "http://a:1//b"),
             ("http://a:1", "http://b:2", "http://b:2"),
         ] {
             assert_eq!(pages(url, &[page.into(), page.into()]), [url, expected]);
