@@ -6,8 +6,9 @@
 use std::sync::{Mutex, MutexGuard};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::base::{files, locked};
+use crate::base::locked;
 
 /// The variable that every child inherits. Its value is the run's name, a dot and the child's number.
 pub(super) const MARK: &str = "RALPH_FLOW_CHILD";
@@ -113,7 +114,7 @@ pub(super) fn descendants(roots: &[Pid]) -> Vec<Pid> {
     let (table, mut found) = (table(), roots.to_vec());
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        let children = table.iter().filter(|process| process.parent == parent.as_raw_pid());
+        let children = table.iter().filter(|process| process.parent == Some(parent));
         found.extend(children.map(|child| child.pid).filter(|pid| !roots.contains(pid)));
         next += 1;
     }
@@ -143,37 +144,32 @@ fn children() -> Vec<Pid> {
 
 /// Whether the group has a member that is not a zombie. In a container, nobody may reap those.
 pub(super) fn group_is_alive(group: Pid) -> bool {
+    // Not rustix's, which can't give the 0 of a group that began outside our container.
+    // SAFETY: `getpgid` only reads.
+    let group_of = |pid: Pid| unsafe { libc::getpgid(pid.as_raw_pid()) };
     rustix::process::test_kill_process_group(group).is_ok()
-        && table().iter().any(|process| process.group == group.as_raw_pid() && !process.is_zombie)
+        && table().iter().any(|process| !process.is_zombie && group_of(process.pid) == group.as_raw_pid())
 }
 
 struct Process {
     pid: Pid,
-    parent: i32,
-    group: i32,
+    parent: Option<Pid>,
     is_zombie: bool,
 }
 
-impl Process {
-    /// Reads `STATE PARENT GROUP …`.
-    fn parse(pid: &str, fields: &str) -> Option<Self> {
-        let mut fields = fields.split_whitespace();
-        let is_zombie = fields.next()?.starts_with('Z');
-        let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some(Self { pid: signallable(pid.parse().ok()?)?, parent, group, is_zombie })
-    }
-}
-
+/// Every process that may be signalled.
 fn table() -> Vec<Process> {
-    if cfg!(target_os = "linux") {
-        let read = |folder: std::path::PathBuf| {
-            let stat = std::fs::read(folder.join("stat")).ok()?;
-            Process::parse(folder.file_name()?.to_str()?, String::from_utf8_lossy(&stat).rsplit_once(") ")?.1)
-        };
-        return files::entries("/proc".as_ref()).into_iter().filter_map(read).collect();
-    }
-    let listing = duct::cmd!("/bin/ps", "-axo", "pid=,stat=,ppid=,pgid=").stdin_null().read();
-    let listing = listing.unwrap_or_default();
-    let rows = listing.lines().filter_map(|line| line.trim().split_once(' '));
-    rows.filter_map(|(pid, fields)| Process::parse(pid, fields)).collect()
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    // With tasks, each thread would be listed as a process.
+    let details = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    let id = |pid: sysinfo::Pid| i32::try_from(pid.as_u32()).ok();
+    let read = |process: &sysinfo::Process| {
+        Some(Process {
+            pid: signallable(id(process.pid())?)?,
+            parent: process.parent().and_then(id).and_then(Pid::from_raw),
+            is_zombie: process.status() == ProcessStatus::Zombie,
+        })
+    };
+    system.processes().values().filter_map(read).collect()
 }
