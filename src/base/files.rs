@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use walkdir::{DirEntry, WalkDir};
 
 use super::encoding;
 
@@ -127,19 +128,12 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Up to `limit` files and symlinks at or under `path`. Links are not followed.
+/// Up to `limit` files and symlinks at or under `path`. They come in reverse name order, and links are not followed.
 pub fn walk(path: &Path, limit: usize) -> Vec<PathBuf> {
-    let (mut found, mut pending) = (Vec::new(), vec![path.to_owned()]);
-    while found.len() < limit
-        && let Some(next) = pending.pop()
-    {
-        match fs::symlink_metadata(&next) {
-            Ok(metadata) if metadata.is_dir() => pending.extend(entries(&next)),
-            Ok(metadata) if metadata.is_file() || metadata.is_symlink() => found.push(next),
-            _ => {}
-        }
-    }
-    found
+    let entries =
+        WalkDir::new(path).follow_root_links(false).sort_by(|a, b| b.file_name().cmp(a.file_name()));
+    let is_wanted = |entry: &DirEntry| entry.file_type().is_file() || entry.file_type().is_symlink();
+    entries.into_iter().flatten().filter(is_wanted).take(limit).map(DirEntry::into_path).collect()
 }
 
 /// The path with links and `..` resolved, as far as it exists.

@@ -22,21 +22,11 @@ pub use descendants::{is_descendant, is_supervised};
 pub use supervise::{Ending, Flow, Line};
 pub use transcript::Transcript;
 
-use crate::base::files;
-
 const INHIBIT: [&str; 3] = ["--what=sleep:idle", "--who=ralph-flow", "--why=An agent is working"];
 
 /// Finds a program as the shell would, and gives its absolute path.
 pub fn which(program: impl AsRef<OsStr>) -> Option<PathBuf> {
-    let program = Path::new(program.as_ref());
-    let found = if program.components().count() > 1 {
-        Some(program.to_owned()).filter(|path| files::is_executable(path))
-    } else {
-        let path = std::env::var_os("PATH")?;
-        let mut candidates = std::env::split_paths(&path).map(|folder| folder.join(program));
-        candidates.find(|candidate| files::is_executable(candidate))
-    };
-    std::path::absolute(found?).ok()
+    std::path::absolute(which::which(program).ok()?).ok()
 }
 
 /// Keeps the machine from sleeping for as long as the result lives. Best effort.

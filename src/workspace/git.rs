@@ -183,6 +183,8 @@ impl Command {
 }
 
 /// Bytes that are not UTF-8 travel as these private characters, so any file name fits in a `String`.
+///
+/// Journals store this form. bstr's escapes can't replace it, since they change what a backslash means.
 const ESCAPES: u32 = 0x10_fe00;
 
 pub fn from_bytes(bytes: &[u8]) -> String {

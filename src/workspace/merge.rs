@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use git2::MergeFileInput;
 
 use super::TreeId;
 use super::objects::Entry;
 use super::{Checkout, Delta};
-use crate::base::files;
 
 const LARGEST_MERGED: usize = 16 << 20;
 
@@ -79,19 +79,24 @@ impl Checkout {
     }
 
     fn merge(&self, base: &Entry, ours: &Entry, theirs: &Entry) -> Result<Option<Entry>> {
-        let folder = tempfile::tempdir_in(self.project.scratch())?;
-        let mut command = self.project.git.command(["merge-file", "-p"]);
-        for (name, entry) in [("ours", ours), ("base", base), ("theirs", theirs)] {
-            let content = self.objects.blob(entry, LARGEST_MERGED)?.filter(|_| entry.is_file());
-            let Some(content) = content else { return Ok(None) };
-            files::store(&folder.path().join(name), &content)?;
-            command = command.arg(folder.path().join(name));
-        }
-        let merged = command.output()?;
-        if !merged.status.success() {
+        let content = |entry: &Entry| -> Result<_> {
+            Ok(self.objects.blob(entry, LARGEST_MERGED)?.filter(|_| entry.is_file()))
+        };
+        let (Some(old), Some(mine), Some(other)) = (content(base)?, content(ours)?, content(theirs)?) else {
+            return Ok(None);
+        };
+        // This works on bytes alone, so it also serves repositories that git2 can't open.
+        let merged = git2::merge_file(
+            MergeFileInput::new().content(&old),
+            MergeFileInput::new().content(&mine),
+            MergeFileInput::new().content(&other),
+            None,
+        )?;
+        if !merged.is_automergeable() {
             return Ok(None);
         }
-        let id = self.project.git.command(["hash-object", "-w", "--stdin"]).input(merged.stdout).run()?;
+        let store = self.project.git.command(["hash-object", "-w", "--stdin"]);
+        let id = store.input(merged.content().to_vec()).run()?;
         Ok(Some(Entry { mode: if ours.mode == base.mode { theirs.mode } else { ours.mode }, id }))
     }
 

@@ -91,6 +91,8 @@ pub fn lenient_json(text: &str) -> Value {
 }
 
 /// Whether the name fits any of the space-separated patterns, each with at most one `*`.
+///
+/// globset would have to compile each of the many small tables, and refuses names such as `[`.
 pub fn matches(patterns: &str, name: &str) -> bool {
     patterns.split(' ').any(|pattern| match pattern.split_once('*') {
         Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
