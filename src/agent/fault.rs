@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::cli::Facts;
 use super::{Outcome, reset};
-use crate::base::{secrets, text};
+use crate::base::text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Cause {
@@ -98,7 +98,7 @@ pub(super) struct Fault {
 
 impl Fault {
     pub fn new(cause: Cause, message: &str) -> Self {
-        Self { cause, message: text::one_line(&secrets::mask(text::head(message, 8000)), 400) }
+        Self { cause, message: text::one_line(text::head(message, 8000), 400) }
     }
 
     /// From an error event, with the HTTP status if the event has one.
@@ -116,7 +116,7 @@ impl Fault {
         let mut faults = stderr.lines().map(|line| (first_sign(&START_UP_ERRORS, line), line));
         match faults.find(|(cause, _)| *cause != Cause::Other) {
             Some((cause, line)) => Self::new(cause, line),
-            None => Self::new(Cause::Other, text::tail(stderr, 400)),
+            None => Self::new(Cause::Other, &text::safe_tail(stderr, 400)),
         }
     }
 

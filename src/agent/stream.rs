@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::cli::{Cli, Output};
 use super::fault::{Cause, Fault};
 use super::{Activity, Outcome, Reply, Usage};
-use crate::base::{secrets, text};
+use crate::base::text;
 use crate::process::{Ending, Flow, Line};
 
 const LONGEST_MESSAGE: usize = 256 << 10;
@@ -176,8 +176,7 @@ impl<'a> Stream<'a> {
 
     fn line(&self, verb: &str, subject: &str) -> String {
         let subject = subject.strip_prefix(&self.dir).unwrap_or(subject);
-        // Masked first, since half a secret would no longer be recognised.
-        text::one_line(&secrets::mask(&format!("{verb} {}", text::head(subject, 4000))), 160)
+        text::one_line(&format!("{verb} {}", text::head(subject, 4000)), 160)
     }
 
     /// Why the CLI itself says that it failed, if it does.
@@ -205,7 +204,7 @@ impl<'a> Stream<'a> {
         }
         let is_complete = self.result.is_some();
         let last_words = self.trouble.as_ref().map_or(self.stderr.trim_end(), |fault| &fault.message);
-        let account = match text::one_line(text::tail(&secrets::mask(last_words), 400), 400) {
+        let account = match text::one_line(&text::safe_tail(last_words, 400), 400) {
             words if words.is_empty() => ending.to_string(),
             words => format!("{ending}: {words}"),
         };

@@ -11,6 +11,8 @@ use super::text;
 const MOST_SHOWN: usize = 100;
 /// How much of a long line is shown on either side of a fault.
 const CONTEXT: usize = 100;
+/// How much of it is searched for secrets. A whole file may be on one line.
+const SEARCHED: usize = 4000;
 
 #[derive(Clone, Debug)]
 pub struct Fault {
@@ -44,9 +46,9 @@ impl Fault {
         let end = source.floor_char_boundary(self.span.end).clamp(start, line_end);
         let line = source[..start].matches('\n').count() + 1;
 
-        let before = text::printable(text::tail(&source[line_start..start], CONTEXT));
-        let marked = text::printable(text::head(&source[start..end], CONTEXT));
-        let after = text::printable(text::head(&source[end..line_end], CONTEXT));
+        let before = text::safe_tail(text::tail(&source[line_start..start], SEARCHED), CONTEXT);
+        let marked = text::safe_head(text::head(&source[start..end], SEARCHED), CONTEXT);
+        let after = text::safe_head(text::head(&source[end..line_end], SEARCHED), CONTEXT);
         let shown = format!("{before}{marked}{after}");
         let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
 

@@ -1,36 +1,43 @@
 //! Making other people's text safe to print and short enough to use.
+//!
+//! Half a secret would no longer be recognised, so the functions that shorten text for display mask it
+//! first. [`head`], [`tail`] and those named `unmasked` do not.
 
 use std::time::Duration;
 
+use super::secrets;
+
 /// Drops escape sequences and control characters, keeping newlines and tabs.
 pub fn printable(text: &str) -> String {
+    // Direction overrides can make a line read as something else.
+    let is_override = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_hidden = |c: char| c.is_control() && c != '\t' || is_override(c);
     let mut clean = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '\x1b' if chars.next_if_eq(&'[').is_some() => {
-                while chars.next_if(|c| ('\x20'..'\x40').contains(c)).is_some() {}
-                chars.next_if(|c| ('\x40'..'\x7f').contains(c));
-            }
-            '\x1b' if chars.next_if_eq(&']').is_some() => {
-                while chars.next_if(|c| !c.is_control()).is_some() {}
-                if chars.next_if_eq(&'\x1b').is_some() {
-                    chars.next_if_eq(&'\\');
-                }
-            }
-            '\n' | '\t' => clean.push(c),
-            // Direction overrides can make a line read as something else.
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
-            _ if c.is_control() => {}
-            _ => clean.push(c),
-        }
+    // A line at a time, so that a sequence that never ends can't swallow the lines after it.
+    for line in text.split_inclusive('\n') {
+        clean.extend(anstream::adapter::strip_str(line).flat_map(|piece| piece.split(is_hidden)));
+        clean.extend(line.ends_with('\n').then_some('\n'));
     }
     clean
 }
 
-/// The text on one printable line, cut to `limit` characters.
+/// The text as it may be shown or stored: printable, and with secrets masked.
+pub fn safe(text: &str) -> String {
+    secrets::mask(&printable(text)).into_owned()
+}
+
+/// The text on one [`safe`] line, cut to `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
-    let line = printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
+    on_one_line(&safe(text), limit)
+}
+
+/// Like [`one_line`], for a name that must be the same whatever is in the environment.
+pub fn unmasked_one_line(text: &str, limit: usize) -> String {
+    on_one_line(&printable(text), limit)
+}
+
+fn on_one_line(text: &str, limit: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     match line.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line,
@@ -47,8 +54,23 @@ pub fn tail(text: &str, limit: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
 }
 
-/// The text, or its two ends with a note of what was left out between them.
+/// At most the first `limit` bytes of the [`safe`] text.
+pub fn safe_head(text: &str, limit: usize) -> String {
+    head(&safe(text), limit).to_owned()
+}
+
+/// At most the last `limit` bytes of the [`safe`] text.
+pub fn safe_tail(text: &str, limit: usize) -> String {
+    tail(&safe(text), limit).to_owned()
+}
+
+/// The text with secrets masked, or its two ends with a note of what was left out between them.
 pub fn abridged(text: &str, limit: usize) -> String {
+    unmasked_abridged(&secrets::mask(text), limit)
+}
+
+/// Like [`abridged`], for the user's own text on its way into a file of theirs.
+pub fn unmasked_abridged(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
@@ -87,10 +109,7 @@ pub fn duration(time: Duration) -> String {
 
 /// `12,345`.
 pub fn thousands(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
-    }
+    indicatif::HumanCount(number).to_string()
 }
 
 /// Lower-case words joined by hyphens, fit for a file or branch name. May be empty.
@@ -153,6 +172,11 @@ mod tests {
     #[test]
     fn escapes_and_controls_are_dropped() {
         assert_eq!(printable("a\x1b[31mb\x1b]0;title\x07c\r\n\u{9b}d\u{202e}"), "abc\nd");
+    }
+
+    #[test]
+    fn an_escape_that_never_ends_costs_only_its_line() {
+        assert_eq!(printable("a\x1b]0;title\nFAILED\x1bP\n\x1b(B한\t글"), "a\nFAILED\n한\t글");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use console::style;
 
 use crate::agent::{self, Kind, Program};
-use crate::base::{secrets, text};
+use crate::base::text;
 use crate::engine::{Options, preview};
 use crate::process::confine::Confinement;
 use crate::process::{Child, Ending};
@@ -44,7 +44,7 @@ impl Findings {
 }
 
 fn clean(text: &str) -> String {
-    secrets::mask(&text::printable(text)).replace('\n', &format!("\n{:25}", ""))
+    text::safe(text).replace('\n', &format!("\n{:25}", ""))
 }
 
 pub fn run(project_args: &ProjectArgs) -> Result<u8> {

@@ -13,7 +13,7 @@ use super::prompt_loop::{Prompt, promise};
 use super::{plan, say};
 use crate::agent::hooks::slash::{self, Slash};
 use crate::agent::hooks::{self, Host, Payload};
-use crate::base::{files, secrets, text};
+use crate::base::{files, text};
 use crate::engine::hook::{self, Reply, Started, Task};
 use crate::process;
 use crate::report::{err, out};
@@ -194,7 +194,7 @@ fn answer(project: Option<PathBuf>, hook: fn(&Payload) -> Result<Option<Value>>)
 }
 
 fn notice(words: &str) -> String {
-    format!("ralph-flow: {}", secrets::mask(&text::printable(words)))
+    format!("ralph-flow: {}", text::safe(words))
 }
 
 fn stop(payload: &Payload) -> Result<Option<Value>> {

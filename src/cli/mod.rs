@@ -25,7 +25,7 @@ use clap::{Parser, Subcommand};
 use console::style;
 
 use crate::base::diagnostic::Faulty;
-use crate::base::{secrets, text};
+use crate::base::text;
 use crate::engine::{Options, Stop};
 use crate::journal::control::Request;
 use crate::process::watchdog;
@@ -152,7 +152,7 @@ fn dispatch(command: Command) -> Result<u8> {
 
 /// Prints the cause, and gives the exit code.
 fn complain(error: anyhow::Error) -> u8 {
-    let message = secrets::mask(&text::printable(&format!("{error:#}"))).into_owned();
+    let message = text::safe(&format!("{error:#}"));
     match error.is::<Faulty>() {
         true => err(&message),
         false => err(&format!("{} {message}", style("error:").for_stderr().red().bold())),
@@ -174,5 +174,5 @@ fn options(project_args: &ProjectArgs) -> Result<Options> {
 
 /// Prints text that holds other people's words.
 fn say(text: &str) {
-    out(&secrets::mask(&text::printable(text)));
+    out(&text::safe(text));
 }

@@ -73,7 +73,7 @@ pub fn run(args: &Args) -> Result<u8> {
         out(&shown.to_string());
         return Ok(0);
     }
-    let shown = text::printable(&format!("{prompt}\n{}", planned.summary()));
+    let shown = text::safe(&format!("{prompt}\n{}", planned.summary()));
     if args.flags.dry_run {
         out(&shown);
         return Ok(0);

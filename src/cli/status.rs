@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use crate::base::secrets;
 use crate::engine;
 use crate::report::overview::RunHistory;
 use crate::report::{out, out_json, status};
@@ -24,7 +23,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.json {
         out_json(&status::json(&overview, &history));
     } else {
-        out(&secrets::mask(&status::table(&overview, &history)));
+        out(&status::table(&overview, &history));
     }
     Ok(())
 }

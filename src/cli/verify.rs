@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::say;
-use crate::base::{files, secrets, text};
+use crate::base::{files, text};
 use crate::engine::{Options, audit};
 use crate::journal::CheckPhase;
 use crate::process::watchdog::Watchdog;
@@ -35,9 +35,8 @@ pub fn run(args: Args) -> Result<u8> {
         ..options
     };
     let _watchdog = Watchdog::start()?;
-    let audited = audit::audit(&options, &|result| {
-        report::err(&secrets::mask(&report::check_line("", CheckPhase::Story, result)))
-    })?;
+    let audited =
+        audit::audit(&options, &|result| report::err(&report::check_line("", CheckPhase::Story, result)))?;
     if let Some(path) = &args.junit {
         files::replace(path, junit::render(&audited)?.as_bytes())?;
     }

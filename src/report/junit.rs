@@ -6,13 +6,13 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::backlog::Story;
-use crate::base::secrets;
+use crate::base::text;
 use crate::verify::CheckResult;
 
 pub fn render(audited: &[(Story, Vec<CheckResult>)]) -> Result<String> {
     let mut report = Report::new("ralph-flow verify");
     for (story, results) in audited {
-        let mut suite = TestSuite::new(secrets::mask(&format!("{} - {}", story.id, story.title)).as_ref());
+        let mut suite = TestSuite::new(text::safe(&format!("{} - {}", story.id, story.title)));
         let no_commands = results
             .is_empty()
             .then(|| TestCase::new("no command can check this story", TestCaseStatus::skipped()));
@@ -32,7 +32,7 @@ fn case(result: &CheckResult) -> TestCase {
         (false, _) => TestCaseStatus::non_success(NonSuccessKind::Failure),
     };
     status.set_message(result.outcome()).set_description(result.output.as_str());
-    let mut case = TestCase::new(secrets::mask(&result.command).as_ref(), status);
+    let mut case = TestCase::new(text::safe(&result.command), status);
     case.set_time(Duration::from_secs_f64(result.seconds));
     case
 }

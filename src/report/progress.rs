@@ -1,6 +1,6 @@
 //! The entries of progress.txt.
 
-use crate::base::{secrets, text};
+use crate::base::text;
 use crate::journal::AttemptReport;
 use crate::verify::Standing;
 use crate::workspace::Delta;
@@ -46,7 +46,7 @@ pub fn note(story: &str, line: &str) -> String {
 
 /// Each item is forced onto one line, so that nobody's text can forge an entry.
 fn format(story: &str, lines: &[String]) -> String {
-    let line = |text: &str| text::one_line(&secrets::mask(text), 2000);
+    let line = |text: &str| text::one_line(text, 2000);
     let items: String = lines.iter().map(|item| format!("- {}\n", line(item))).collect();
     format!("## {} - {}\n{items}---\n", chrono::Local::now().format("%Y-%m-%d %H:%M"), line(story))
 }

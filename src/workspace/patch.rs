@@ -5,7 +5,7 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::{Delta, Objects};
-use crate::base::{secrets, text};
+use crate::base::text;
 
 /// The least that is shown of a file. Past the limit, the rest go by name.
 const SMALLEST_SHARE: usize = 1500;
@@ -58,6 +58,5 @@ fn file(objects: &Objects, delta: &Delta) -> String {
         return patch + "(binary, very large or no longer stored)\n";
     };
     let diff = TextDiff::configure().timeout(Duration::from_millis(500)).diff_lines(&old, &new);
-    // Before any cut, since half a secret would no longer be found.
-    patch + &secrets::mask(&diff.unified_diff().context_radius(4).to_string())
+    patch + &diff.unified_diff().context_radius(4).to_string()
 }

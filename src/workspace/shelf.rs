@@ -8,7 +8,7 @@ use chrono::{DateTime, Local};
 
 use super::{Checkout, Delta, Objects, Project};
 use super::{CommitId, RepoPath, ShelfId, TreeId};
-use crate::base::{locked, secrets, text};
+use crate::base::{locked, text};
 
 const REFS: &str = "refs/ralph-flow/shelf/";
 
@@ -44,7 +44,9 @@ pub fn find(project: &Project, name: &str) -> Result<Entry> {
     let mut entries = list(project)?;
     let position = entries.iter().position(|entry| entry.id == name);
     let position = position.or_else(|| {
-        entries.iter().rposition(|entry| entry.owner.eq_ignore_ascii_case(&text::one_line(name, 200)))
+        entries
+            .iter()
+            .rposition(|entry| entry.owner.eq_ignore_ascii_case(&text::unmasked_one_line(name, 200)))
     });
     position.map(|at| entries.swap_remove(at)).with_context(|| {
         format!("nothing on the shelf is named {name:?}; `ralph-flow shelf list` shows what is there")
@@ -69,8 +71,7 @@ pub fn put(
         command.input(message.into_bytes()).run()
     };
     let parent = commit(&[base], "Before the shelved work\n".to_owned())?;
-    let message =
-        format!("{}\n\n{}\n", text::one_line(owner, 200), text::one_line(&secrets::mask(reason), 200));
+    let message = format!("{}\n\n{}\n", text::unmasked_one_line(owner, 200), text::one_line(reason, 200));
     let entry = commit(&[&checkout.build(base, deltas)?, "-p", &parent], message)?;
 
     let _one_at_a_time = locked(&NUMBERING);

@@ -105,7 +105,7 @@ impl Cli for Codex {
         match Child::new(program).args(["sandbox", "--", "git", "--version"]).probe().ok()? {
             // 2 is a usage error: older versions spell this command differently.
             (Ending::Exited(code), output) if code != 0 && code != 2 => {
-                Some(format!("exit {code}: {}", text::one_line(text::tail(&output, 300), 300)))
+                Some(format!("exit {code}: {}", text::one_line(&text::safe_tail(&output, 300), 300)))
             }
             _ => None,
         }

@@ -86,7 +86,7 @@ pub fn structured(markdown: &str) -> Option<Draft> {
         }
     }
     draft.stories.iter().find(|story| !story.acceptance_criteria.is_empty())?;
-    draft.description = text::abridged(draft.description.trim(), DESCRIPTION_LIMIT);
+    draft.description = text::unmasked_abridged(draft.description.trim(), DESCRIPTION_LIMIT);
     let rank = |story: &DraftStory| story.priority.unwrap_or(f64::INFINITY);
     draft.stories.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
     draft.is_ordered = true;

@@ -36,7 +36,8 @@ pub fn story(record: &Record, number: usize, done: Value) -> Value {
     let title = record.text(Field::Title).map(str::to_owned).or_else(|| {
         let first_criterion = criteria.as_ref().and_then(|list| list[0].as_str());
         let words = description.as_deref().or(first_criterion).or(record.text(Field::Id))?;
-        Some(text::one_line(words, TITLE_LENGTH))
+        // A story with no id is known by its title.
+        Some(text::unmasked_one_line(words, TITLE_LENGTH))
     });
     // Nothing depends on the priority of finished work, so an odd one is no fault.
     let priority = record.values(Field::Priority).next().and_then(priority);

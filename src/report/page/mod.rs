@@ -130,7 +130,7 @@ fn dollars(cost: f64) -> String {
     format!("${cost:.2}")
 }
 
-/// Masks before it cuts, since half a secret would no longer be found.
+/// One line of the text as an event would hold it.
 fn line(raw: &str, limit: usize) -> String {
     text::one_line(&Stamped::safe(raw), limit)
 }

@@ -52,7 +52,8 @@ impl Chromium {
             chromium.call(None, "Browser.getVersion", json!({}), clock.step(Duration::from_secs(60)))
         {
             let output = std::fs::read_to_string(log).unwrap_or_default();
-            let (program, output) = (program.display(), text::printable(text::tail(output.trim(), 2000)));
+            let program = program.display();
+            let output = text::safe_tail(output.trim(), 2000);
             bail!(
                 "{program} did not start ({why}); set `program` under [browser] to a working Chromium\n{output}"
             );

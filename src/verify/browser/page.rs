@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::devtools::{self, Chromium};
 use super::{Clock, Visit, tree};
-use crate::base::{files, secrets, text};
+use crate::base::{files, text};
 
 const WIDTH: u32 = 1280;
 const HEIGHT: u32 = 800;
@@ -141,10 +141,10 @@ impl Page<'_> {
         let id = string(&event["requestId"]);
         let failure = match (method, event["response"]["status"].as_u64()) {
             ("Network.requestWillBeSent", _) => {
-                let url = text::head(string(&event["request"]["url"]), 300);
+                let url = text::safe_head(text::head(string(&event["request"]["url"]), 4000), 300);
                 // Chromium asks for the icon by itself.
                 if !url.ends_with("/favicon.ico") {
-                    self.requests.insert(id.to_owned(), url.to_owned());
+                    self.requests.insert(id.to_owned(), url);
                 }
                 return;
             }
@@ -171,7 +171,7 @@ impl Page<'_> {
             _ => return,
         };
         if notes.len() < MOST_NOTES {
-            let note = text::one_line(&secrets::mask(text::head(note, 4000)), 500);
+            let note = text::one_line(text::head(note, 4000), 500);
             if !notes.contains(&note) {
                 notes.push(note);
             }

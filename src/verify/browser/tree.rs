@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::base::{secrets, text};
+use crate::base::text;
 
 const LONGEST: usize = 12_000;
 const DEEPEST_INDENT: usize = 16;
@@ -41,7 +41,7 @@ pub(super) fn outline(nodes: &[Value]) -> String {
 }
 
 fn line(node: &Value, role: &str, name: &str) -> String {
-    let quoted = |text: &str| format!("\"{}\"", text::one_line(&secrets::mask(text), 300));
+    let quoted = |text: &str| format!("\"{}\"", text::one_line(text, 300));
     let mut words = vec![if role == "StaticText" { "text" } else { role }.to_owned()];
     words.extend((!name.is_empty()).then(|| quoted(name)));
     match &node["value"]["value"] {
