@@ -5,6 +5,7 @@ pub mod encoding;
 pub mod files;
 mod id;
 pub mod secrets;
+pub mod shell;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

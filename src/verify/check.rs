@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Check, output};
-use crate::base::{secrets, text};
+use crate::base::{shell, text};
 use crate::process::confine::Confinement;
 use crate::process::{self, Child, Ending, Transcript};
 use crate::workspace::Project;
@@ -78,8 +78,7 @@ impl Runner<'_> {
         let ending = self.child(&check.command).timeout(self.timeout).transcribe(&mut transcript);
         let ending =
             ending.with_context(|| format!("cannot start `{}`", text::one_line(&check.command, 100)))?;
-        let printed = text::printable(&transcript.finish());
-        let printed = secrets::mask(&printed);
+        let printed = text::safe(&transcript.finish());
 
         let ran_no_tests = !printed.is_empty() && output::ran_no_tests(&printed);
         // Some runners fail when they find no test. That is no fault of a story that asked for none.
@@ -110,13 +109,13 @@ fn search_path(project: &Path) -> Vec<PathBuf> {
 
 /// The first program of a command line that is not installed. Files of the project don't count.
 pub fn missing_program(command: &str, project: &Path) -> Option<String> {
-    const BUILT_IN: &[&str] =
-        &["cd", "export", "set", "exit", "exec", "if", "for", "while", "command", "source"];
+    const BUILT_IN: &[&str] = &["cd", "set", "exit", "exec", "command", "source"];
     let is_name = |word: &str| word.starts_with(|c: char| c.is_ascii_alphabetic()) && !word.contains('/');
-    command.split("&&").find_map(|part| {
-        let program = shell_words::split(part).ok()?.into_iter().find(|word| !word.contains('='))?;
-        let is_there = |folder: &PathBuf| process::which(folder.join(&program)).is_some();
-        let looked_up = program.starts_with('/') || (is_name(&program) && !BUILT_IN.contains(&&*program));
-        (looked_up && !search_path(project).iter().any(is_there)).then_some(program)
+    let chained = shell::commands(command).into_iter().filter(|command| command.is_chained);
+    chained.filter_map(|command| command.words.into_iter().next()).find(|program| {
+        let is_there = |folder: &PathBuf| process::which(folder.join(program)).is_some();
+        let looked_up =
+            program.starts_with('/') || (is_name(program) && !BUILT_IN.contains(&program.as_str()));
+        looked_up && !search_path(project).iter().any(is_there)
     })
 }

@@ -9,7 +9,7 @@ use super::{Access, Cli, Confinement, Facts, Fallback, Fields, Launch, Output, w
 use crate::agent::Usage;
 use crate::agent::fault::{Cause, Fault};
 use crate::agent::stream::Stream;
-use crate::base::{files, text};
+use crate::base::{files, shell, text};
 use crate::process::{self, Child, Ending};
 
 /// The categories that it gives to API errors.
@@ -142,18 +142,7 @@ fn settings(launch: &Launch) -> Value {
 
 /// A command and, if it is a pipeline or a list, the commands in it, which are judged one by one.
 fn with_parts(command: &str) -> Vec<&str> {
-    let (mut quote, mut previous) = (None, ' ');
-    let parts = command.split(|c: char| {
-        let before = std::mem::replace(&mut previous, c);
-        match (quote, c) {
-            _ if before == '\\' && quote != Some('\'') => {}
-            (None, '\'' | '"') => quote = Some(c),
-            (None, '|' | '&' | ';' | '\n') => return before != '>',
-            _ => quote = quote.filter(|open| *open != c),
-        }
-        false
-    });
-    let parts = parts.map(str::trim).filter(|part| !part.is_empty() && *part != command);
+    let parts = shell::commands(command).into_iter().map(|part| part.text).filter(|part| *part != command);
     std::iter::once(command).chain(parts).collect()
 }
 

@@ -54,6 +54,8 @@ struct Head<'a> {
 
 /// The words of `text` as the shell splits them, quotes kept, each with the offset of its end.
 /// Prose after a command is split too, but not past punctuation or a change of script.
+///
+/// A shell parser does not suit this: to it, an apostrophe or a bracket in the prose is a syntax error.
 pub fn words(text: &str, extent: Extent) -> Option<Vec<(&str, usize)>> {
     let mut words = Vec::new();
     let mut at = 0;

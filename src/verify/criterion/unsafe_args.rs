@@ -51,6 +51,8 @@ pub fn acts(word: &str, program: &str, gate: Option<Gate>) -> bool {
 }
 
 /// Whether the word means itself: no placeholder, and nothing for the shell to expand or redirect.
+///
+/// This is stricter than a shell parser, to which `[file]`, `~` and `a\;b` are plain words.
 pub fn is_literal(word: &str) -> bool {
     let mut quote = None;
     let mut chars = word.chars().peekable();

@@ -83,6 +83,11 @@ fn split_arguments<'a>(arguments: &[&'a str], flags: &str) -> (Option<&'a str>, 
     (value, operands)
 }
 
+/// A recipe's line as shell code, without the signs that only make and just read.
+fn subshell(line: &str) -> String {
+    format!("( {}\n)\n", line.trim_start_matches(['@', '-', '+', ' ', '\t']).replace("$$", "$"))
+}
+
 impl Follower<'_> {
     fn text(&mut self, path: &str) -> Option<String> {
         self.texts.entry(path.to_owned()).or_insert_with(|| (self.read)(path)).clone()
@@ -177,8 +182,7 @@ impl Follower<'_> {
                 let Some(rule) = recipes.rules.get(&target).filter(|_| is_new) else { continue };
                 pending.extend(rule.prerequisites.iter().cloned());
                 // Each line has a shell of its own.
-                let code: String =
-                    rule.lines.iter().map(|line| format!("({})", recipes.expanded(line))).collect();
+                let code: String = rule.lines.iter().map(|line| subshell(&recipes.expanded(line))).collect();
                 self.shell(&code, &folder);
                 // Unless it is phony, a file of the target's name makes make skip it.
                 let is_phony =

@@ -1,9 +1,10 @@
-//! Reading shell code as a list of simple commands, well enough to see what it runs and where.
+//! What shell code runs, and in which folder.
 
+use crate::base::shell;
 use crate::verify::toolchain::matches;
 
-const SEPARATORS: [char; 7] = ['&', ';', '|', '\n', '(', ')', '`'];
-const PREFIXES: &str = "! if then do else exec time env command nice timeout cross-env npx bunx uv poetry \
+/// Words that stand before the real program. `$(*)` is a variable of make, such as `$(PYTHON)`.
+const PREFIXES: &str = "$(*) then do else exec time env command nice timeout cross-env npx bunx uv poetry \
     pdm pipenv bundle run xvfb-run";
 const ASSERTIONS: &str = "test [ [[ grep cmp diff jq assert* expect*";
 
@@ -37,26 +38,26 @@ pub fn joined(folder: &str, path: &str) -> String {
 }
 
 pub fn steps(code: &str, folder: &str) -> Vec<Step> {
-    let code = code.replace("$(MAKE)", "make").replace("\\\n", " ").replace("||", ";").replace("2>&1", "");
+    let code = code.replace("$(MAKE)", "make");
     let mut steps: Vec<Step> = Vec::new();
-    let (mut folder, mut outer_folders) = (folder.to_owned(), Vec::new());
-    let mut is_captured = false;
-    for piece in code.split_inclusive(SEPARATORS) {
-        let text = piece.trim_end_matches(SEPARATORS).trim().trim_start_matches(['@', '-', '+']);
-        let words =
-            shell_words::split(text).unwrap_or_else(|_| text.split_whitespace().map(str::to_owned).collect());
-        let start = words.iter().position(|word| !is_prefix(word)).unwrap_or(words.len());
-        match &words[start..] {
+    // Each folder that `cd` entered, and the offset at which the shell that entered it ends.
+    let mut entered: Vec<(String, usize)> = Vec::new();
+    for command in shell::commands(&code) {
+        while entered.pop_if(|(_, until)| *until <= command.start).is_some() {}
+        let folder = entered.last().map_or(folder, |(folder, _)| folder);
+        let start = command.words.iter().take_while(|word| is_prefix(word)).count();
+        match &command.words[start..] {
             [] => {}
-            [cd, to] if cd == "cd" && !to.contains('$') => folder = joined(&folder, to),
+            [cd, to] if cd == "cd" && !to.contains('$') => {
+                entered.push((joined(folder, to), command.shell_end))
+            }
             [program, arguments @ ..] => {
-                let is_saved = piece.contains(" >") && !piece.contains("/dev/null");
                 let step = Step {
                     program: program.clone(),
                     arguments: arguments.to_vec(),
-                    folder: folder.clone(),
+                    folder: folder.to_owned(),
                     is_wrapped: start > 0,
-                    is_read: is_captured || is_saved || piece.ends_with('|'),
+                    is_read: command.is_read,
                     is_followed_up: false,
                 };
                 if let Some(previous) = steps.last_mut() {
@@ -64,12 +65,6 @@ pub fn steps(code: &str, folder: &str) -> Vec<Step> {
                 }
                 steps.push(step);
             }
-        }
-        is_captured = piece.ends_with("$(");
-        if piece.ends_with('(') {
-            outer_folders.push(folder.clone());
-        } else if piece.ends_with(')') {
-            folder = outer_folders.pop().unwrap_or(folder);
         }
     }
     steps
