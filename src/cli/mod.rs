@@ -6,6 +6,7 @@ mod convert;
 mod demo;
 mod doctor;
 mod explain;
+mod help;
 mod hook;
 mod init;
 mod plan;
@@ -21,7 +22,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use console::style;
 
 use crate::base::diagnostic::Faulty;
@@ -33,19 +34,10 @@ use crate::report::{err, out};
 use crate::settings::{self, Flags, ProjectArgs};
 use crate::workspace::Project;
 
-const EXAMPLES: &str = "\
-Examples:
-  ralph-flow demo                           See it work, with no model
-  ralph-flow init                           Write a starter prd.json and ralph-flow.toml
-  ralph-flow --dry-run                      Show the first story, its checks and its prompt
-  ralph-flow --checkout-branch --commit     Run the PRD on its branch, one commit a story
-  ralph-flow --agent claude --jobs 3        Run three stories at once
-  ralph-flow loop 'Fix the tests' --check 'npm test'";
-
 /// Runs the stories of a prd.json through a coding agent, and marks one done only on evidence.
 #[derive(Parser)]
 #[command(name = "ralph-flow", version, args_conflicts_with_subcommands = true, args_override_self = true)]
-#[command(after_help = EXAMPLES, max_term_width = 110)]
+#[command(after_help = help::EXAMPLES, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -56,8 +48,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the PRD (what plain `ralph-flow` does)
+    #[command(after_help = help::EXAMPLES)]
     Run(Box<Flags>),
-    /// Repeat one prompt until its checks pass, or work through a checklist
+    /// Repeat a prompt until its checks pass, or follow a checklist
     Loop(Box<prompt_loop::Args>),
     /// Turn a request into phases, and run them with a commit each
     Plan(Box<plan::Args>),
@@ -78,7 +71,7 @@ enum Command {
     Explain(explain::Args),
     /// Show where every story stands
     Status(status::Args),
-    /// Write one page of the runs so far, with the evidence for each story
+    /// Write a page about the runs so far, with each story's evidence
     Report(report::Args),
     /// Pause the live run after its current attempt
     Pause(ProjectArgs),
@@ -113,7 +106,8 @@ pub fn main() -> ExitCode {
         console::set_colors_enabled(false);
         console::set_colors_enabled_stderr(false);
     }
-    let cli = Cli::parse();
+    let matches = help::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match dispatch(cli.command.unwrap_or(Command::Run(Box::new(cli.flags)))) {
         Ok(code) => ExitCode::from(code),
         Err(error) => ExitCode::from(complain(error)),

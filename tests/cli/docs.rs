@@ -17,6 +17,16 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
+/// Each heading of a help text that has commands under it, with their names.
+fn command_groups(help: &str) -> Vec<(&str, Vec<&str>)> {
+    let sections = help.split("\n\n").filter_map(|section| section.split_once(":\n"));
+    let groups = sections.filter(|(heading, _)| *heading != "Examples").map(|(heading, rows)| {
+        let names = rows.lines().filter_map(|row| row.strip_prefix("  ")?.split(' ').next());
+        (heading, names.filter(|name| name.starts_with(char::is_lowercase)).collect::<Vec<_>>())
+    });
+    groups.filter(|(_, names)| !names.is_empty()).collect()
+}
+
 /// The help of a command and of those under it, without the groups of options that were shown before.
 fn reference(project: &Project, command: &[&str], shown: &mut Vec<String>) -> String {
     let help = project.cli(&[command, &["-h"]].concat()).exits(0).out;
@@ -36,9 +46,8 @@ fn reference(project: &Project, command: &[&str], shown: &mut Vec<String>) -> St
     if !repeated.is_empty() {
         page += &format!("\nIt also takes the options above under {}.\n", repeated.join(", "));
     }
-    let listed = help.split_once("Commands:\n").map_or("", |(_, rest)| rest.split("\n\n").next().unwrap());
-    let names = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    for name in names.filter(|name| !["", "help"].contains(name)) {
+    let names = command_groups(&help).into_iter().flat_map(|(_, names)| names);
+    for name in names.filter(|name| *name != "help") {
         page += &reference(project, &[command, &[name]].concat(), shown);
     }
     page
@@ -52,6 +61,29 @@ fn the_command_reference_is_the_help() {
         std::fs::write(in_repository("docs/commands.md"), &page).unwrap();
     }
     assert!(read("docs/commands.md") == page, "run `UPDATE_DOCS=1 cargo test docs::`");
+}
+
+#[test]
+fn the_help_groups_the_commands_on_one_screen() {
+    let project = Project::empty();
+    let help = project.cli(&["--help"]).exits(0).out;
+    let groups =
+        command_groups(&help).into_iter().map(|(title, names)| format!("{title}: {}", names.join(" ")));
+    let expected = [
+        "Start: demo init convert doctor",
+        "Run: run loop plan hook",
+        "Look: status report explain validate verify",
+        "Step in: steer pause resume cancel approve reopen shelf",
+        "Other: schema completions man",
+    ];
+    assert_eq!(groups.collect::<Vec<_>>(), expected);
+    assert!(help.lines().count() <= 46 && !help.contains("--on-fail"), "{help}");
+    assert_eq!(project.cli(&["help"]).exits(0).out, help);
+
+    assert_has(&project.cli(&["run", "--help"]).exits(0).out, &["--on-fail"]);
+    assert_has(&project.cli(&["man"]).exits(0).out, &[r"\-\-on\-fail"]);
+    let completions = project.cli(&["completions", "fish"]).exits(0).out;
+    assert!(completions.lines().any(|line| line.contains("needs_command") && line.contains("-l on-fail")));
 }
 
 #[test]
