@@ -168,6 +168,27 @@ fn unusual_repositories_work() {
 }
 
 #[test]
+fn the_shelf_merges_text_but_not_binary_files_whatever_the_hash() {
+    for (format, first_line, merges) in
+        [("sha1", "a", true), ("sha256", "a", true), ("sha256", r"\000", false)]
+    {
+        let project = Project::empty();
+        project.write_prd(&[story(1, json!({ "verify": ["false"] }))]);
+        let write = |second, last| format!(r"printf '{first_line}\n{second}\nc\nd\ne\n{last}\n' > app.txt");
+        project.sh(&format!("git init -q --object-format={format}; {}", write("b", "f")));
+        project.sh("git add -A; git commit -qm start");
+        project.run(&["--stall=1"], &write("B", "f")).exits(1);
+        project.sh(&write("b", "F"));
+        project.cli(&["shelf", "apply", "US-001"]).exits(if merges { 0 } else { 2 });
+        assert!(project.read("app.txt").ends_with(if merges {
+            "B\nc\nd\ne\nF\n"
+        } else {
+            "b\nc\nd\ne\nF\n"
+        }));
+    }
+}
+
+#[test]
 fn filters_apply_to_commits_and_rollbacks() {
     let make =
         "git init -q; git config filter.up.clean 'tr a-z A-Z'; git config filter.up.smudge 'tr A-Z a-z'

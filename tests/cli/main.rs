@@ -12,6 +12,7 @@ mod hook;
 mod inputs;
 mod limits;
 mod loops;
+mod masking;
 mod parallel;
 mod processes;
 mod real_agents;
