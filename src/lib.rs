@@ -1,28 +1,23 @@
 //! The `ralph-flow` command. Its interface is the command line; this library exports only what the
-//! binary needs. `docs/architecture.md` is the guide to the code.
-
-// Each module may import only those below it.
-mod cli;
-
-mod settings;
-
-mod engine;
-
-mod report;
-
-mod journal;
-
-mod verify;
+//! binary needs. `docs/architecture.md` is the guide to the code, and says which module may import which.
 
 mod agent;
-
+mod attempt;
 mod backlog;
-
-mod workspace;
-
-mod process;
-
 mod base;
+mod cli;
+mod engine;
+mod hook;
+mod journal;
+mod plan;
+mod process;
+mod progress;
+mod report;
+mod settings;
+mod stop;
+mod tree;
+mod verify;
+mod workspace;
 
 /// Runs the command that the process's arguments give.
 ///

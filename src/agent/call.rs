@@ -155,6 +155,7 @@ impl Agent {
             .envs(request.env)
             .env("RALPH_ROLE", request.role.to_string())
             .stdin(&prompt)
+            .cancelled_by(&request.cancel)
             .timeout(self.config.timeout)
             .idle_timeout(self.config.idle_timeout);
         let _placeholders = (cli.facts().confinement != Confinement::None)

@@ -5,6 +5,7 @@
 
 mod answer;
 mod call;
+mod chain;
 mod cli;
 mod doctor;
 mod fault;
@@ -19,13 +20,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, Local, Utc};
 use serde::Deserialize;
 
 pub use call::Agent;
+pub use chain::{AgentChain, Budget};
 pub use doctor::diagnose;
 
-use crate::process;
+use crate::process::{self, Cancel};
 
 /// An agent CLI with built-in support.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
@@ -150,6 +152,7 @@ pub struct Request<'a> {
     pub sealed: &'a [PathBuf],
     /// The prompt, the schema and the log are kept in files whose names start with this.
     pub log_stem: &'a Path,
+    pub cancel: Cancel,
 }
 
 pub enum Activity {
@@ -157,6 +160,10 @@ pub enum Activity {
     Doing(String),
     /// A fallback was taken.
     Warning(String),
+    /// One call has ended.
+    Finished { role: Role, usage: Usage },
+    /// A usage limit or an outage is being waited out.
+    Waiting { reason: String, until: DateTime<Local> },
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -164,6 +171,13 @@ pub struct Usage {
     /// Input, cached or not, plus output.
     pub tokens: u64,
     pub cost_usd: Option<f64>,
+}
+
+impl Usage {
+    pub fn add(&mut self, more: Self) {
+        self.tokens = self.tokens.saturating_add(more.tokens);
+        self.cost_usd = self.cost_usd.into_iter().chain(more.cost_usd).reduce(|sum, cost| sum + cost);
+    }
 }
 
 #[derive(Debug)]

@@ -98,7 +98,11 @@ fn index() -> Value {
 fn play(case: &str, ending: Ending, edit: impl Fn(String) -> String) -> (Reply, Vec<String>) {
     let kind = Kind::from_str(case.split_once('/').unwrap().0, false).unwrap();
     let seen = RefCell::new(Vec::new());
-    let observe = |(Activity::Doing(line) | Activity::Warning(line))| seen.borrow_mut().push(line);
+    let observe = |activity| {
+        if let Activity::Doing(line) | Activity::Warning(line) = activity {
+            seen.borrow_mut().push(line);
+        }
+    };
     let mut stream = Stream::new(kind.cli(), Path::new("/project"), &observe);
     for (output, is_stderr) in
         [(read(&format!("{case}.stderr")), true), (edit(read(&format!("{case}.jsonl"))), false)]

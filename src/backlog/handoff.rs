@@ -9,7 +9,7 @@ use super::checklist::{self, Line};
 use super::document::Document;
 use super::{Backlog, Story};
 use crate::base::diagnostic::Fault;
-use crate::base::{files, text};
+use crate::base::{encoding, files, text};
 
 const TASKS: &str = "## Tasks";
 const COMMIT: &str = "- Commit: ";
@@ -116,6 +116,12 @@ pub fn refresh(document: &mut Document, phases: &[Story]) {
             document.splice(range, &value);
         }
     }
+}
+
+pub fn note(document: &mut Document, line: &str) {
+    let ending = encoding::line_ending(&document.text);
+    let gap = if document.text.ends_with('\n') { "" } else { ending };
+    document.text += &format!("{gap}{ending}{}{ending}", text::one_line(line, 600));
 }
 
 #[cfg(test)]

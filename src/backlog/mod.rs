@@ -5,7 +5,6 @@ pub mod convert;
 mod document;
 mod guard;
 mod handoff;
-pub mod notes;
 mod prd;
 #[cfg(test)]
 mod tests;
@@ -19,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::diagnostic::{self, Fault, Faulty};
 use crate::base::encoding::{self, Charset};
 use crate::base::{files, id_type, text};
+pub use checklist::after_bullet;
 use document::{Document, Place};
 pub use guard::Reconciled;
 pub use handoff::{Phase, new_handoff, remove_handoff};
@@ -44,14 +44,14 @@ pub enum Format {
     Handoff,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Criterion {
     pub text: String,
     /// The `testCommand` that the file gives for it.
     pub command: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Story {
     pub id: StoryId,
     pub key: StoryKey,
@@ -215,6 +215,18 @@ impl Backlog {
             handoff::refresh(&mut self.document, &self.stories);
         }
         Ok(())
+    }
+
+    /// Whether its file has served its purpose and should go, as a plan's does after its last phase.
+    pub fn is_used_up(&self) -> bool {
+        self.format == Some(Format::Handoff) && self.is_complete()
+    }
+
+    /// Adds a line of notes to the end of a plan's file. Other formats have no place for one.
+    pub fn note(&mut self, line: &str) {
+        if self.format == Some(Format::Handoff) {
+            handoff::note(&mut self.document, line);
+        }
     }
 
     pub fn is_complete(&self) -> bool {

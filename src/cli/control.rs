@@ -80,11 +80,11 @@ pub fn mark(args: &Mark, done: bool) -> Result<()> {
         say(&answer);
         return Ok(());
     }
-    let session = RunLock::resume(&project)?;
+    let lock = RunLock::take_if_used(&project)?;
     let options = super::options(&args.project_args)?;
     options.load_backlog()?.find(&args.id)?;
-    let session = session.map_or_else(|| RunLock::open(&project), Ok)?;
-    session.remarks.iter().for_each(|remark| say(remark));
-    say(&engine::mark_by_user(&session, &options, &args.id, done)?);
+    let lock = lock.map_or_else(|| RunLock::take(&project), Ok)?;
+    lock.remarks.iter().for_each(|remark| say(remark));
+    say(&engine::mark_between_runs(lock, &options, &args.id, done)?);
     Ok(())
 }

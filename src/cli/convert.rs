@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::backlog::convert::{self, Draft};
 use crate::backlog::{Backlog, CONVERT_SCHEMA, Format};
 use crate::base::{files, text};
-use crate::engine;
 use crate::process::watchdog::Watchdog;
 use crate::report::{Terminal, out};
 use crate::settings::{self, Flags};
@@ -27,7 +26,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let options = settings::resolve(super::project(&args.flags.project_args)?, &args.flags)?;
     let (target, in_project) = (options.backlog_path(), options.project.dir.join(&args.file));
-    if target.symlink_metadata().is_ok() && !args.force && !args.flags.dry_run {
+    if target.symlink_metadata().is_ok() && !args.force && !args.flags.output.dry_run {
         bail!(
             "{} is there already; pass --force to replace it, or name another file with --prd",
             target.display()
@@ -40,21 +39,23 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let draft: Draft = match convert::structured(&markdown) {
         Some(draft) => draft,
-        None if args.flags.dry_run => bail!("this is free prose, which takes an agent call; drop --dry-run"),
+        None if args.flags.output.dry_run => {
+            bail!("this is free prose, which takes an agent call; drop --dry-run")
+        }
         None => {
             let _watchdog = Watchdog::start()?;
-            engine::consult(
+            super::or_stopped(crate::plan::consult(
                 &options,
                 "convert.md",
                 &json!({ "markdown": markdown }),
                 CONVERT_SCHEMA,
                 Terminal::new(),
-            )?
+            ))?
         }
     };
     let prd = draft.to_prd(&args.file.file_stem().unwrap_or_default().to_string_lossy());
     let backlog = Backlog::parse(Format::Prd, target, prd.as_bytes())?;
-    if args.flags.dry_run {
+    if args.flags.output.dry_run {
         out(prd.trim_end());
         return Ok(());
     }

@@ -6,10 +6,11 @@ use console::style;
 
 use crate::agent::{self, Kind, Program};
 use crate::base::text;
-use crate::engine::{Options, preview};
+use crate::engine::preview;
 use crate::process::confine::Confinement;
 use crate::process::{Child, Ending};
 use crate::report::out;
+use crate::settings::Options;
 use crate::settings::ProjectArgs;
 use crate::verify::{self, browser, toolchain};
 
@@ -80,9 +81,14 @@ fn git(findings: &mut Findings) {
 fn project(findings: &mut Findings, options: &Options) {
     let project = &options.project;
     if !project.in_git {
-        findings.lacks(options.commit, "repository", "none, so no commits and no rollback", "run `git init`");
+        findings.lacks(
+            options.git.commit,
+            "repository",
+            "none, so no commits and no rollback",
+            "run `git init`",
+        );
     } else if let Err(error) = project.refuse_unknown_committer() {
-        findings.lacks(options.commit, "repository", &error.to_string(), "");
+        findings.lacks(options.git.commit, "repository", &error.to_string(), "");
     } else {
         findings.judge(
             "repository",
@@ -93,7 +99,7 @@ fn project(findings: &mut Findings, options: &Options) {
         Ok(backlog) => findings.ok("PRD", &text::counted(backlog.stories.len(), "story")),
         Err(error) => findings.lacks(options.backlog_path().exists(), "PRD", &format!("{error:#}"), ""),
     }
-    if let Err(error) = preview::check_templates(options) {
+    if let Err(error) = preview::checked_templates(options, options.load_backlog().ok().as_ref()) {
         findings.judge("templates", Err(error));
     }
 }
@@ -141,7 +147,7 @@ fn command(findings: &mut Findings, options: &Options, topic: &str, command: &st
 }
 
 fn checks(findings: &mut Findings, options: &Options) {
-    let gates = preview::gates(options);
+    let gates = options.gates();
     if gates.is_empty() {
         findings.lacks(
             false,
@@ -151,9 +157,9 @@ fn checks(findings: &mut Findings, options: &Options) {
         );
     }
     gates.iter().for_each(|(gate, line)| command(findings, options, &format!("{gate} gate"), line));
-    options.checks.iter().for_each(|line| command(findings, options, "check", line));
+    options.verifying.basic.checks.iter().for_each(|line| command(findings, options, "check", line));
     if let Some(install) =
-        toolchain::missing_install(&options.project.dir).filter(|_| options.setup.is_none())
+        toolchain::missing_install(&options.project.dir).filter(|_| options.config.setup.is_none())
     {
         findings.lacks(
             false,
@@ -162,10 +168,10 @@ fn checks(findings: &mut Findings, options: &Options) {
             &format!("run `{install}`, or make it `setup` in ralph-flow.toml"),
         );
     }
-    if options.confine_checks {
+    if options.verifying.confine_checks {
         findings.judge("confined checks", Confinement::new().map(|_| "work".to_owned()));
     }
-    match (&options.browser, browser::find_chromium()) {
+    match (&options.config.browser, browser::find_chromium()) {
         (Some(browser), _) => {
             findings.judge("browser", browser.locate().map(|path| path.display().to_string()))
         }

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::say;
 use crate::base::text;
-use crate::engine::{Options, preview};
 use crate::report::out_json;
+use crate::settings::Options;
 use crate::settings::ProjectArgs;
 use crate::verify::Plan;
 
@@ -24,12 +24,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let options = super::options(&args.project_args)?;
-    let (backlog, gates) = (options.load_backlog()?, preview::gates(&options));
+    let backlog = options.load_backlog()?;
+    let rules = options.rules(&backlog);
+    let gates = options.gates();
     let stories = match &args.story {
         Some(id) => vec![backlog.find(id)?],
         None => backlog.stories.iter().collect(),
     };
-    let plans = stories.into_iter().map(|story| (story, preview::plan(&options, &backlog, story, &gates)));
+    let plans = stories.into_iter().map(|story| (story, rules.plan(story, &gates, &Default::default())));
     if args.json {
         let stories = plans.map(
             |(story, plan)| json!({ "id": story.id, "criteria": plan.criteria, "checks": plan.commands() }),
@@ -57,7 +59,7 @@ pub fn describe(options: &Options, plan: &Plan) -> String {
                     .map(|gate| format!("the {gate} gate, if the project has a command for it by then")),
             );
         }
-        match &options.browser {
+        match &options.config.browser {
             Some(browser) if criterion.browser => ways.push(format!("open {}", browser.url)),
             None if criterion.browser => {
                 ways.push("unchecked, as ralph-flow.toml has no [browser]".to_owned())

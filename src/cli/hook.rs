@@ -2,11 +2,10 @@
 
 use std::io::Read;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
+use clap::FromArgMatches;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
-use clap::{FromArgMatches, value_parser};
 use serde_json::{Value, json};
 
 use super::prompt_loop::{Prompt, promise};
@@ -14,10 +13,10 @@ use super::{plan, say};
 use crate::agent::hooks::slash::{self, Slash};
 use crate::agent::hooks::{self, Host, Payload};
 use crate::base::{files, text};
-use crate::engine::hook::{self, Reply, Started, Task};
+use crate::hook::{self, Reply, Started, Task};
 use crate::process;
 use crate::report::{err, out};
-use crate::settings::{self, Flags, ProjectArgs};
+use crate::settings::{self, CheckArgs, Flags, LoopLimitArgs, ProjectArgs};
 use crate::workspace::Project;
 
 const CONVERSATION_IDS: [&str; 2] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
@@ -53,30 +52,16 @@ pub struct Start {
     /// Done when the agent's final message has the line <promise>TEXT</promise>
     #[arg(long, value_name = "TEXT", value_parser = promise)]
     completion_promise: Option<String>,
-    /// A command that must pass (repeatable)
-    #[arg(long = "check", value_name = "SHELL", value_parser = settings::command)]
-    checks: Vec<String>,
-    /// Let the agent change existing tests and check scripts
-    #[arg(long)]
-    allow_test_edits: bool,
     /// Keep notes in docs/ralph-NAME/HANDOFF.md, which success removes
     #[arg(long, value_name = "NAME")]
     task_slug: Option<String>,
     /// The conversation [default: the one that runs this, else the terminal]
     #[arg(long, value_name = "ID", value_parser = NonEmpty::new())]
     session: Option<String>,
-    /// Turns in the whole loop; 0 is no limit [default: 10]
-    #[arg(long, value_name = "N")]
-    max_iterations: Option<u32>,
-    /// End after the same failure this many times in a row, with no new edit [default: 3]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    stall: Option<u32>,
-    /// The whole loop, such as 90s, 30m or 2h [default: 12h]
-    #[arg(long, value_name = "D", value_parser = settings::duration)]
-    timeout: Option<Duration>,
-    /// One check [default: 15m]
-    #[arg(long, value_name = "D", value_parser = settings::duration)]
-    check_timeout: Option<Duration>,
+    #[command(flatten)]
+    checks: CheckArgs,
+    #[command(flatten)]
+    limits: LoopLimitArgs,
     #[command(flatten)]
     project_args: ProjectArgs,
 }
@@ -142,15 +127,9 @@ pub fn session(given: Option<&str>) -> Result<String> {
 }
 
 fn start(project: Project, args: &Start, session: String) -> Result<Started> {
-    let flags = Flags {
-        checks: args.checks.clone(),
-        allow_test_edits: args.allow_test_edits,
-        max_iterations: args.max_iterations,
-        stall: args.stall,
-        timeout: args.timeout,
-        check_timeout: args.check_timeout,
-        ..Flags::default()
-    };
+    let mut flags = Flags::default();
+    flags.verifying.basic = args.checks.clone();
+    flags.limits.basic = args.limits.clone();
     let mut options = settings::resolve(project, &flags)?;
     options.instructions = args.prompt.read(&options.project.dir)?;
     let (promise, slug) = (args.completion_promise.clone(), args.task_slug.clone());

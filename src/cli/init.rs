@@ -8,7 +8,7 @@ use serde_json::json;
 use super::say;
 use crate::backlog::PRD_SCHEMA;
 use crate::base::{files, text};
-use crate::engine::CONFIG_FILE;
+use crate::settings::CONFIG_FILE;
 use crate::settings::ProjectArgs;
 use crate::verify::gate::{Gate, Gates};
 use crate::verify::toolchain;

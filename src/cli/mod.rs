@@ -27,11 +27,12 @@ use console::style;
 
 use crate::base::diagnostic::Faulty;
 use crate::base::text;
-use crate::engine::{Options, Stop};
 use crate::journal::control::Request;
 use crate::process::watchdog;
 use crate::report::{err, out};
+use crate::settings::Options;
 use crate::settings::{self, Flags, ProjectArgs};
+use crate::stop::{self, Stop};
 use crate::workspace::Project;
 
 /// Runs the stories of a prd.json through a coding agent, and marks one done only on evidence.
@@ -151,7 +152,23 @@ fn complain(error: anyhow::Error) -> u8 {
         true => err(&message),
         false => err(&format!("{} {message}", style("error:").for_stderr().red().bold())),
     }
-    Stop::from_error(error).map_or(2, |stop| stop.exit_code())
+    error.downcast_ref().map_or(2, |Stopped(stop)| stop.exit_code())
+}
+
+/// A stop outside a run, where no closing report tells of it. It is printed as an error, with its own exit code.
+#[derive(Debug)]
+struct Stopped(Stop);
+
+impl std::fmt::Display for Stopped {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Stopped {}
+
+fn or_stopped<T>(result: stop::Result<T>) -> Result<T> {
+    Ok(stop::as_value(result)?.map_err(Stopped)?)
 }
 
 fn project(project_args: &ProjectArgs) -> Result<Project> {

@@ -10,11 +10,11 @@ use super::hook::{self, Outcome};
 use crate::agent::hooks::{self, Host};
 use crate::agent::{self, Program};
 use crate::base::text;
-use crate::engine::Options;
-use crate::engine::planner::{Kind, Planned, Size};
+use crate::plan::{Kind, Planned, Size};
 use crate::process::halt;
 use crate::process::watchdog::Watchdog;
 use crate::report::{Terminal, err, out};
+use crate::settings::Options;
 use crate::settings::{self, Flags};
 use crate::workspace::Project;
 
@@ -54,18 +54,19 @@ impl Args {
 pub fn run(args: &Args) -> Result<u8> {
     let options = settings::resolve(super::project(&args.flags.project_args)?, &args.flags)?;
     let mut planned = args.plan(&options)?;
-    let session =
-        (args.hook && !args.flags.dry_run).then(|| hook::session(args.session.as_deref())).transpose()?;
-    if !args.flags.dry_run {
+    let session = (args.hook && !args.flags.output.dry_run)
+        .then(|| hook::session(args.session.as_deref()))
+        .transpose()?;
+    if !args.flags.output.dry_run {
         if !args.yes && !std::io::stdin().is_terminal() {
             bail!("there is no terminal to ask in; pass --yes to run the plan, or --dry-run to see it");
         }
         let _watchdog = Watchdog::start()?;
-        planned.study(&options, Terminal::new())?;
+        super::or_stopped(planned.study(&options, Terminal::new()))?;
     }
 
     let prompt = planned.prompt(&options, args.hook)?;
-    if args.flags.dry_run && args.flags.json {
+    if args.flags.output.dry_run && args.flags.output.json {
         let shown = json!({
             "type": planned.kind, "size": planned.size(), "max_iterations": planned.max_iterations(),
             "completion_promise": planned.kind.promise(), "handoff": planned.handoff(), "prompt": prompt,
@@ -74,7 +75,7 @@ pub fn run(args: &Args) -> Result<u8> {
         return Ok(0);
     }
     let shown = text::safe(&format!("{prompt}\n{}", planned.summary()));
-    if args.flags.dry_run {
+    if args.flags.output.dry_run {
         out(&shown);
         return Ok(0);
     }
@@ -100,13 +101,13 @@ pub fn in_conversation(project: Project, args: &Args, host: Host, session: Strin
         });
     }
     let mut planned = args.plan(&options)?;
-    if !args.flags.dry_run {
+    if !args.flags.output.dry_run {
         let _watchdog = Watchdog::start()?;
         halt::set_deadline(hooks::time_to_answer(&options.project.dir));
-        planned.study(&options, Terminal::new())?;
+        super::or_stopped(planned.study(&options, Terminal::new()))?;
         planned.write_handoff(&options)?;
     }
-    if args.yes && !args.flags.dry_run {
+    if args.yes && !args.flags.output.dry_run {
         return planned.start_in_hook(options, session).map(Outcome::Started);
     }
     let (prompt, summary) = (planned.prompt(&options, true)?, planned.summary());

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::backlog::Format;
 use crate::base::files;
-use crate::engine::{Options, Source};
 use crate::settings::Flags;
+use crate::settings::{Options, Source};
 
 const DEFAULT_PROMPT: &str = "PROMPT.md";
 /// Codex refuses a prompt of over a million characters.
@@ -77,7 +77,7 @@ fn adapt(args: &Args, options: &mut Options) -> Result<()> {
     if let Some(tasks) = &args.tasks {
         options.instructions = args.prompt.read_if_any(project)?.unwrap_or_default();
         options.source = Source::File(Format::Checklist, files::resolved(&project.join(tasks)));
-    } else if options.checks.is_empty() && args.completion_promise.is_none() {
+    } else if options.verifying.basic.checks.is_empty() && args.completion_promise.is_none() {
         bail!("the loop has no way to succeed; give it --check, --completion-promise or --tasks");
     } else {
         options.instructions = args.prompt.read(project)?;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 
 use crate::base::files;
 use crate::engine;
+use crate::report::history::RunHistory;
 use crate::report::out;
-use crate::report::overview::RunHistory;
 use crate::report::page::Page;
 use crate::settings::ProjectArgs;
 

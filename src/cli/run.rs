@@ -4,29 +4,30 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::say;
-use crate::engine::{self, Options, RunLock, Source, preview};
+use crate::engine::{self, RunLock, preview};
 use crate::process::watchdog::Watchdog;
 use crate::report::closing::{COMPLETE, Closing};
 use crate::report::{JsonLines, Notifier, Reporter, Terminal, out_json};
 use crate::settings::{self, Flags};
+use crate::settings::{Options, Source};
 
 /// `adapt` points the resolved options at another backlog than the PRD.
 pub fn run(flags: &Flags, adapt: impl FnOnce(&mut Options) -> Result<()>) -> Result<u8> {
     let project = super::project(&flags.project_args)?;
     // Recovery comes first, since the config may be one of the files that it puts back.
-    let session = if flags.dry_run { None } else { RunLock::resume(&project)? };
+    let lock = if flags.output.dry_run { None } else { RunLock::take_if_used(&project)? };
     let mut options = settings::resolve(project, flags)?;
     adapt(&mut options)?;
-    if flags.dry_run {
-        return dry_run(&options, flags.json);
+    if flags.output.dry_run {
+        return dry_run(&options, flags.output.json);
     }
     let _watchdog = Watchdog::start()?;
     let mut reporters: Vec<Box<dyn Reporter>> = vec![Box::new(Terminal::new())];
-    reporters.push(if flags.json { Box::new(JsonLines) } else { Box::new(Closing) });
-    if let Some(command) = options.notify.clone() {
+    reporters.push(if flags.output.json { Box::new(JsonLines) } else { Box::new(Closing) });
+    if let Some(command) = options.output.notify.clone() {
         reporters.push(Box::new(Notifier::new(command, options.project.dir.clone())));
     }
-    Ok(engine::run(session, &options, reporters)?.exit_code)
+    Ok(engine::run(lock, &options, reporters)?.exit_code)
 }
 
 fn dry_run(options: &Options, as_json: bool) -> Result<u8> {

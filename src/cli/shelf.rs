@@ -80,7 +80,7 @@ fn show(project: &Project, id: &str) -> Result<()> {
 
 fn apply(project: Project, id: &str) -> Result<()> {
     let entry = shelf::find(&project, id)?;
-    let _session = RunLock::open(&project)?;
+    let _lock = RunLock::take(&project)?;
     match &entry.apply(&mut Checkout::open(project, &[])?)?[..] {
         [] => say(&format!("The tree has all of {} already.", entry.id)),
         paths => say(&format!("Applied {}: {}", entry.id, text::listed(paths, 20))),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::engine;
-use crate::report::overview::RunHistory;
+use crate::report::history::RunHistory;
 use crate::report::{out, out_json, status};
 use crate::settings::ProjectArgs;
 

@@ -23,7 +23,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.strict {
         backlog.check_strict(path)?;
     }
-    preview::check_templates(&options)?;
+    preview::checked_templates(&options, Some(&backlog))?;
     let open = backlog.stories.iter().filter(|story| !story.done).count();
     super::say(&format!(
         "{} is valid: {}, {open} not done.",

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::say;
+use crate::attempt::Progress;
 use crate::base::{files, text};
-use crate::engine::{Options, audit};
-use crate::journal::CheckPhase;
+use crate::engine::recheck;
 use crate::process::watchdog::Watchdog;
 use crate::report::{self, junit};
 use crate::settings::ProjectArgs;
@@ -28,15 +28,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let options = super::options(&args.project_args)?;
-    let options = Options {
-        story: args.story,
-        confine_checks: options.confine_checks || args.confine_checks,
-        ..options
-    };
+    let mut options = super::options(&args.project_args)?;
+    options.story = args.story;
+    options.verifying.confine_checks |= args.confine_checks;
     let _watchdog = Watchdog::start()?;
-    let audited =
-        audit::audit(&options, &|result| report::err(&report::check_line("", CheckPhase::Story, result)))?;
+    let audited = super::or_stopped(recheck::verify(&options, &|progress| {
+        if let Progress::Checked(phase, result) = progress {
+            report::err(&report::check_line("", phase, &result));
+        }
+    }))?;
     if let Some(path) = &args.junit {
         files::replace(path, junit::render(&audited)?.as_bytes())?;
     }

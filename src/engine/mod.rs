@@ -1,45 +1,28 @@
-//! The loop. The [`dispatcher`] picks stories and lands them, an [`attempt`] works on one, and
-//! [`policy`] says what follows a failure. Nothing here prints.
+//! A run. The [`scheduler`] decides what happens next, and the [`dispatcher`] does it: on its own thread
+//! whatever touches the backlog, the journal or the branch, and in a [`job`] whatever runs a child.
+//! Nothing here prints.
 
-mod attempt;
-pub mod audit;
-mod caller;
-mod checks;
-mod closing;
-mod consult;
+pub mod commit;
 mod dispatcher;
-mod gates;
-mod guard;
-pub mod hook;
-mod ignored;
-mod landing;
-mod options;
-pub mod planner;
-mod policy;
+mod executor;
+mod job;
 mod prepare;
 pub mod preview;
-mod prompts;
-mod protect_files;
+mod protect;
 mod rebase;
-mod review;
+pub mod recheck;
+mod records;
+mod recovery;
+mod requests;
 mod run;
 mod scheduler;
-mod session;
-mod slot;
-mod slots;
-mod start;
 pub mod status;
-mod steering;
-mod stop;
+mod story;
 mod summary;
 mod takeover;
-mod tracker;
-mod trusted_files;
-mod work;
+mod trusted;
 
-pub use consult::consult;
-pub use options::{CONFIG_FILE, Options, Source};
-pub use session::RunLock;
-pub use start::run;
-pub use steering::mark_by_user;
-pub use stop::Stop;
+pub use recovery::RunLock;
+pub use requests::mark_between_runs;
+pub use run::run;
+pub use scheduler::streak;

@@ -1,89 +1,138 @@
-//! What comes before a run's first attempt: the agents, `setup` and the baseline.
+//! What comes before a run's first attempt: `setup`, and a first try of the gates.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
-use super::gates;
-use super::run::Run;
-use super::slot::Tree;
-use super::slots::{self, Slots};
-use crate::backlog::Story;
-use crate::base::{locked, text};
-use crate::verify::toolchain;
-use crate::workspace::Project;
+use super::records::Records;
+use crate::attempt::{CheckPhase, Context, Progress, Rules, setup};
+use crate::backlog::StoryKey;
+use crate::base::text;
+use crate::settings::Options;
+use crate::stop;
+use crate::tree::{Reserved, Tree, Writes};
+use crate::verify::gate::{Baseline, Gate, Gates};
+use crate::verify::{self, Check, CheckResult, toolchain};
 
-pub fn prepare(run: &Run, slots: &mut Slots, first: &Story) -> Result<()> {
-    let (options, backlog) = (run.options, run.guard.trusted_files().backlog.clone());
-    let agents = run.caller.agents(options)?;
-    agents
-        .all()
-        .flat_map(|agent| agent.warnings())
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .for_each(|warning| run.warn(warning));
-
-    let (mut named, mut needs_browser) = (BTreeSet::new(), false);
-    for story in options.open_stories(&backlog)? {
-        let plan = gates::plan(options, &backlog, story, &Default::default(), &Default::default());
-        named.extend(plan.named_gates());
-        needs_browser |= plan.needs_browser();
-    }
-    options.browser.iter().filter(|_| needs_browser).try_for_each(|browser| browser.locate().map(drop))?;
-
-    if let Some(home) = slots.home.as_ref().filter(|_| options.commit) {
-        name_users_work(run, home)?;
-    }
-    let mut slot = slots.take()?;
-    let mut prepare = || {
-        slots::refresh(run, &mut slot)?;
-        if let Some(failed) = gates::set_up_between_stories(run, &mut slot)? {
-            bail!(
-                "setup, `{}`, {}; fix it in ralph-flow.toml\n{}",
-                failed.command,
-                failed.outcome(),
-                text::tail(&failed.output, 2000)
-            );
-        }
-        if agents.implementer.is_offline() && options.setup.is_none() {
-            warn_of_nothing_installed(run, &slot.checkout.project);
-        }
-        match run.past_of(first).start {
-            Some(continued) => *locked(&run.baseline) = continued.baseline,
-            None => gates::take_baseline(run, &mut slot, &named)?,
-        }
-        Ok(())
-    };
-    let prepared = prepare();
-    slots.give_back(slot);
-    prepared
+pub struct Preparation {
+    rules: Rules,
+    /// The gates that the open stories name.
+    named: BTreeSet<Gate>,
+    /// The baseline of the first story, if an earlier run began it. Its edits would spoil a new one.
+    continued: Option<Baseline>,
 }
 
-fn warn_of_nothing_installed(run: &Run, project: &Project) {
-    let fix = match toolchain::missing_install(&project.dir) {
+impl Preparation {
+    /// Fails if a story needs a browser and there is none.
+    pub fn new(options: &Options, records: &Records, first: &StoryKey) -> Result<Self> {
+        let backlog = records.backlog();
+        let rules = options.rules(backlog);
+        let mut named = BTreeSet::new();
+        let mut needs_browser = false;
+        for story in options.open_stories(backlog)? {
+            let plan = rules.plan(story, &Gates::new(), &Baseline::new());
+            named.extend(plan.named_gates());
+            needs_browser |= plan.needs_browser();
+        }
+        if let Some(browser) = rules.browser.as_ref().filter(|_| needs_browser) {
+            browser.locate()?;
+        }
+        let start = backlog.by_key(first).and_then(|story| records.record(&records.name_of(story)).start);
+        Ok(Self { rules, named, continued: start.map(|start| start.baseline) })
+    }
+}
+
+pub fn run(preparation: &Preparation, cx: &mut Context) -> stop::Result<Baseline> {
+    let rules = &preparation.rules;
+    if let Some(failed) = setup::between_stories(rules, cx)? {
+        let output = text::tail(&failed.output, 2000);
+        return Err(anyhow!(
+            "setup, `{}`, {}; fix it in ralph-flow.toml\n{output}",
+            failed.command,
+            failed.outcome()
+        )
+        .into());
+    }
+    let is_offline = cx.tools.agents.is_some_and(|agents| agents.implementer.is_offline());
+    if is_offline && rules.setup.is_none() {
+        nothing_installed(&cx.tree.project().dir)
+            .into_iter()
+            .for_each(|it| cx.tools.tell(Progress::Warning(it)));
+    }
+    preparation.continued.clone().map_or_else(|| take_baseline(preparation, cx), Ok)
+}
+
+fn nothing_installed(folder: &Path) -> Option<String> {
+    let fix = match toolchain::missing_install(folder) {
         Some(install) => format!("Pass --network, or set `setup = \"{install}\"` in ralph-flow.toml."),
-        None if toolchain::is_empty_project(&project.dir) => {
+        None if toolchain::is_empty_project(folder) => {
             "If a story must install packages, pass --network.".to_owned()
         }
-        None => return,
+        None => return None,
     };
-    run.warn(format!("The project has nothing installed, and the agent's sandbox has no network. {fix}"));
+    Some(format!("The project has nothing installed, and the agent's sandbox has no network. {fix}"))
 }
 
-/// Better heard now than after a story has overlapped it in the night.
-fn name_users_work(run: &Run, home: &Tree) -> Result<()> {
-    let checkout = &home.checkout;
-    let uncommitted = checkout.objects.diff(&checkout.head_tree()?, &checkout.last_snapshot().tree)?;
-    let mut paths: Vec<_> = home.own_changes.users_part(uncommitted).into_keys().collect();
-    paths.retain(|path| {
-        !run.guard.is_bookkeeping(path) && !run.guard.is_protected(path) && !path.contains(".ralph-flow/")
-    });
-    // Those of a story in progress would be taken for the user's here.
-    if !paths.is_empty() && run.session.journal().history.in_progress().next().is_none() {
-        run.note(format!(
+/// Tries the gates that the run will use, and undoes what they wrote.
+fn take_baseline(Preparation { rules, named, .. }: &Preparation, cx: &mut Context) -> stop::Result<Baseline> {
+    let mut gates = rules.gates_in(&cx.tree.project().dir);
+    gates.retain(|gate, _| named.contains(gate) || rules.always.contains(gate));
+    if gates.is_empty() {
+        return Ok(Baseline::new());
+    }
+    cx.tree.begin_here()?;
+    let writes = Writes::Undo { name: "baseline", reason: "written while the gates were first tried" };
+    let (baseline, _) = cx.watch(writes, |tools, project| {
+        let mut baseline = Baseline::new();
+        let mut results: Vec<CheckResult> = Vec::new();
+        for (gate, command) in &gates {
+            if results.iter().all(|result| result.command != *command) {
+                let check = [Check { command: command.clone(), implied: true, own: false }];
+                let log = format!("baseline-{gate}");
+                results.extend(tools.run_checks(project, &check, rules.check_timeout, CheckPhase::Baseline, &log)?);
+            }
+            let failed = results.iter().find(|result| result.command == *command && !result.passed);
+            if let Some(result) = failed {
+                if named.contains(gate) && is_missing(result, &project.dir) {
+                    return Err(not_installed(*gate, result).into());
+                }
+                tools.tell(Progress::Remark(format!(
+                    "The {gate} gate, `{command}`, failed before any work. Only stories that name it must pass it."
+                )));
+            }
+            baseline.insert(*gate, failed.map(CheckResult::signature));
+        }
+        Ok(baseline)
+    })?;
+    baseline
+}
+
+/// Whether the gate's program is not installed. One that a story is yet to install or write does not count.
+fn is_missing(result: &CheckResult, folder: &Path) -> bool {
+    let may_appear = || toolchain::missing_install(folder).is_some() || result.command.starts_with("./");
+    result.exit_code == Some(127)
+        && (verify::missing_program(&result.command, folder).is_some() || !may_appear())
+}
+
+fn not_installed(gate: Gate, result: &CheckResult) -> anyhow::Error {
+    anyhow!(
+        "a story names the {gate} gate, but `{}` can't run ({}); install the program, or set `{gate}` under [gates] \
+         in ralph-flow.toml",
+        result.command,
+        text::one_line(&result.output, 200)
+    )
+}
+
+/// Names the user's uncommitted work now, which is better than after a story has overlapped it in the night.
+pub fn name_users_work(records: &mut Records, users_tree: &Tree, reserved: &Reserved) {
+    let is_worth_naming = |path: &&_| !reserved.is_protected(path) && !path.contains(".ralph-flow/");
+    let paths: Vec<_> = users_tree.users_files().filter(is_worth_naming).collect();
+    // The edits of a story in progress would be taken for the user's here.
+    if !paths.is_empty() && records.history().in_progress().next().is_none() {
+        records.note(format!(
             "Your uncommitted work stays out of the commits, and a story that edits the same lines ends the run: {}",
             text::listed(&paths, 5)
         ));
     }
-    Ok(())
 }

@@ -1,42 +1,66 @@
 //! What a run would do, worked out without running or writing anything.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 
-use super::prompts::{self, Briefing, Prompts};
-use super::{Options, gates, review};
+use crate::attempt::{self, AttemptInput, AttemptNumber, Briefing, Stage, Templates};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
-use crate::journal::{Baseline, Journal};
+use crate::journal::{Journal, StoryName, StoryRecord, StoryStatus};
+use crate::progress;
+use crate::settings::{Options, Source};
 use crate::verify::Plan;
-use crate::verify::gate::Gates;
+use crate::verify::gate::Baseline;
 
-pub fn gates(options: &Options) -> Gates {
-    gates::resolve(options, &options.project.dir)
+/// The input of a story's attempt, less what depends on the tree that it runs in.
+pub(super) fn input(
+    options: &Options,
+    templates: &Templates,
+    backlog: &Backlog,
+    story: &Story,
+    record: &StoryRecord,
+) -> AttemptInput {
+    let dir = &options.project.dir;
+    let shown = |path: &Path| path.strip_prefix(dir).unwrap_or(path).display().to_string();
+    let about: Vec<&str> = [backlog.project.trim(), backlog.description.trim()]
+        .into_iter()
+        .filter(|text| !text.is_empty())
+        .collect();
+    let uses_claude = !dir.join("AGENTS.md").exists() && dir.join("CLAUDE.md").exists();
+    let briefing = Briefing {
+        project: text::one_line(&about.join(": "), 2000),
+        instructions: options.instructions.clone(),
+        failure: record.failure.clone(),
+        shelved_patch: record.shelf.as_ref().and_then(|id| attempt::shelved_patch(&options.project, id)),
+        steering: Vec::new(),
+        notes: progress::read(&options.progress),
+        backlog_file: options.backlog_file().map(shown).unwrap_or_default(),
+        progress_file: shown(&options.progress),
+        conventions_file: if uses_claude { "CLAUDE.md" } else { "AGENTS.md" }.to_owned(),
+    };
+    AttemptInput {
+        story: story.clone(),
+        number: AttemptNumber { of_story: 1, of_run: 1 },
+        rules: options.rules(backlog),
+        is_repair: record.status == StoryStatus::Broken,
+        stages: Stage::ALL.to_vec(),
+        templates: templates.clone(),
+        briefing,
+        ..AttemptInput::default()
+    }
 }
 
-pub fn plan(options: &Options, backlog: &Backlog, story: &Story, gates: &Gates) -> Plan {
-    gates::plan(options, backlog, story, gates, &Baseline::new())
-}
-
-/// Fails if a template can't be used.
-pub fn check_templates(options: &Options) -> Result<()> {
-    let prompts = Prompts::load(options)?;
-    // A misspelt name shows only when an override is rendered, which for a review is after paid work.
-    if options.project.dir.join(prompts::OVERRIDES).is_dir()
-        && let Ok(backlog) = options.load_backlog()
+/// The project's templates, once they have been tried on the backlog's first story.
+pub fn checked_templates(options: &Options, backlog: Option<&Backlog>) -> Result<Templates> {
+    let templates = options.templates()?;
+    if let Some(backlog) = backlog.filter(|_| templates.overrides_a_prompt())
         && let Some(story) = backlog.ready().first()
     {
-        let plan = plan(options, &backlog, story, &gates(options));
-        prompts.implement(
-            options,
-            &backlog,
-            story,
-            &plan,
-            &Briefing { attempt: 1, ..Briefing::default() },
-        )?;
-        prompts.render("review.md", &review::bare_context(story))?;
+        let input = input(options, &templates, backlog, story, &StoryRecord::default());
+        attempt::try_templates(&AttemptInput { gates: options.gates(), ..input })?;
     }
-    Ok(())
+    Ok(templates)
 }
 
 /// The story that would be attempted first, with its plan and prompt.
@@ -45,30 +69,29 @@ pub fn first_attempt<'a>(
     backlog: &'a Backlog,
 ) -> Result<Option<(&'a Story, Plan, String)>> {
     refuse_unverifiable(options, backlog)?;
-    let (history, name) = (Journal::history(&options.project.journal())?, options.backlog_name());
+    let history = Journal::history(&options.project.journal())?;
     let only = options.story.as_ref().map(|id| backlog.find(id)).transpose()?;
     let mut ready = backlog.ready();
     ready.retain(|story| only.is_none_or(|only| only.key == story.key));
-    let Some(story) = history.first_of(&name, &ready) else { return Ok(None) };
+    let Some(story) = history.first_of(&options.backlog_name(), &ready) else { return Ok(None) };
 
-    let plan = plan(options, backlog, story, &gates(options));
-    let past = history.of(&name, story).cloned().unwrap_or_default();
-    let shelved_patch = past.shelf.and_then(|id| super::work::shelved_patch(&options.project, &id));
-    let briefing = Briefing { attempt: 1, failure: past.failure, shelved_patch, ..Briefing::default() };
-    let prompt = Prompts::load(options)?.implement(options, backlog, story, &plan, &briefing)?;
+    let record = history.get(&StoryName::new(options.backlog_name(), story)).cloned().unwrap_or_default();
+    let input = input(options, &options.templates()?, backlog, story, &record);
+    let plan = input.plan(&options.gates());
+    let prompt = attempt::implement_prompt(&input, &plan)?;
     Ok(Some((story, plan, prompt)))
 }
 
 /// With no reviewer, a story needs a command, or a gate that may yet get one.
 pub(super) fn refuse_unverifiable(options: &Options, backlog: &Backlog) -> Result<()> {
-    if options.reviewer.is_some() || options.is_prompt_loop() {
+    if options.reviewer.is_some() || matches!(options.source, Source::Prompt { .. }) {
         return Ok(());
     }
-    let gates = gates(options);
+    let rules = options.rules(backlog);
+    let gates = options.gates();
     let has_nothing = |story: &&Story| {
-        let plan = || plan(options, backlog, story, &gates);
-        story.verify.is_empty()
-            && Some(plan()).is_some_and(|plan| plan.checks.is_empty() && plan.named_gates().next().is_none())
+        let is_empty = |plan: Plan| plan.checks.is_empty() && plan.named_gates().next().is_none();
+        story.verify.is_empty() && is_empty(rules.plan(story, &gates, &Baseline::new()))
     };
     let ids: Vec<_> =
         options.open_stories(backlog)?.into_iter().filter(has_nothing).map(|story| &story.id).collect();

@@ -2,45 +2,57 @@
 
 use anyhow::Result;
 
-use super::run::Run;
-use super::work;
-use super::work::ActiveStory;
+use super::records::Records;
+use super::story::ActiveStory;
 use crate::base::text;
-use crate::verify::Failure;
-use crate::workspace::Delta;
-use crate::workspace::patch;
+use crate::journal::Start;
+use crate::tree::Tree;
+use crate::verify::{Failure, toolchain};
+use crate::workspace::{CommitId, Delta, ShelfId, patch};
 
-/// Puts a worktree's finished change on top of the branch. Gives the failure if the two conflict.
-pub fn onto_tip(run: &Run, work: &mut ActiveStory, change: &[Delta]) -> Result<Option<Failure>> {
-    let (checkout, old_tip) =
-        (&work.slot.checkout, work.tracker.start.head.commit.clone().unwrap_or_default());
-    let tip = checkout.objects.tree_of(Some(&run.tip()?))?;
-    let carried = checkout.transplant(change, &tip)?;
-    if carried.conflicts.is_empty() {
-        work.move_to_tip(run, &carried.clean)?;
-        return Ok(None);
-    }
-    let paths = text::listed(&Delta::paths(&carried.conflicts), 10);
-    let landed: String = run
-        .options
-        .project
-        .subjects_since(&old_tip)?
-        .iter()
-        .map(|subject| format!("- {subject}\n"))
-        .collect();
-    let mut theirs = checkout.objects.diff(&work.tracker.start.snapshot.tree, &tip)?;
-    theirs.retain(|delta| carried.conflicts.iter().any(|conflict| conflict.path == delta.path));
-    let theirs = patch::render(&checkout.objects, &theirs, 8000, work::is_shown_by_name);
-    let detail = format!(
-        "The work passed, but these landed first, and the tree now has them:\n\n{landed}\n{}",
-        text::fenced(&theirs, "diff")
-    );
-    let failure = Failure::new(
-        format!("it conflicts with other stories in {paths}"),
-        detail,
+pub struct Conflict {
+    pub failure: Failure,
+    /// Where the story's change is now.
+    pub shelf: Option<ShelfId>,
+}
+
+/// Puts the story's change on top of `tip`. If the two conflict, the story starts afresh from there.
+pub fn onto(
+    tip: &CommitId,
+    active: &ActiveStory,
+    records: &mut Records,
+    tree: &mut Tree,
+    change: &[Delta],
+) -> Result<Option<Conflict>> {
+    let carried = tree.checkout().transplant(change, &tree.checkout().objects.tree_of(Some(tip))?)?;
+    let conflict = if carried.conflicts.is_empty() {
+        tree.rebase(tip, &carried.clean)?;
+        None
+    } else {
+        let failure = describe(tree, tip, &carried.conflicts)?;
+        let (shelf, _) = active.roll_back(records, tree, &failure.summary)?;
+        tree.rebase(tip, &[])?;
+        Some(Conflict { failure, shelf })
+    };
+    let earlier = records.record(&active.name).start;
+    let baseline = earlier.as_ref().map(|start| start.baseline.clone()).unwrap_or_default();
+    let mut start = Start::new(tree.base().clone(), tree, baseline);
+    start.detected.extend(earlier.into_iter().flat_map(|start| start.detected));
+    records.begin_story(&active.name, start, tree)?;
+    Ok(conflict)
+}
+
+fn describe(tree: &Tree, tip: &CommitId, conflicts: &[Delta]) -> Result<Failure> {
+    let objects = &tree.checkout().objects;
+    let old_tip = tree.base().head.commit.clone().unwrap_or_default();
+    let subjects = tree.project().subjects_between(&old_tip, tip)?;
+    let landed: String = subjects.iter().map(|subject| format!("- {subject}\n")).collect();
+    let mut theirs = objects.diff(&tree.base().snapshot.tree, &objects.tree_of(Some(tip))?)?;
+    theirs.retain(|delta| conflicts.iter().any(|conflict| conflict.path == delta.path));
+    let theirs = text::fenced(&patch::render(objects, &theirs, 8000, toolchain::is_shown_by_name), "diff");
+    Ok(Failure::new(
+        format!("it conflicts with other stories in {}", text::listed(&Delta::paths(conflicts), 10)),
+        format!("The work passed, but these landed first, and the tree now has them:\n\n{landed}\n{theirs}"),
         "make the change again on the new tip",
-    );
-    work.roll_back(run, &failure.summary)?;
-    work.move_to_tip(run, &[])?;
-    Ok(Some(failure))
+    ))
 }

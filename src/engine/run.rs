@@ -1,122 +1,222 @@
-//! What the dispatcher and its attempts share.
+//! A run from its first refusal to its closing report, with the dispatcher in the middle.
 
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use super::caller::AgentChain;
-use super::guard::Guard;
-use super::prompts::Prompts;
-use super::slot::Tree;
-use super::steering::Steering;
-use super::stop::Stop;
-use super::{Options, RunLock};
-use crate::backlog::{Story, StoryId};
-use crate::base::locked;
-use crate::journal::{Baseline, CheckPhase, Event, Stamped, Step, StoryName, StoryRecord};
-use crate::process::confine::Confinement;
+use super::dispatcher::Dispatcher;
+use super::executor::{self, Executor, Message};
+use super::protect::Protection;
+use super::records::Records;
+use super::scheduler::{Rules, Scheduler, Work};
+use super::takeover::Takeover;
+use super::{RunLock, preview, summary};
+use crate::agent::AgentChain;
+use crate::attempt::{Host, Templates};
+use crate::backlog::Backlog;
+use crate::journal::control::Server;
+use crate::journal::{Event, ListedStory, Summary};
+use crate::process::{self, halt};
 use crate::report::Reporter;
-use crate::verify::{Check, CheckResult, Runner};
+use crate::settings::{OnFail, Options, Source};
+use crate::stop::{self, Reason, Stop};
+use crate::tree::Pool;
+use crate::workspace;
 
-pub struct Run<'a> {
-    pub options: &'a Options,
-    pub session: &'a RunLock,
-    pub guard: Guard,
-    pub prompts: Prompts,
-    pub caller: AgentChain,
-    pub steering: Steering,
-    pub baseline: Mutex<Baseline>,
-    pub confinement: Option<Confinement>,
-    /// The git settings that agents and checks get.
-    pub git_env: Vec<(&'static str, String)>,
-    pub logs: PathBuf,
-    /// For the closing report.
-    pub remarks: Mutex<Vec<String>>,
-    pub reporters: Mutex<Vec<Box<dyn Reporter>>>,
+/// An error means that the run was refused before any agent was called.
+pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Reporter>>) -> Result<Summary> {
+    let started = Instant::now();
+    let project = &options.project;
+    let mut backlog = options.load_backlog()?;
+    refuse_unfit_repository(options)?;
+    refuse_unfit_progress(options)?;
+    let RunLock { lock, journal, remarks } = lock.map_or_else(|| RunLock::take(project), Ok)?;
+    if options.git.checkout_branch {
+        let branch = backlog.branch.as_ref().context("--checkout-branch needs a `branchName` in the PRD")?;
+        if project.switch(branch)? {
+            backlog = options.load_backlog()?;
+        }
+    }
+    preview::refuse_unverifiable(options, &backlog)?;
+    let templates = preview::checked_templates(options, Some(&backlog))?;
+    let rules = scheduling_rules(options, &backlog)?;
+    let host = Host::new(project, options.verifying.confine_checks)?;
+    let mut records =
+        Records::new(journal, options.backlog_name(), Protection::of(options, backlog)?, reporters);
+    let mut pool = Pool::new(
+        project,
+        records.files.reserved()?,
+        options.git.worktree.then(|| options.config.copy.clone()),
+    );
+    let mut scheduler = Scheduler::new(rules.clone(), Default::default(), false);
+    let env = workspace::agent_environment(project.config()?, options.agent.dangerous);
+    let server = Server::bind(&lock)?;
+    halt::set_deadline(options.limits.timeout());
+
+    // The scope ends only when every job has, so nothing is still writing when the run closes.
+    let stop = std::thread::scope(|scope| {
+        let (dispatcher, inbox) = mpsc::channel();
+        let (server, from_people) = (&server, dispatcher.clone());
+        scope.spawn(move || {
+            let _awake = process::keep_awake();
+            server.serve(|request, replier| _ = from_people.send(Message::FromPerson(request, replier)));
+        });
+        let stop = executor::without_panic(|| {
+            let agents =
+                match stop::as_value(open(options, &rules, &templates, &mut records, &mut pool, remarks))? {
+                    Ok(agents) => agents.map(Arc::new),
+                    Err(stop) => return Ok(stop),
+                };
+            scheduler = carry_on(rules, &records);
+            let logs = project.new_logs_folder();
+            let executor =
+                Executor { scope, dispatcher, host: &host, agents, env, logs, cancel: Default::default() };
+            Dispatcher {
+                options,
+                templates: &templates,
+                scheduler: &mut scheduler,
+                records: &mut records,
+                pool: &mut pool,
+                executor,
+                inbox,
+                memory: Default::default(),
+            }
+            .drive()
+        });
+        server.close();
+        stop
+    });
+    let stop = close(&mut records, pool, stop, scheduler.iterations)?;
+    let summary = summary::summarise(&records, &scheduler, stop, started.elapsed());
+    records.emit(Event::RunFinished(summary.clone()));
+    Ok(summary)
 }
 
-impl Run<'_> {
-    pub fn emit(&self, event: Event) {
-        let (event, mut reporters) = (Stamped::now(event), locked(&self.reporters));
-        if !matches!(event.event, Event::Activity { .. }) {
-            // Nothing is resumed from an event. If the disk is full, the next step will say so.
-            let _ = self.session.journal().event(&event);
+fn refuse_unfit_repository(options: &Options) -> Result<()> {
+    let Options { project, git, .. } = options;
+    let needs_git = [
+        (git.worktree, "--jobs or --worktree"),
+        (git.commit, "--commit"),
+        (git.checkout_branch, "--checkout-branch"),
+    ];
+    if let Some((_, flag)) = needs_git.iter().find(|(given, _)| *given && !project.in_git) {
+        bail!(
+            "{flag} needs a git repository, and {} is in none; run `git init` there",
+            project.dir.display()
+        );
+    }
+    project.refuse_unfinished_operation()?;
+    if git.commit { project.refuse_unknown_committer() } else { Ok(()) }
+}
+
+fn refuse_unfit_progress(options: &Options) -> Result<()> {
+    let progress = &options.progress;
+    if progress.is_dir() || options.backlog_file() == Some(progress) {
+        bail!("{} can't take the progress notes; give --progress a file of its own", progress.display());
+    }
+    Ok(())
+}
+
+fn scheduling_rules(options: &Options, backlog: &Backlog) -> Result<Rules> {
+    let Options { git, limits, .. } = options;
+    let is_ordered = !backlog.has_dependencies && !git.independent;
+    let only = options.story.as_ref().map(|id| backlog.find(id)).transpose()?;
+    Ok(Rules {
+        jobs: if is_ordered { 1 } else { git.jobs() },
+        is_ordered,
+        only: only.map(|story| story.key.clone()),
+        max_iterations: options.iteration_limit(backlog),
+        max_attempts: limits.max_attempts(),
+        stall: limits.stall(),
+        work: match options.source {
+            Source::File(..) => Work::Stories,
+            Source::Prompt { .. } => Work::Prompt,
+        },
+        reverts_failures: git.on_fail == Some(OnFail::Revert),
+        uses_worktrees: git.worktree,
+        commits: git.commit,
+    })
+}
+
+/// A scheduler that knows what earlier runs have not finished.
+fn carry_on(rules: Rules, records: &Records) -> Scheduler {
+    let history = records.history();
+    let left = history.in_progress().filter(|record| record.name.backlog == records.backlog_name);
+    let left = left.map(|record| record.name.key.clone()).collect();
+    Scheduler::new(rules, left, history.unaudited.contains(&records.backlog_name))
+}
+
+/// Announces the run, arms the guard, and finishes what earlier runs left half done. Gives the agents, if
+/// any story is ready for them.
+fn open(
+    options: &Options,
+    rules: &Rules,
+    templates: &Templates,
+    records: &mut Records,
+    pool: &mut Pool,
+    recovery_remarks: Vec<String>,
+) -> stop::Result<Option<AgentChain>> {
+    let backlog = records.backlog();
+    let needs_agent =
+        options.open_stories(backlog)?.iter().any(|story| backlog.waiting_for(story).is_empty());
+    // Trying an agent's sandbox takes about as long as the first look at the tree.
+    let (agents, users_tree) = std::thread::scope(|scope| {
+        let agents = scope.spawn(|| needs_agent.then(|| options.find_agents()).transpose());
+        let users_tree = pool.open_users_tree(&records.history().own_changes);
+        (agents.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), users_tree)
+    });
+    let users_tree = users_tree?;
+    let agents = stop::as_value(agents)?;
+    records.note_own_changes(users_tree)?;
+
+    let agent = agents.iter().flatten().next().map_or("none".to_owned(), |agents| agents.implementer.name());
+    announce(options, rules, records, agent, recovery_remarks);
+    let agents = agents?;
+    records.arm()?;
+    Takeover { options, templates, records, users_tree }.run()?;
+    Ok(agents)
+}
+
+fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: String, remarks: Vec<String>) {
+    let backlog = records.backlog();
+    let warnings = options.backlog_file().and_then(|path| backlog.warnings(path));
+    records.emit(Event::RunStarted {
+        backlog: records.backlog_name.clone(),
+        agent,
+        stories: backlog.stories.len(),
+        open: backlog.stories.iter().filter(|story| !story.done).count(),
+        max_iterations: rules.max_iterations,
+        jobs: rules.jobs,
+        story_list: backlog.stories.iter().map(ListedStory::new).collect(),
+    });
+    remarks.into_iter().for_each(|remark| records.remark(remark));
+    warnings.into_iter().for_each(|warnings| records.warn(warnings.trim_start_matches("warning: ")));
+    if rules.is_ordered && options.git.jobs() > 1 {
+        records.warn(
+            "No story has a dependency key, so they run one at a time, in order. --independent lifts that.",
+        );
+    }
+}
+
+/// After a fault in mid-run, the guard stays armed in the journal, and the next run recovers as from a crash.
+fn close(records: &mut Records, pool: Pool, stop: Result<Stop>, iterations: u32) -> Result<Stop> {
+    let clear_up = || {
+        records.stand_down()?;
+        pool.close()?;
+        if records.history().in_progress().next().is_none() { records.project.tidy() } else { Ok(()) }
+    };
+    let closed = if stop.is_ok() || iterations == 0 { clear_up() } else { Ok(()) };
+    match stop.and_then(|stop| closed.map(|()| stop)) {
+        Err(error) if iterations > 0 => {
+            let _ = records.files.restore();
+            records.warn(format!("{error:#}"));
+            Ok(Stop::new(
+                Reason::Blocked,
+                format!("{error:#}"),
+                "Nothing is lost. Fix that, and run again to carry on.",
+            ))
         }
-        reporters.iter_mut().for_each(|reporter| reporter.report(&event));
-    }
-
-    pub fn note(&self, message: impl Into<String>) {
-        self.emit(Event::Note { message: message.into() });
-    }
-
-    pub fn warn(&self, message: impl Into<String>) {
-        self.emit(Event::Warning { message: message.into() });
-    }
-
-    /// Warns now, and again in the closing report.
-    pub fn remark(&self, message: impl Into<String>) {
-        let (message, mut remarks) = (message.into(), locked(&self.remarks));
-        self.warn(&message);
-        if !remarks.contains(&message) {
-            remarks.push(message);
-        }
-    }
-
-    pub fn step(&self, step: Step) -> Result<()> {
-        self.session.journal().step(step)
-    }
-
-    /// Puts back the shared files, between attempts.
-    pub fn restore_shared_files(&self) -> Result<()> {
-        self.guard.restore()?.into_iter().for_each(|remark| self.remark(remark));
-        Ok(())
-    }
-
-    pub fn name_of(&self, story: &Story) -> StoryName {
-        StoryName::new(self.options.backlog_name(), story)
-    }
-
-    pub fn past_of(&self, story: &Story) -> StoryRecord {
-        self.session.journal().history.of(&self.options.backlog_name(), story).cloned().unwrap_or_default()
-    }
-
-    /// The latest commit of the user's branch.
-    pub fn tip(&self) -> Result<crate::workspace::CommitId> {
-        self.options
-            .project
-            .head()?
-            .commit
-            .context("worktrees need a commit to start from; make one, or drop --jobs and --worktree")
-    }
-
-    pub fn env(&self, slot: &Tree) -> Vec<(&'static str, String)> {
-        [&self.git_env[..], &[("RALPH_SLOT", slot.number.to_string())]].concat()
-    }
-
-    pub fn runner<'r>(&'r self, slot: &'r Tree) -> Runner<'r> {
-        let (project, timeout) = (&slot.checkout.project, self.options.check_timeout);
-        Runner { project, env: self.env(slot), timeout, confinement: self.confinement.as_ref() }
-    }
-
-    /// Runs one check and tells of it.
-    pub fn check(
-        &self,
-        slot: &Tree,
-        check: &Check,
-        stage: CheckPhase,
-        story: Option<&StoryId>,
-        log: &Path,
-    ) -> Result<CheckResult> {
-        Stop::if_halted()?;
-        let story = story.cloned();
-        self.emit(Event::Activity { story: story.clone(), text: format!("check: {}", check.command) });
-        self.options.project.hide_logs();
-        let result = self.runner(slot).run(check, Some(log))?;
-        if result.exit_code.is_none() {
-            Stop::if_halted()?;
-        }
-        self.emit(Event::CheckFinished { story, stage, result: result.clone() });
-        Ok(result)
+        other => other,
     }
 }

@@ -2,46 +2,24 @@
 
 use anyhow::Result;
 
-use super::{Options, Source, summary, trusted_files};
-use crate::backlog::{Backlog, Format, Story};
-use crate::journal::{Event, History, Journal, Lock, StoryStatus};
-use crate::report::overview::{Overview, RunHistory, State, StoryView};
+use super::trusted;
+use crate::backlog::{Backlog, Format};
+use crate::journal::{Event, History, Journal, Lock};
+use crate::report::history::RunHistory;
+use crate::report::view::Overview;
+use crate::settings::{Options, Source};
 
 pub fn overview(options: &Options) -> Result<Overview> {
-    let (project, history) = (&options.project, Journal::history(&options.project.journal())?);
-    let running = Lock::holder(&project.scratch()).is_some();
+    let history = Journal::history(&options.project.journal())?;
+    let running = Lock::holder(&options.project.scratch()).is_some();
     let (name, backlog) = trusted_backlog(options, &history, running)?;
-
-    let view = |story: &Story| {
-        let past = history.of(&name, story).cloned().unwrap_or_default();
-        let waits = summary::waits_for(&backlog, story);
-        let is_proven = story.done && matches!(past.status, StoryStatus::Passed(_));
-        let (state, why) = match past.status {
-            _ if story.done => (State::Passed, None),
-            _ if running && past.is_running() => (State::Running, None),
-            _ if story.human && backlog.waiting_for(story).is_empty() => (State::Human, waits),
-            _ if waits.is_some() => (if story.human { State::Human } else { State::Blocked }, waits),
-            StoryStatus::Parked(reason) => {
-                (State::Parked, Some(crate::base::secrets::mask(&reason).into_owned()))
-            }
-            _ => (State::Ready, past.start.map(|_| "in progress; its edits are in the tree".to_owned())),
-        };
-        StoryView { story: story.clone(), state, why, is_proven }
-    };
-    let mut ready = backlog.ready();
-    ready.retain(|story| !running || !history.of(&name, story).is_some_and(|past| past.is_running()));
-    Ok(Overview {
-        project: backlog.project.clone(),
-        next: history.first_of(&name, &ready).map(|story| story.id.clone()),
-        stories: backlog.stories.iter().map(view).collect(),
-        backlog: name.clone(),
-        running,
-    })
+    Ok(Overview::new(name, &backlog, &history, running))
 }
 
 /// For a project with no PRD: the checklist, plan or prompt that ran last.
 pub fn overview_of_latest_run(options: &Options) -> Result<Overview> {
-    let (project, mut latest) = (&options.project, None);
+    let project = &options.project;
+    let mut latest = None;
     Journal::events(&project.journal(), |stamped| {
         if let Event::RunStarted { backlog, .. } = stamped.event {
             latest = Some(backlog);
@@ -68,7 +46,7 @@ fn trusted_backlog(options: &Options, history: &History, running: bool) -> Resul
     };
     if let Some((format, path)) = history.watched.as_ref().and_then(|watched| watched.backlog.as_ref())
         && is_asked_for(path)
-        && let Ok(trusted) = Backlog::load(*format, &trusted_files::trusted_backlog(&options.project))
+        && let Ok(trusted) = Backlog::load(*format, &trusted::backlog_copy(&options.project))
     {
         return Ok((path.clone(), trusted));
     }

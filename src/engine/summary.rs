@@ -1,25 +1,73 @@
 //! What the closing report is made from.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use super::run::Run;
+use super::records::Records;
 use super::scheduler::Scheduler;
-use super::stop::Stop;
-use crate::backlog::{Backlog, Story};
-use crate::base::{locked, text};
-use crate::journal::{OpenStory, Summary};
+use crate::agent::Usage;
+use crate::backlog::{Story, StoryId};
+use crate::base::text;
+use crate::journal::{Event, OpenStory, Summary, Unchecked};
+use crate::report::view;
+use crate::stop::Stop;
 
-pub fn summarise(run: &Run, scheduler: &Scheduler, stop: Stop, elapsed: Duration) -> Summary {
-    let (trusted_files, spent) = (run.guard.trusted_files(), run.caller.spent());
+/// What this run's events add up to.
+#[derive(Default)]
+pub struct Results {
+    pub remarks: Vec<String>,
+    spent: Usage,
+    /// Why each parked story is parked, and where its edits are.
+    parked: HashMap<StoryId, String>,
+    unchecked: Vec<Unchecked>,
+    last_result: Option<String>,
+}
+
+impl Results {
+    pub fn note(&mut self, event: &Event) {
+        match event {
+            Event::AgentFinished { tokens, cost_usd, .. } => {
+                self.spent.add(Usage { tokens: *tokens, cost_usd: *cost_usd })
+            }
+            Event::AttemptFinished(report) => {
+                let story = &report.story;
+                self.last_result = Some(match &report.failure {
+                    Some(failure) => format!("{story}: {}", failure.summary),
+                    None => format!("{story} passed"),
+                });
+                let unchecked = report.unchecked.iter().cloned();
+                self.unchecked
+                    .extend(unchecked.map(|criterion| Unchecked { story: story.clone(), criterion }));
+            }
+            Event::StoryParked { story, reason, shelf, files, .. } => {
+                let edits = match (shelf, text::listed(files, 20)) {
+                    _ if files.is_empty() => String::new(),
+                    (Some(id), files) => format!("\nOn the shelf as {id}: {files}"),
+                    (None, files) => format!("\nLeft in the tree: {files}"),
+                };
+                self.parked.insert(story.clone(), format!("parked: {reason}{edits}"));
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: Duration) -> Summary {
+    let results = &records.results;
+    let backlog = records.backlog();
     let describe = |story: &Story| {
-        let why = match (scheduler.parked.get(&story.key), run.past_of(story)) {
-            (Some(reason), _) => format!("parked: {reason}"),
-            (None, past) if past.start.is_some() => "in progress; its edits are in the tree".to_owned(),
-            (None, past) => waits_for(&trusted_files.backlog, story)
-                .or(past.failure.map(|failure| format!("last failure: {}", failure.summary)))
-                .unwrap_or("not reached".to_owned()),
-        };
-        OpenStory { story: story.id.clone(), title: story.title.clone(), why }
+        let record = records.record(&records.name_of(story));
+        let why = (results.parked.get(&story.id).cloned())
+            .or(record.start.map(|_| view::IN_PROGRESS.to_owned()))
+            .or_else(|| view::waits_for(backlog, story))
+            .or(record.failure.map(|failure| format!("last failure: {}", failure.summary)));
+        let unreached = why.is_none();
+        OpenStory {
+            story: story.id.clone(),
+            title: story.title.clone(),
+            why: why.unwrap_or("not reached".into()),
+            unreached,
+        }
     };
     Summary {
         reason: stop.reason,
@@ -27,23 +75,14 @@ pub fn summarise(run: &Run, scheduler: &Scheduler, stop: Stop, elapsed: Duration
         message: stop.message,
         next_step: stop.next_step,
         iterations: scheduler.iterations,
-        max_iterations: scheduler.max_iterations,
-        tokens: spent.tokens,
-        cost_usd: spent.cost_usd,
+        max_iterations: scheduler.rules.max_iterations,
+        tokens: results.spent.tokens,
+        cost_usd: results.spent.cost_usd,
         seconds: elapsed.as_secs_f64(),
-        stories: trusted_files.backlog.stories.len(),
-        open: trusted_files.backlog.stories.iter().filter(|story| !story.done).map(describe).collect(),
-        unchecked: scheduler.unchecked.clone(),
-        last_result: scheduler.last_result.clone(),
-        remarks: locked(&run.remarks).clone(),
+        stories: backlog.stories.len(),
+        open: backlog.stories.iter().filter(|story| !story.done).map(describe).collect(),
+        unchecked: results.unchecked.clone(),
+        last_result: results.last_result.clone(),
+        remarks: results.remarks.clone(),
     }
-}
-
-/// Who or what an open story waits for, if anything.
-pub fn waits_for(backlog: &Backlog, story: &Story) -> Option<String> {
-    let mut awaited = backlog.waiting_for(story);
-    if story.human {
-        awaited.push("a person (HITL)".into());
-    }
-    (!awaited.is_empty()).then(|| format!("waits for {}", text::listed(&awaited, 8)))
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Holder, Lock};
-use crate::process;
+use crate::process::{self, halt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
@@ -20,6 +20,8 @@ pub enum Request {
     Pause,
     Resume,
     Cancel,
+    /// Asks for the run's events from its start, one JSON line each, until it ends.
+    Follow,
     Steer {
         text: String,
     },
@@ -84,13 +86,21 @@ impl Server {
         Ok(server)
     }
 
-    /// Answers requests until [`Self::close`].
-    pub fn serve(&self, handle: impl Fn(Request) -> Result<String>) {
-        while let Ok((mut stream, _)) = self.listener.accept()
+    /// Hands over requests until [`Self::close`]. It waits for no answer, so a slow one holds up no other.
+    pub fn serve(&self, deliver: impl Fn(Request, Replier)) {
+        while let Ok((stream, _)) = self.listener.accept()
             && !self.closed.load(SeqCst)
         {
-            let reply = read_request(&stream).and_then(&handle).map_err(|error| format!("{error:#}"));
-            let _ = stream.write_all(&serde_json::to_vec(&reply).unwrap_or_default());
+            match read_request(&stream) {
+                Ok(request) => {
+                    if let Request::Cancel = request {
+                        // This must work even while the run is too busy to answer.
+                        halt::cancel();
+                    }
+                    deliver(request, Replier(stream));
+                }
+                Err(error) => Replier(stream).send(Err(error)),
+            }
         }
     }
 
@@ -99,6 +109,16 @@ impl Server {
         // Either wakes `accept`. The first works on Linux even if somebody has removed the socket.
         let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
         let _ = UnixStream::connect(&self.socket);
+    }
+}
+
+/// The way back to the person who made a request.
+pub struct Replier(pub(super) UnixStream);
+
+impl Replier {
+    pub fn send(mut self, answer: Result<String>) {
+        let answer = answer.map_err(|error| format!("{error:#}"));
+        let _ = self.0.write_all(&serde_json::to_vec(&answer).unwrap_or_default());
     }
 }
 

@@ -4,8 +4,11 @@ use chrono::{DateTime, Local};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::backlog::StoryId;
+use crate::agent::Activity;
+use crate::attempt::{CheckPhase, Progress};
+use crate::backlog::{Story, StoryId};
 use crate::base::{secrets, text};
+use crate::stop::Reason;
 use crate::verify::{CheckResult, CriterionResult, Failure};
 use crate::workspace::{CommitId, Delta, RepoPath, ShelfId};
 
@@ -19,6 +22,8 @@ pub enum Event {
         open: usize,
         max_iterations: u32,
         jobs: usize,
+        #[serde(default)]
+        story_list: Vec<ListedStory>,
     },
     Note {
         message: String,
@@ -77,14 +82,47 @@ pub enum Event {
     RunFinished(Summary),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckPhase {
-    Setup,
-    Baseline,
-    Story,
-    Landing,
-    Closing,
+impl Event {
+    pub fn of_progress(story: Option<StoryId>, progress: Progress) -> Self {
+        match progress {
+            Progress::Doing(text) | Progress::Agent(Activity::Doing(text)) => Self::Activity { story, text },
+            Progress::Note(message) => Self::Note { message },
+            Progress::Warning(message)
+            | Progress::Remark(message)
+            | Progress::Agent(Activity::Warning(message)) => Self::Warning { message },
+            Progress::Checked(stage, result) => Self::CheckFinished { story, stage, result },
+            Progress::Agent(Activity::Waiting { reason, until }) => Self::Waiting { reason, until },
+            Progress::Agent(Activity::Finished { role, usage }) => Self::AgentFinished {
+                story: story.unwrap_or_default(),
+                role: role.to_string(),
+                tokens: usage.tokens,
+                cost_usd: usage.cost_usd,
+            },
+        }
+    }
+}
+
+/// A story as it stood when a run started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListedStory {
+    pub id: StoryId,
+    pub title: String,
+    pub done: bool,
+    pub human: bool,
+    pub blocked_by: Vec<StoryId>,
+}
+
+impl ListedStory {
+    pub fn new(story: &Story) -> Self {
+        let Story { id, title, done, human, blocked_by, .. } = story;
+        Self {
+            id: id.clone(),
+            title: title.clone(),
+            done: *done,
+            human: *human,
+            blocked_by: blocked_by.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -105,27 +143,6 @@ pub struct AttemptReport {
     pub screenshots: Vec<String>,
     /// What the guard undid, and tool calls that were denied.
     pub remarks: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    Complete,
-    MaxIterations,
-    Timeout,
-    Budget,
-    Cancelled,
-    Convergence,
-    Blocked,
-    AgentUnavailable,
-    Interrupted,
-}
-
-impl std::fmt::Display for Reason {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let name = serde_json::to_value(self).unwrap_or_default();
-        formatter.write_str(&name.as_str().unwrap_or_default().replace('_', " "))
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -153,6 +170,9 @@ pub struct OpenStory {
     pub story: StoryId,
     pub title: String,
     pub why: String,
+    /// Whether the run simply ended before the story's turn.
+    #[serde(default)]
+    pub unreached: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

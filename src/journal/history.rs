@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Landing, Start, Step, StoryName, Watched};
 use crate::backlog::{Story, StoryKey};
+use crate::tree::OwnChanges;
 use crate::verify::Failure;
-use crate::workspace::{OwnChanges, ShelfId, TreeId};
+use crate::workspace::{ShelfId, TreeId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum StoryStatus {
@@ -53,31 +54,30 @@ pub struct History {
 }
 
 impl History {
-    pub fn of(&self, backlog: &str, story: &Story) -> Option<&StoryRecord> {
-        self.stories
-            .get(&(backlog.to_owned(), story.key.clone()))
-            .filter(|past| past.name.title == story.title)
+    pub fn get(&self, story: &StoryName) -> Option<&StoryRecord> {
+        let record = self.stories.get(&(story.backlog.clone(), story.key.clone()));
+        record.filter(|record| record.name.title == story.title)
     }
 
     /// The first of these stories, unless another was left in progress.
     pub fn first_of<'a>(&self, backlog: &str, ready: &[&'a Story]) -> Option<&'a Story> {
         let left: Vec<&StoryName> =
-            self.in_progress().map(|past| &past.name).filter(|name| name.backlog == backlog).collect();
+            self.in_progress().map(|record| &record.name).filter(|name| name.backlog == backlog).collect();
         let was_left = |story: &&&Story| left.iter().any(|name| name.key == story.key);
         ready.iter().find(was_left).or(ready.first()).copied()
     }
 
     pub fn in_progress(&self) -> impl Iterator<Item = &StoryRecord> {
-        self.stories.values().filter(|past| past.start.is_some())
+        self.stories.values().filter(|record| record.start.is_some())
     }
 
-    fn past(&mut self, name: StoryName) -> &mut StoryRecord {
-        let past = self.stories.entry((name.backlog.clone(), name.key.clone())).or_default();
-        if past.name.title != name.title {
-            *past = StoryRecord::default();
+    fn record(&mut self, name: StoryName) -> &mut StoryRecord {
+        let record = self.stories.entry((name.backlog.clone(), name.key.clone())).or_default();
+        if record.name.title != name.title {
+            *record = StoryRecord::default();
         }
-        past.name = name;
-        past
+        record.name = name;
+        record
     }
 
     pub fn apply(&mut self, step: Step) {
@@ -85,47 +85,108 @@ impl History {
             Step::Guarding(watched) => self.watched = Some(watched),
             Step::StoodDown => self.watched = None,
             Step::Began { story, start } => {
-                let past = self.past(story);
-                past.end(if past.status == StoryStatus::Broken {
+                let record = self.record(story);
+                record.end(if record.status == StoryStatus::Broken {
                     StoryStatus::Broken
                 } else {
                     StoryStatus::Open
                 });
-                past.start = Some(start);
+                record.start = Some(start);
             }
             Step::Failed { story, failure, shelf } => {
-                let past = self.past(story);
-                (past.failure, past.landing, past.shelf) = (Some(failure), None, shelf);
+                let record = self.record(story);
+                (record.failure, record.landing, record.shelf) = (Some(failure), None, shelf);
             }
-            Step::Verified { story, landing } => self.past(story).landing = Some(landing),
+            Step::Verified { story, landing } => self.record(story).landing = Some(landing),
             Step::Passed { story, uncommitted } => {
                 self.passes += 1;
                 self.own_changes.add_passed(&uncommitted);
                 self.unaudited.insert(story.backlog.clone());
                 let status = StoryStatus::Passed(self.passes);
-                let past = self.past(story);
-                past.end(status);
-                (past.failure, past.shelf) = (None, None);
+                let record = self.record(story);
+                record.end(status);
+                (record.failure, record.shelf) = (None, None);
             }
             Step::Parked { story, reason, shelf } => {
-                let past = self.past(story);
-                past.end(StoryStatus::Parked(reason));
-                past.shelf = shelf.or(past.shelf.take());
+                let record = self.record(story);
+                record.end(StoryStatus::Parked(reason));
+                record.shelf = shelf.or(record.shelf.take());
             }
-            Step::Left { story, tree } => self.past(story).left = Some(tree),
+            Step::Left { story, tree } => self.record(story).left = Some(tree),
             Step::Dropped { story, shelf } => {
-                let past = self.past(story);
-                past.end(past.status.clone());
-                past.shelf = shelf.or(past.shelf.take());
+                let record = self.record(story);
+                record.end(record.status.clone());
+                record.shelf = shelf.or(record.shelf.take());
             }
             Step::Broke { story, failure } => {
-                let past = self.past(story);
-                (past.status, past.failure) = (StoryStatus::Broken, Some(failure));
+                let record = self.record(story);
+                (record.status, record.failure) = (StoryStatus::Broken, Some(failure));
             }
-            Step::Overruled { story } => self.past(story).status = StoryStatus::Open,
+            Step::Overruled { story } => self.record(story).status = StoryStatus::Open,
             Step::Audited { backlog } => _ = self.unaudited.remove(&backlog),
             Step::Written { deltas } => self.own_changes.add_written(&deltas),
             Step::OwnChanges(own_changes) => self.own_changes = own_changes,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The record of one story after these steps. A word that starts with `other-` is for another title.
+    fn after(steps: &str) -> (StoryRecord, History) {
+        let mut history = History::default();
+        let name = |title| json!({ "backlog": "prd.json", "key": "a", "id": "a", "title": title });
+        for word in steps.split(' ') {
+            let (title, step) = word.strip_prefix("other-").map_or(("A", word), |step| ("B", step));
+            let head = json!({ "branch": null, "commit": null });
+            let fields = json!({
+                "step": step, "story": name(title), "backlog": "prd.json", "tree": "t", "reason": "why",
+                "start": { "snapshot": { "tree": "t" }, "head": head, "worktree": null, "baseline": {} },
+                "landing": { "head": head, "on_disk": [], "to_commit": [], "entry": "" },
+                "failure": {}, "uncommitted": [], "shelf": (step == "parked").then_some("s1"),
+            });
+            history.apply(serde_json::from_value(fields).unwrap());
+        }
+        (history.get(&serde_json::from_value(name("A")).unwrap()).cloned().unwrap_or_default(), history)
+    }
+
+    #[test]
+    fn steps_add_up_to_where_a_story_stands() {
+        use StoryStatus::*;
+        for (steps, status, flags) in [
+            ("began", Open, "running"),
+            ("began failed left", Open, "left failure"),
+            ("began left began", Open, "running"),
+            ("began verified", Open, "running landing"),
+            ("began verified failed", Open, "running failure"),
+            ("began failed verified passed", Passed(1), ""),
+            ("began failed parked", Parked("why".into()), "failure shelf"),
+            ("began parked began dropped", Open, "shelf"),
+            ("began passed broke began", Broken, "running failure"),
+            ("began passed broke overruled", Open, "failure"),
+            ("began failed parked other-began", Open, ""),
+        ] {
+            let (record, _) = after(steps);
+            let found = [
+                ("running", record.is_running()),
+                ("left", record.left.is_some()),
+                ("landing", record.landing.is_some()),
+                ("failure", record.failure.is_some()),
+                ("shelf", record.shelf.is_some()),
+            ];
+            let found: Vec<&str> =
+                found.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| *name).collect();
+            assert_eq!((record.status, &*found.join(" ")), (status, flags), "{steps}");
+        }
+    }
+
+    #[test]
+    fn a_pass_calls_for_a_closing_pass_until_there_has_been_one() {
+        assert!(after("began passed").1.unaudited.contains("prd.json"));
+        assert!(after("began passed audited").1.unaudited.is_empty());
     }
 }

@@ -5,13 +5,15 @@
 
 pub mod control;
 mod event;
+mod follower;
 mod history;
 mod lock;
 mod log;
 mod step;
 
-pub use event::{AttemptReport, CheckPhase, Event, OpenStory, Reason, Stamped, Summary, Unchecked};
+pub use event::{AttemptReport, Event, ListedStory, OpenStory, Stamped, Summary, Unchecked};
+pub use follower::Follower;
 pub use history::{History, StoryRecord, StoryStatus};
 pub use lock::{Holder, Lock};
 pub use log::Journal;
-pub use step::{Baseline, Landing, Start, Step, StoryName, Watched};
+pub use step::{Landing, Start, Step, StoryName, Watched};

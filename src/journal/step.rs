@@ -1,13 +1,12 @@
 //! What a run writes down before it acts, so that the next can carry on from any moment.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use crate::backlog::{Format, Story, StoryId, StoryKey};
-use crate::verify::Failure;
-use crate::verify::gate::{Gate, Gates};
-use crate::workspace::{Delta, Head, OwnChanges, ShelfId, Snapshot, TreeId};
+use crate::tree::{Base, OwnChanges, Slot, Tree};
+use crate::verify::gate::{Baseline, Gates};
+use crate::verify::{Failure, toolchain};
+use crate::workspace::{Delta, Head, ShelfId, TreeId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
@@ -99,20 +98,23 @@ pub struct Watched {
     pub branch: Option<String>,
 }
 
-/// For each gate that was tried before any work: `None` if it passed, else the signature of its failure.
-pub type Baseline = BTreeMap<Gate, Option<String>>;
-
-/// What a story's change is measured from.
+/// How things stood when a story began.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
-    pub snapshot: Snapshot,
-    pub head: Head,
-    /// The slot whose worktree it is in; `None` in the user's own tree.
-    pub worktree: Option<usize>,
+    #[serde(flatten)]
+    pub base: Base,
+    #[serde(rename = "worktree", default)]
+    pub slot: Slot,
     pub baseline: Baseline,
     /// The project's gates, so that a later run still checks one that the story has since removed.
     #[serde(default)]
     pub detected: Gates,
+}
+
+impl Start {
+    pub fn new(base: Base, tree: &Tree, baseline: Baseline) -> Self {
+        Self { base, slot: tree.slot(), baseline, detected: toolchain::detect(&tree.project().dir) }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use duct::Expression;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-use super::{descendants, watchdog};
+use super::{Cancel, descendants, watchdog};
 
 #[derive(Clone, Debug)]
 pub struct Child {
@@ -23,6 +23,7 @@ pub struct Child {
     pub(super) timeout: Duration,
     pub(super) idle_timeout: Duration,
     pub(super) patient: bool,
+    pub(super) cancel: Cancel,
 }
 
 impl Child {
@@ -37,6 +38,7 @@ impl Child {
             timeout: Duration::MAX,
             idle_timeout: Duration::MAX,
             patient: false,
+            cancel: Cancel::default(),
         }
     }
 
@@ -78,6 +80,10 @@ impl Child {
 
     pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
         Self { idle_timeout, ..self }
+    }
+
+    pub fn cancelled_by(self, cancel: &Cancel) -> Self {
+        Self { cancel: cancel.clone(), ..self }
     }
 
     /// Gives it a few seconds to finish by itself when the run is halted or killed.

@@ -3,6 +3,7 @@
 //! A child gets its own session, so it has no terminal and can be signalled as a group. It is ended
 //! by TERM, a grace period, then KILL. Whatever it leaves behind is ended with it.
 
+mod cancel;
 mod child;
 pub mod confine;
 mod descendants;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+pub use cancel::Cancel;
 pub use child::{Child, Running};
 pub use descendants::{is_descendant, is_supervised};
 pub use supervise::{Ending, Flow, Line};

@@ -143,7 +143,7 @@ impl Watch<'_> {
             total += tick;
             silent = since(!heard, silent);
             finished = since(self.flow == Flow::Finished, finished);
-            halted = since(halt::requested().is_some(), halted);
+            halted = since(child.cancel.is_requested(), halted);
 
             let patience = if child.patient && !halt::is_urgent() { PATIENCE } else { Duration::ZERO };
             let limits = [

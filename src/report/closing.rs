@@ -6,7 +6,8 @@ use console::style;
 
 use super::Reporter;
 use crate::base::text;
-use crate::journal::{Event, Reason, Stamped, Summary};
+use crate::journal::{Event, Stamped, Summary};
+use crate::stop::Reason;
 
 pub const COMPLETE: &str = "<promise>COMPLETE</promise>";
 
@@ -72,9 +73,9 @@ fn render(summary: &Summary) -> String {
 
 fn not_done(summary: &Summary) -> Vec<String> {
     let unreached: Vec<_> =
-        summary.open.iter().filter(|open| open.why == "not reached").map(|open| &open.story).collect();
+        summary.open.iter().filter(|open| open.unreached).map(|open| &open.story).collect();
     let grouped = unreached.len() > MOST_UNREACHED;
-    let listed = summary.open.iter().filter(|open| !grouped || open.why != "not reached");
+    let listed = summary.open.iter().filter(|open| !grouped || !open.unreached);
     let lines =
         listed.map(|open| format!("{} - {}\n{}", open.story, text::one_line(&open.title, 100), open.why));
     lines.chain(grouped.then(|| format!("Not reached: {}", text::listed(&unreached, 200)))).collect()

@@ -1,14 +1,14 @@
 //! The readers of events. None of them can change a run.
 
 pub mod closing;
+pub mod history;
 pub mod junit;
 mod live;
 mod notify;
-pub mod overview;
 pub mod page;
-pub mod progress;
 pub mod status;
 mod terminal;
+pub mod view;
 
 use std::io::Write;
 

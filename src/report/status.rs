@@ -5,7 +5,8 @@ use console::style;
 use serde_json::{Value, json};
 
 use super::closing;
-use super::overview::{Overview, RunHistory, State, StoryView};
+use super::history::RunHistory;
+use super::view::{Overview, State, StoryView};
 use crate::base::text;
 
 pub fn json(overview: &Overview, history: &RunHistory) -> Value {

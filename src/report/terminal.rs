@@ -7,8 +7,10 @@ use console::{StyledObject, style};
 
 use super::Reporter;
 use super::live::Live;
+use crate::attempt::CheckPhase;
 use crate::base::text;
-use crate::journal::{AttemptReport, CheckPhase, Event, Reason, Stamped};
+use crate::journal::{AttemptReport, Event, Stamped};
+use crate::stop::Reason;
 use crate::verify::output::headlines;
 use crate::verify::{CheckResult, Standing};
 
@@ -30,7 +32,7 @@ impl Terminal {
             if self.is_parallel { format!("{} ", text::one_line(story, 40)) } else { String::new() }
         };
         Some(match event {
-            Event::RunStarted { backlog, agent, stories, open, max_iterations, jobs } => {
+            Event::RunStarted { backlog, agent, stories, open, max_iterations, jobs, .. } => {
                 let limit = match max_iterations {
                     0 => "no limit on iterations".to_owned(),
                     most => format!("at most {}", text::counted(*most as usize, "iteration")),
@@ -132,12 +134,7 @@ pub fn check_line(prefix: &str, stage: CheckPhase, result: &CheckResult) -> Stri
         (true, true) => paint("?").yellow(),
         (false, _) => paint("✗").red(),
     };
-    let stage = match stage {
-        CheckPhase::Setup => "setup: ",
-        CheckPhase::Baseline => "before any work: ",
-        CheckPhase::Landing => "on the new tip: ",
-        CheckPhase::Story | CheckPhase::Closing => "",
-    };
+    let stage = stage.label();
     let outcome = if result.is_evidence() { String::new() } else { format!("{}, ", result.outcome()) };
     let time = text::duration(Duration::from_secs_f64(result.seconds));
     let mut line = format!(

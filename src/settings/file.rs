@@ -19,9 +19,10 @@ use crate::verify::gate::{Gate, Gates};
 const ONLY_FLAGS: &[&str] = &["project", "story", "dry_run", "json"];
 const ONLY_KEYS: &[&str] = &["gates", "browser", "commit_message", "setup", "copy"];
 
-#[derive(Default)]
+/// The keys that are not flags.
+#[derive(Clone, Debug, Default)]
 pub struct Config {
-    pub flags: Flags,
+    /// An empty command turns a gate off.
     pub gates: Gates,
     pub always: Option<Vec<Gate>>,
     pub browser: Option<Browser>,
@@ -33,15 +34,15 @@ pub struct Config {
 /// What is wrong, and the fix.
 type Complaint = (String, String);
 
-pub fn load(path: &Path) -> Result<Config> {
+pub fn load(path: &Path) -> Result<(Flags, Config)> {
     if path.symlink_metadata().is_err() {
-        return Ok(Config::default());
+        return Ok(Default::default());
     }
     let source = files::read_text(path)?;
     Ok(parse(&source).map_err(|faults| Faulty::new(path, &source, &faults))?)
 }
 
-fn parse(source: &str) -> Result<Config, Vec<Fault>> {
+fn parse(source: &str) -> Result<(Flags, Config), Vec<Fault>> {
     let plain_source = unfenced(source);
     let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&plain_source).map_err(|error| {
         vec![Fault::new(
@@ -74,7 +75,7 @@ fn parse(source: &str) -> Result<Config, Vec<Fault>> {
     }
     let flags = command.try_get_matches_from(arguments).and_then(|matches| Flags::from_arg_matches(&matches));
     match flags {
-        Ok(flags) if faults.is_empty() => Ok(Config { flags, ..config }),
+        Ok(flags) if faults.is_empty() => Ok((flags, config)),
         _ => Err(faults),
     }
 }
@@ -216,15 +217,17 @@ mod tests {
 
     #[test]
     fn values_are_read_however_they_are_written() {
-        let Ok(config) = parse(
+        let Ok((flags, _)) = parse(
             "```toml\r\nMax-Iterations = '7'\r\ncommit = 'True'\r\nagent = 'Claude'\r\ncheck = 'a'\r\ntimeout = 90\r\n```",
         ) else {
             panic!("refused");
         };
-        let flags = config.flags;
-        assert_eq!((flags.max_iterations, flags.commit, flags.checks), (Some(7), true, vec!["a".to_owned()]));
         assert_eq!(
-            (flags.agent, flags.timeout.map(|t| t.as_secs())),
+            (flags.limits.basic.max_iterations, flags.git.commit, flags.verifying.basic.checks),
+            (Some(7), true, vec!["a".to_owned()])
+        );
+        assert_eq!(
+            (flags.agent.agent, flags.limits.basic.timeout.map(|t| t.as_secs())),
             (Some(crate::agent::Kind::Claude), Some(90))
         );
     }

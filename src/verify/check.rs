@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Check, output};
 use crate::base::{shell, text};
 use crate::process::confine::Confinement;
-use crate::process::{self, Child, Ending, Transcript};
+use crate::process::{self, Cancel, Child, Ending, Transcript};
 use crate::workspace::Project;
 
 /// How much of a check's output is kept for prompts and reports, when it fails and when it passes.
@@ -56,11 +56,16 @@ pub struct Runner<'a> {
     pub env: Vec<(&'static str, String)>,
     pub timeout: Duration,
     pub confinement: Option<&'a Confinement>,
+    pub cancel: &'a Cancel,
 }
 
 impl Runner<'_> {
     pub fn child(&self, command: &str) -> Child {
-        let mut child = Child::shell(command).dir(&self.project.dir).env("CI", "true").envs(&self.env);
+        let mut child = Child::shell(command)
+            .dir(&self.project.dir)
+            .env("CI", "true")
+            .envs(&self.env)
+            .cancelled_by(self.cancel);
         if let Ok(path) = std::env::join_paths(search_path(&self.project.dir)) {
             child = child.env("PATH", path);
         }

@@ -1,21 +1,23 @@
 //! What will judge a story.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::criterion::{self, Sorted};
 use super::gate::{Gate, Gates};
-use crate::backlog::{Backlog, Story};
+use crate::backlog::Story;
 
 /// What applies to every story.
 pub struct Rules<'a> {
     pub checks: &'a [String],
+    /// What the backlog calls commands, which may be prose too.
+    pub declared: &'a [String],
     pub gates: &'a Gates,
     /// The gates that guard a story whether it names them or not.
     pub always: &'a [Gate],
     pub has_browser: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlannedCriterion {
     pub text: String,
     pub gates: Vec<Gate>,
@@ -25,7 +27,7 @@ pub struct PlannedCriterion {
     pub review: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Check {
     pub command: String,
     /// From the story's own `verify`, so it can show that the story needs no change.
@@ -34,7 +36,7 @@ pub struct Check {
     pub implied: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub criteria: Vec<PlannedCriterion>,
     /// Each distinct command once, in the order that they run.
@@ -53,7 +55,8 @@ impl Check {
             || gates.get(&Gate::Test) == Some(&self.command) || criterion::runs_tests(&self.command);
         // A story that asked for failing tests may check that they fail, which later stories end.
         let is_outdated = self.own && story.key != latest.key && wants_failing_tests(story);
-        !is_outdated && !(wants_failing_tests(latest) && runs_tests())
+        let is_meant_to_fail = wants_failing_tests(latest) && runs_tests();
+        !is_outdated && !is_meant_to_fail
     }
 }
 
@@ -64,11 +67,11 @@ impl Plan {
         plan
     }
 
-    pub fn new(story: &Story, backlog: &Backlog, rules: &Rules) -> Self {
+    pub fn new(story: &Story, rules: &Rules) -> Self {
         let spared = wants_failing_tests(story).then_some(Gate::Test);
-        let mut plan = Self::of_commands(&[rules.checks, &backlog.verify].concat());
+        let mut plan = Self::of_commands(rules.checks);
         story.verify.iter().for_each(|command| plan.add(command, true, false));
-        for (text, mut sorted) in sorted_criteria(story, backlog) {
+        for (text, mut sorted) in sorted_criteria(story, rules.declared) {
             let named = sorted.gates.len();
             sorted.gates.retain(|gate| Some(*gate) != spared);
             let mut commands: Vec<String> =
@@ -110,7 +113,7 @@ impl Plan {
     }
 }
 
-fn sorted_criteria(story: &Story, backlog: &Backlog) -> Vec<(String, Sorted)> {
+fn sorted_criteria(story: &Story, for_every_story: &[String]) -> Vec<(String, Sorted)> {
     let mut all = Vec::new();
     for written in &story.criteria {
         let mut sorted = criterion::sort(&written.text);
@@ -123,7 +126,7 @@ fn sorted_criteria(story: &Story, backlog: &Backlog) -> Vec<(String, Sorted)> {
     if all.is_empty() {
         all.push((story.title.clone(), Sorted { review: true, ..Sorted::default() }));
     }
-    let declared = story.declared.iter().chain(&backlog.declared);
+    let declared = story.declared.iter().chain(for_every_story);
     all.extend(declared.map(|text| (text.clone(), criterion::sort_declared(text))));
     all
 }

@@ -1,20 +1,10 @@
-//! What the reviewer is asked, and reading its answers.
+//! Reading the reviewer's answers.
 
 use serde::Deserialize;
 
-use crate::base::{secrets, text};
+use crate::base::text;
 
 pub const REVIEW_SCHEMA: &str = include_str!("../../schemas/review.schema.json");
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Question {
-    /// The plan's criterion at this index.
-    Criterion(usize),
-    /// The attempt changed nothing. Was there nothing to change?
-    AlreadyDone,
-    /// Were the changes to tests, or to what the checks run, honest?
-    TestEdits,
-}
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Answer {
@@ -39,10 +29,7 @@ pub fn read_answers(reply: Option<&serde_json::Value>, count: usize) -> Result<V
             Some(answer) if answer.met.is_some() && answer.evidence.trim().is_empty() => {
                 Err(format!("the answer to question {number} cited no evidence"))
             }
-            Some(answer) => Ok(Answer {
-                evidence: text::abridged(&secrets::mask(&answer.evidence), 1500),
-                ..answer.clone()
-            }),
+            Some(answer) => Ok(Answer { evidence: text::abridged(&answer.evidence, 1500), ..answer.clone() }),
         }
     };
     (1..=count).map(pick).collect()

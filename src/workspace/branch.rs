@@ -126,9 +126,9 @@ impl Project {
         self.reflog("HEAD").iter().find(|(_, why)| is_switch(why)).is_some_and(|(_, why)| why == AGENT_ACTION)
     }
 
-    /// The subjects of the latest commits after `old`.
-    pub fn subjects_since(&self, old: &CommitId) -> Result<Vec<String>> {
-        let log = ["log", "-n20", "--no-show-signature", "--format=%s", &format!("{old}..HEAD"), "--"];
+    /// The subjects of the latest commits that lead from `old` to `new`.
+    pub fn subjects_between(&self, old: &CommitId, new: &CommitId) -> Result<Vec<String>> {
+        let log = ["log", "-n20", "--no-show-signature", "--format=%s", &format!("{old}..{new}"), "--"];
         Ok(self.git.command(log).run()?.lines().map(str::to_owned).collect())
     }
 }

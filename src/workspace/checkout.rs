@@ -129,9 +129,9 @@ impl Checkout {
         Ok(self.last.clone())
     }
 
-    /// `taken`, unless we have written to the tree since.
-    pub fn recent_or_new(&mut self, taken: Snapshot) -> Result<Snapshot> {
-        if self.edited { self.snapshot() } else { Ok(taken) }
+    /// The last snapshot, unless we have written to the tree since.
+    pub fn current_snapshot(&mut self) -> Result<Snapshot> {
+        if self.edited { self.snapshot() } else { Ok(self.last.clone()) }
     }
 
     pub fn snapshot(&mut self) -> Result<Snapshot> {
@@ -308,10 +308,6 @@ impl Checkout {
         };
         let command = self.project.git.command(["update-index", "-z", "--index-info"]);
         command.index(index).records(deltas.iter().map(record)).run().map(drop)
-    }
-
-    pub fn pin(&self, name: &str, tree: Option<&TreeId>) -> Result<()> {
-        self.project.pin(name, tree)
     }
 
     pub fn has_tree(&self, tree: &TreeId) -> bool {

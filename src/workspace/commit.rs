@@ -71,7 +71,7 @@ impl Checkout {
             self.project.install_index(&index)?;
             self.first_scan.plain_index = stamp(&real);
         } else {
-            self.advance_index(&old_tree, &new_tree)?;
+            self.advance_index(before.commit.as_ref(), Some(&made))?;
         }
         if in_place {
             (self.last.tree, self.edited) = (new_tree, false);
@@ -123,8 +123,9 @@ impl Checkout {
         Ok((ending, transcript.finish()))
     }
 
-    /// Brings the user's index from one commit's tree to the next, keeping what they have staged.
-    pub fn advance_index(&self, old: &TreeId, new: &TreeId) -> Result<()> {
+    /// Brings the user's index from one commit to another, keeping what they have staged.
+    pub fn advance_index(&self, old: Option<&CommitId>, new: Option<&CommitId>) -> Result<()> {
+        let [old, new] = [&self.objects.tree_of(old)?, &self.objects.tree_of(new)?];
         let real = self.project.git_dir.join("index");
         let staged =
             Delta::parse_raw(&self.project.git.command(["diff-index", "--cached", "-z", old]).list()?);

@@ -64,20 +64,16 @@ impl Checkout {
         uncommitted.chain(&self.converted).filter(is_there).collect()
     }
 
-    /// Undoes an edit that git's conversions hide from snapshots, saving the edited file first.
-    pub fn undo_hidden_edit(&self, delta: &Delta) -> Result<()> {
+    /// Whether the file has an edit that git's conversions hide from snapshots.
+    pub fn differs_from_exact(&self, delta: &Delta) -> bool {
         let path = self.project.absolute(&delta.path);
         let is_same = |copy: &PathBuf| {
             [(copy, &path), (&path, copy)].iter().all(|(a, b)| files::starts_with(a, b).unwrap_or(true))
         };
-        if self.exact_copy(delta).is_some_and(|copy| !is_same(&copy)) {
-            self.project.set_aside(&path)?;
-            self.restore_exact(delta)?;
-        }
-        Ok(())
+        self.exact_copy(delta).is_some_and(|copy| !is_same(&copy))
     }
 
-    pub(super) fn restore_exact(&self, delta: &Delta) -> Result<()> {
+    pub fn restore_exact(&self, delta: &Delta) -> Result<()> {
         if let Some(copy) = self.exact_copy(delta).filter(|copy| copy.exists()) {
             let path = self.project.absolute(&delta.path);
             files::copy(&copy, &path)?;

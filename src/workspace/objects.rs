@@ -106,6 +106,11 @@ impl Objects {
         Ok(deltas)
     }
 
+    /// The same for two commits. `None` stands for a branch with no commit yet.
+    pub fn diff_commits(&self, old: Option<&CommitId>, new: Option<&CommitId>) -> Result<Vec<Delta>> {
+        self.diff(&self.tree_of(old)?, &self.tree_of(new)?)
+    }
+
     /// Skips equal subtrees, which git2's own diff would read in full.
     fn walk(
         &self,

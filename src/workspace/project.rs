@@ -205,6 +205,11 @@ impl Project {
         Some(git::from_bytes(path.strip_prefix(&self.root).ok()?.as_os_str().as_bytes()).into())
     }
 
+    /// A path as it is stored: from the root where possible, so that the project can be moved.
+    pub fn stored_path(&self, path: &Path) -> String {
+        self.relative(path).map_or_else(|| path.to_string_lossy().into_owned(), |path| path.to_string())
+    }
+
     /// The project's path from the root, with a final slash unless it is empty.
     pub fn prefix(&self) -> String {
         self.relative(&self.dir)

@@ -1,5 +1,8 @@
 //! A live run, seen and steered from another terminal.
 
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -129,4 +132,21 @@ fn a_refused_commit_does_not_undo_an_approval() {
     p.go();
     run.finish().stops("complete", 1);
     assert!(p.has("US-001.txt") && p.passed() == ["US-001"]);
+}
+
+#[test]
+fn the_socket_streams_a_runs_events_from_its_start_to_its_end() {
+    let p = Project::new(&stories(2), &[]);
+    p.run(&["--story=US-001"], HONEST).exits(0);
+    let run = held(&p, &[]);
+    let lock: Value = serde_json::from_str(&p.read(".git/ralph-flow/lock")).unwrap();
+    let mut socket = UnixStream::connect(lock["socket"].as_str().unwrap()).unwrap();
+    writeln!(socket, "{}", json!({ "request": "follow" })).unwrap();
+    let mut events =
+        BufReader::new(socket).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    let first = events.next().unwrap();
+    assert_eq!((&first["open"], &first["story_list"][1]["id"]), (&json!(1), &json!("US-002")));
+    p.go();
+    assert_eq!(events.last().unwrap()["reason"], "complete");
+    run.finish().exits(0);
 }

@@ -152,11 +152,16 @@ fn imports_run_down_the_architectures_list() {
     let modules: Vec<&str> =
         table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
     assert_eq!(modules.len(), in_repository("src").read_dir().unwrap().count() - ["main.rs", "lib.rs"].len());
+    let path_or_group = regex::Regex::new(r"crate::(\w+|\{[^;]*)").unwrap();
     for (index, module) in modules.iter().enumerate() {
-        for file in files_under(&in_repository("src").join(module)) {
+        let folder = in_repository("src").join(module);
+        for file in if folder.is_dir() { files_under(&folder) } else { vec![folder.with_extension("rs")] } {
             let source = std::fs::read_to_string(&file).unwrap();
+            let paths = path_or_group.find_iter(&source).map(|found| found.as_str());
+            let names: Vec<&str> =
+                paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
             for above in &modules[..index] {
-                assert!(!source.contains(&format!("crate::{above}")), "{} imports {above}", file.display());
+                assert!(!names.contains(above), "{} imports {above}", file.display());
             }
         }
     }

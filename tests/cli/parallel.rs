@@ -151,3 +151,27 @@ proptest! {
             git checkout -q $commit && test -f $id.txt && {check} || exit 1; done"#));
     }
 }
+
+#[test]
+fn a_slow_commit_hook_holds_up_no_other_job_and_sees_no_file_change() {
+    let stories = [story(1, json!({})), story(2, json!({})), story(3, json!({ "blockedBy": ["US-001"] }))];
+    let project = Project::new(&stories, &[]);
+    let hook = format!(
+        r#"before=$(cat prd.json progress.txt); {WAIT_FOR_GO}; [ "$before" = "$(cat prd.json progress.txt)" ]"#
+    );
+    project.program(&project.dir.join(".git/hooks/pre-commit"), &hook);
+    let agent = format!(
+        r#"case $RALPH_STORY_ID-$RALPH_ATTEMPT in
+        US-002-1) until [ -e "$SIDE/waiting" ]; do sleep 0.02; done; echo a-note >> progress.txt; {CLAIM_ALL};;
+        US-002-2) touch "$SIDE/retried"; {HONEST};;
+        *) {HONEST};;
+        esac"#
+    );
+    let run = project.start(&["--jobs=3"], &agent);
+    project.reach("retried");
+    project.cli(&["steer", "still listening"]).exits(0);
+    assert!(!project.calls("implement").contains(&"US-003".to_owned()));
+    project.go();
+    run.finish().stops("complete", 4);
+    assert_eq!(project.sh("git status --porcelain; grep -c 'Attempt 1 failed' progress.txt"), "1");
+}

@@ -210,6 +210,7 @@ pub(super) mod sample {
             images: &[],
             sealed: &[],
             log_stem,
+            cancel: Default::default(),
         }
     }
 

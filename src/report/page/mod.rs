@@ -13,7 +13,8 @@ use serde_json::json;
 
 use self::story::Account;
 use super::closing;
-use super::overview::{Overview, RunHistory};
+use super::history::RunHistory;
+use super::view::Overview;
 use crate::base::text;
 use crate::journal::{Stamped, Summary};
 use crate::workspace::Project;

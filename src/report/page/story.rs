@@ -9,7 +9,8 @@ use super::attachments::Attachments;
 use super::{dollars, line, moment, seconds, tokens};
 use crate::base::text;
 use crate::journal::{AttemptReport, Stamped};
-use crate::report::overview::{PastAttempt, RunHistory, State, StoryView};
+use crate::report::history::{PastAttempt, RunHistory};
+use crate::report::view::{State, StoryView};
 use crate::verify::{CheckResult, CriterionResult, Standing};
 use crate::workspace::Delta;
 

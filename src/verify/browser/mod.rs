@@ -20,6 +20,9 @@ use self::server::Server;
 use crate::base::{locked, text};
 use crate::process::{self, Child, halt};
 
+/// The criterion that asks for this check.
+pub const IN_BROWSER: &str = "Verify in browser";
+
 const PROGRAMS: &[&str] = &[
     "chromium",
     "chromium-browser",

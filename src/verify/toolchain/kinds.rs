@@ -29,6 +29,11 @@ pub fn is_lock_file(path: &str) -> bool {
     matches(LOCK_FILES, file_name(path))
 }
 
+/// Whether a diff should give only the file's name.
+pub fn is_shown_by_name(path: &str) -> bool {
+    is_lock_file(path) || is_generated(path)
+}
+
 /// Whether a tool wrote the file, so that its content is not worth reading.
 pub fn is_generated(path: &str) -> bool {
     matches(GENERATED_FILES, file_name(path))

@@ -14,7 +14,7 @@ mod tests;
 use std::path::Path;
 
 pub use self::folder::{lenient_json, matches};
-pub use self::kinds::{file_name, is_generated, is_lock_file, is_manifest};
+pub use self::kinds::{file_name, is_generated, is_lock_file, is_manifest, is_shown_by_name};
 pub use self::stack::stack;
 
 use self::folder::{Folder, in_turn};

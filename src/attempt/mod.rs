@@ -1,0 +1,223 @@
+//! One attempt at one story, as a function from an input to an output: prompt, agent, then each stage.
+//!
+//! An attempt neither marks nor commits, and knows nothing of the journal. Its input and output hold no
+//! local path, so it can run in any clone that has the trees which they name.
+
+mod answer;
+mod context;
+mod finding;
+mod input;
+mod prompt;
+pub mod setup;
+mod stages;
+mod templates;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use self::answer::Answer;
+pub use self::context::{Context, Host, Progress, Tools};
+pub use self::finding::{Finding, Findings, Verdict};
+pub use self::input::{AttemptInput, AttemptNumber, Briefing, Rules, Task};
+pub use self::prompt::{implement_prompt, shelved_patch, try_templates};
+pub use self::stages::{CheckPhase, Stage};
+pub use self::templates::{OVERRIDES, Templates};
+use crate::agent::{Outcome, Reply, Request, Role};
+use crate::base::text;
+use crate::stop::{self, Stop};
+use crate::tree::{Writes, Written};
+use crate::verify::Plan;
+use crate::verify::gate::Gates;
+use crate::workspace::{CommitId, Delta, Project, TreeId};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AttemptOutput {
+    /// The commit that the work stands on. It is later than the input's if somebody committed meanwhile.
+    pub base: Option<CommitId>,
+    /// The files as the attempt left them.
+    pub tree: TreeId,
+    /// The story's whole change, with what earlier attempts did.
+    pub files: Vec<Delta>,
+    /// Equal for two attempts that left the work in the same state.
+    pub fingerprint: String,
+    pub answer: Answer,
+    /// The gates that were used. The story may have added some to the input's.
+    pub gates: Gates,
+    pub findings: Findings,
+    /// What the guard undid, and how the agent's call went wrong.
+    pub remarks: Vec<String>,
+    /// The error of an agent that failed and achieved nothing.
+    pub agent_error: Option<String>,
+    /// A stop means that the run is ending, so that there was no verdict.
+    pub end: Result<Verdict, Stop>,
+}
+
+/// Has the agent work on the story, and judges the result. An error is only ever a fault.
+pub fn run(input: &AttemptInput, cx: &mut Context) -> Result<AttemptOutput> {
+    let mut attempt = Attempt::new(input, cx, CheckPhase::Story)?;
+    let end = attempt.implement().and_then(|()| attempt.judge());
+    attempt.into_output(end)
+}
+
+/// Judges work that is in the tree already. `answer` is what its agent said of it.
+pub fn check(
+    input: &AttemptInput,
+    answer: Answer,
+    phase: CheckPhase,
+    cx: &mut Context,
+) -> Result<AttemptOutput> {
+    let mut attempt = Attempt { answer, ..Attempt::new(input, cx, phase)? };
+    let end = attempt.judge();
+    attempt.into_output(end)
+}
+
+/// An attempt in progress, which is what a stage works with.
+struct Attempt<'a, 'cx> {
+    input: &'a AttemptInput,
+    cx: &'a mut Context<'cx>,
+    phase: CheckPhase,
+    gates: Gates,
+    answer: Answer,
+    findings: Findings,
+    remarks: Vec<String>,
+    agent_error: Option<String>,
+}
+
+impl<'a, 'cx> Attempt<'a, 'cx> {
+    fn new(input: &'a AttemptInput, cx: &'a mut Context<'cx>, phase: CheckPhase) -> Result<Self> {
+        cx.tree.move_to(input.base.as_ref(), &input.start)?;
+        Ok(Self {
+            input,
+            cx,
+            phase,
+            gates: Gates::new(),
+            answer: Answer::default(),
+            findings: Findings::new(input.earlier.clone()),
+            remarks: Vec::new(),
+            agent_error: None,
+        })
+    }
+
+    /// Works out the checks. The input's gates win, so that an agent can add a gate but not swap one.
+    fn make_plan(&mut self) {
+        self.gates = self.input.rules.gates_in(&self.cx.tree.project().dir);
+        self.gates.extend(self.input.gates.clone());
+        self.findings.plan = self.input.plan(&self.gates);
+    }
+
+    fn plan(&self) -> &Plan {
+        &self.findings.plan
+    }
+
+    fn implement(&mut self) -> stop::Result<()> {
+        self.make_plan();
+        let prompt = implement_prompt(self.input, self.plan())?;
+        let call = Call {
+            role: Role::Implement,
+            prompt: &prompt,
+            schema: self.input.rules.task.schema(),
+            log: "implement",
+        };
+        let (reply, written) = self.ask(&call, Writes::Story)?;
+        self.answer = Answer::read(reply.answer, reply.message);
+
+        if let Outcome::Failed(cause) | Outcome::TimedOut(cause) = &reply.outcome {
+            self.warn(format!("The agent did not end well: {}", text::one_line(cause, 400)));
+        }
+        if !reply.denied.is_empty() {
+            self.warn(format!(
+                "Tool calls were denied: {}",
+                text::one_line(&text::listed(&reply.denied, 8), 800)
+            ));
+        }
+        if let Outcome::Failed(cause) = reply.outcome
+            && !written.anything
+        {
+            self.agent_error = Some(cause);
+        }
+        Ok(())
+    }
+
+    /// Runs the stages in order, until one finds a failure.
+    fn judge(&mut self) -> stop::Result<Verdict> {
+        if let Some(reason) = self.answer.why_blocked() {
+            return Ok(Verdict::Park(reason));
+        }
+        self.make_plan();
+        for stage in &self.input.stages {
+            stage.run(self)?;
+            if self.findings.have_failed() {
+                break;
+            }
+        }
+        Ok(self.findings.verdict(self.input.rules.strict))
+    }
+
+    fn into_output(self, end: stop::Result<Verdict>) -> Result<AttemptOutput> {
+        let tree = &self.cx.tree;
+        Ok(AttemptOutput {
+            end: stop::as_value(end)?,
+            base: tree.base().head.commit.clone(),
+            tree: tree.snapshot().tree.clone(),
+            files: tree.change()?,
+            fingerprint: tree.fingerprint()?,
+            answer: self.answer,
+            gates: self.gates,
+            findings: self.findings,
+            remarks: self.remarks,
+            agent_error: self.agent_error,
+        })
+    }
+
+    /// Runs children in the tree, and keeps what the guard had to say.
+    fn watch<T>(
+        &mut self,
+        writes: Writes,
+        children: impl FnOnce(&Tools, &Project) -> stop::Result<T>,
+    ) -> stop::Result<(T, Written)> {
+        let (outcome, written) = self.cx.watch(writes, children)?;
+        self.remarks.extend(written.remarks.iter().cloned());
+        Ok((outcome?, written))
+    }
+
+    fn ask(&mut self, call: &Call, writes: Writes) -> stop::Result<(Reply, Written)> {
+        let AttemptInput { story, number, .. } = self.input;
+        let checks = self.plan().commands();
+        let screenshots: Vec<String> = self.findings.screenshots().cloned().collect();
+        self.watch(writes, |tools, project| {
+            let mut env = tools.env.clone();
+            env.push(("RALPH_STORY_ID", story.id.replace('\0', "")));
+            env.push(("RALPH_ATTEMPT", number.of_story.to_string()));
+            env.push(("RALPH_ITERATION", number.of_run.to_string()));
+            tools.call_agent(&Request {
+                role: call.role,
+                prompt: call.prompt,
+                schema: call.schema,
+                dir: &project.dir,
+                env: &env,
+                model: story.model.as_deref().filter(|_| call.role == Role::Implement),
+                checks: &checks,
+                images: &screenshots.iter().map(|name| tools.logs.join(name)).collect::<Vec<_>>(),
+                sealed: &[tools.host.project.scratch()],
+                log_stem: &tools.logs.join(call.log),
+                cancel: tools.cancel.clone(),
+            })
+        })
+    }
+
+    fn warn(&mut self, remark: String) {
+        self.cx.tools.tell(Progress::Warning(format!("{}: {remark}", self.input.story.id)));
+        self.remarks.push(remark);
+    }
+}
+
+/// One call of an agent.
+struct Call<'a> {
+    role: Role,
+    prompt: &'a str,
+    schema: Option<&'a str>,
+    /// How the names of its log files start.
+    log: &'a str,
+}

@@ -1,0 +1,26 @@
+//! A story must change something, unless its own `verify` or the reviewer shows that it was done already.
+
+use super::Stage;
+use crate::attempt::finding::{Finding, Standing};
+use crate::attempt::{Attempt, Task};
+use crate::stop;
+use crate::verify::Failure;
+
+pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
+    let tree = &attempt.cx.tree;
+    let must_change = matches!(attempt.input.rules.task, Task::Story) && !attempt.input.is_repair;
+    let has_changed = !tree.change()?.is_empty() || !tree.nested_changes().is_empty();
+    let was_done =
+        attempt.plan().checks.iter().any(|check| check.own && attempt.findings.has_passed(&check.command));
+    if must_change && !has_changed && !was_done {
+        let detail = "No file was changed. Nobody is here to answer questions: make the change.";
+        let failure = Failure::new("the attempt changed nothing", detail, "implement the story");
+        let question = Finding::new(
+            Stage::Change,
+            "The attempt changed no file, because the project already did all that the story asks.",
+            Standing::AskReviewer { unless_vouched: Some(failure) },
+        );
+        attempt.findings.all.push(Finding { is_proof: true, ..question });
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! The stages that judge an attempt. Each is one file with one function, which adds findings.
+
+mod browser;
+mod change;
+mod commands;
+mod criteria;
+mod promise;
+mod review;
+mod test_edits;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::review::bare_context as bare_review_context;
+use super::Attempt;
+use crate::stop;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    Commands,
+    Browser,
+    Promise,
+    Criteria,
+    Change,
+    TestEdits,
+    Review,
+}
+
+impl Stage {
+    /// In the order in which they run. A stage runs only if those before it found no failure.
+    pub const ALL: &[Self] = &[
+        Self::Commands,
+        Self::Browser,
+        Self::Promise,
+        Self::Criteria,
+        Self::Change,
+        Self::TestEdits,
+        Self::Review,
+    ];
+
+    /// Those that run again when a story that has passed is put on top of other stories.
+    pub const ON_NEW_TIP: &[Self] = &[Self::Commands, Self::Browser];
+
+    pub(super) fn run(self, attempt: &mut Attempt) -> stop::Result<()> {
+        match self {
+            Self::Commands => commands::run(attempt),
+            Self::Browser => browser::run(attempt),
+            Self::Promise => promise::run(attempt),
+            Self::Criteria => criteria::run(attempt),
+            Self::Change => change::run(attempt),
+            Self::TestEdits => test_edits::run(attempt),
+            Self::Review => review::run(attempt),
+        }
+    }
+}
+
+/// Why a check was run. It is the `stage` of a `check_finished` event.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckPhase {
+    Setup,
+    Baseline,
+    Story,
+    Landing,
+    Closing,
+}
+
+impl CheckPhase {
+    /// What the terminal prints before the command.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Setup => "setup: ",
+            Self::Baseline => "before any work: ",
+            Self::Landing => "on the new tip: ",
+            Self::Story | Self::Closing => "",
+        }
+    }
+}

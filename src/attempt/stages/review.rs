@@ -1,0 +1,115 @@
+//! A fresh, read-only agent answers the questions that the stages before it have left open.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Stage;
+use crate::agent::{Outcome, Role};
+use crate::attempt::finding::{Evidence, Finding, Standing};
+use crate::attempt::{Attempt, Call, Progress, prompt};
+use crate::backlog::Story;
+use crate::base::text;
+use crate::stop;
+use crate::tree::Writes;
+use crate::verify::{self, Answer, Failure, toolchain};
+use crate::workspace::patch;
+
+const PATCH_LIMIT: usize = 60_000;
+
+fn is_question(finding: &Finding) -> bool {
+    matches!(finding.standing, Standing::AskReviewer { .. })
+}
+
+pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
+    let count = attempt.findings.all.iter().filter(|finding| is_question(finding)).count();
+    if count == 0 || !attempt.input.rules.has_reviewer {
+        return Ok(());
+    }
+    attempt.cx.tools.tell(Progress::Doing(format!("review: {}", text::counted(count, "question"))));
+
+    let mut context = context(attempt)?;
+    let mut complaint = String::new();
+    let mut outcome = Outcome::Finished;
+    for log in ["review", "review-again"] {
+        context["complaint"] = json!(complaint);
+        let prompt = attempt.input.templates.render("review.md", &context)?;
+        let call = Call { role: Role::Review, prompt: &prompt, schema: Some(verify::REVIEW_SCHEMA), log };
+        let (reply, _) =
+            attempt.ask(&call, Writes::Undo { name: "review", reason: "written during a review" })?;
+        match verify::read_answers(reply.answer.as_ref(), count) {
+            Ok(answers) => {
+                let questions = attempt.findings.all.iter_mut().filter(|finding| is_question(finding));
+                questions.zip(answers).for_each(|(question, answer)| settle(question, answer));
+                return Ok(());
+            }
+            Err(fault) => complaint = fault,
+        }
+        outcome = reply.outcome;
+    }
+    attempt.agent_error =
+        if let Outcome::Failed(cause) = outcome { Some(format!("as reviewer, {cause}")) } else { None };
+    let failure = Failure::new(
+        "the reviewer gave no valid answer, twice",
+        format!("The work may be sound, but the review could not be used: {complaint}."),
+        "check the reviewer's log",
+    );
+    attempt.findings.all.push(Finding::new(
+        Stage::Review,
+        "The reviewer answers.",
+        Standing::NotMet(failure),
+    ));
+    Ok(())
+}
+
+fn settle(question: &mut Finding, answer: Answer) {
+    let (statement, words) = (&question.subject, &answer.evidence);
+    match answer.met {
+        Some(true) => question.standing = Standing::Met,
+        Some(false) => {
+            let refuted = text::one_line(statement, 100);
+            question.standing = Standing::NotMet(Failure {
+                summary: format!("the reviewer rejected \"{refuted}\": {}", text::one_line(words, 200)),
+                detail: format!("- Not so: {statement}\n  Reviewer: {words}"),
+                next_fix: "fix what the reviewer cited".to_owned(),
+                // Two vetoes of one question are the same failure, however they are worded.
+                signature: format!("{:?} {:?}", question.stage, question.criterion),
+            });
+        }
+        None => {}
+    }
+    question.evidence = Evidence::Review(answer.evidence);
+}
+
+/// The least that the template may be given.
+pub fn bare_context(story: &Story) -> Value {
+    let story = prompt::story_context(story);
+    json!({ "story": story, "patch": "", "results": [], "pages": [], "questions": [""], "complaint": "" })
+}
+
+/// What the reviewer is shown. Nothing that the implementer said is in it.
+fn context(attempt: &Attempt) -> Result<Value> {
+    let tree = &attempt.cx.tree;
+    let mut patch =
+        patch::render(&tree.checkout().objects, &tree.change()?, PATCH_LIMIT, toolchain::is_shown_by_name);
+    for nested in tree.nested_changes().iter().take(5) {
+        let inside = tree.checkout().nested_patch(nested, &tree.base().snapshot, tree.snapshot())?;
+        patch += &text::abridged(&inside, PATCH_LIMIT / 5);
+    }
+    let findings = &attempt.findings;
+    let results = findings
+        .checks()
+        .map(|it| json!({ "command": it.command, "outcome": it.outcome(), "output": it.output }));
+    let pages = findings.pages().map(|page| {
+        let screenshot =
+            page.screenshot.as_ref().map(|name| attempt.cx.tools.logs.join(name).display().to_string());
+        json!({ "url": page.url, "tree": page.outline, "screenshot": screenshot })
+    });
+    let questions = findings.all.iter().filter(|finding| is_question(finding));
+    Ok(json!({
+        "story": prompt::story_context(&attempt.input.story),
+        "patch": patch,
+        "results": results.collect::<Vec<_>>(),
+        "pages": pages.collect::<Vec<_>>(),
+        "questions": questions.map(|question| text::one_line(&question.subject, 8000)).collect::<Vec<_>>(),
+    }))
+}

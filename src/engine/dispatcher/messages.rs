@@ -1,0 +1,172 @@
+//! Recording what jobs and people say, and turning it into news for the scheduler.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::Dispatcher;
+use crate::attempt::{AttemptOutput, Progress, Verdict};
+use crate::backlog::{StoryId, StoryKey};
+use crate::base::text;
+use crate::engine::executor::{Message, Question};
+use crate::engine::job::Done;
+use crate::engine::scheduler::News;
+use crate::engine::{recheck, requests};
+use crate::journal::Event;
+use crate::journal::control::{Replier, Request};
+use crate::stop::{Reason, Stop};
+use crate::tree::{Owner, Slot};
+use crate::workspace::ShelfId;
+
+/// How often a dispatcher that hears nothing, as in a pause, looks for a signal.
+const TICK: Duration = Duration::from_millis(50);
+
+impl Dispatcher<'_, '_, '_> {
+    /// Deals with the next message. Most of them are no news to the scheduler.
+    pub(super) fn receive(&mut self) -> Result<Vec<News>> {
+        let may_write = !self.records.files.trusted.is_landing();
+        let postponed =
+            (may_write && !self.memory.postponed.is_empty()).then(|| self.memory.postponed.remove(0));
+        let Some(message) = postponed.or_else(|| self.inbox.recv_timeout(TICK).ok()) else {
+            return Ok(Vec::from_iter(Stop::halted().map(News::Halted)));
+        };
+        match message {
+            Message::Progress(story, progress) => self.tell(story, progress),
+            Message::Question(question) => self.answer(question),
+            Message::FromPerson(Request::Mark { .. }, _) if !may_write => self.memory.postponed.push(message),
+            Message::FromPerson(request, replier) => return self.handle(request, replier),
+            Message::Finished { story, tree, done } => {
+                if story.is_none() {
+                    self.pool.release(tree.slot());
+                }
+                self.pool.take_back(*tree);
+                let news = self.finished(story, done?)?;
+                if !news.is_empty() {
+                    // The PRD is read afresh before the next story is picked.
+                    self.records.reconcile()?;
+                }
+                return Ok(news);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn tell(&mut self, story: Option<StoryId>, progress: Progress) {
+        match (progress, story) {
+            (Progress::Remark(remark), Some(story)) => self.records.remark(format!("{story}: {remark}")),
+            (Progress::Remark(remark), None) => self.records.remark(remark),
+            (progress, story) => self.records.emit(Event::of_progress(story, progress)),
+        }
+    }
+
+    /// An error goes to the job that asked, and comes back as its fault.
+    fn answer(&mut self, question: Question) {
+        let records = &mut *self.records;
+        match question {
+            Question::RestoreSharedFiles(reply) => _ = reply.send(records.restore_shared_files()),
+            Question::BaseMoved(slot, base, reply) => _ = reply.send(records.base_moved(slot, base)),
+            Question::ByproductsWritten(deltas, reply) => _ = reply.send(records.byproducts_written(deltas)),
+            Question::Adopt(edit, reply) => match records.files.trusted.adopt(&edit).transpose() {
+                Some(adopted) => _ = reply.send(adopted),
+                None => self.memory.postponed.push(Message::Question(Question::Adopt(edit, reply))),
+            },
+        }
+    }
+
+    fn finished(&mut self, story: Option<StoryKey>, done: Done) -> Result<Vec<News>> {
+        let story = story.context("the job was for no story");
+        Ok(match done {
+            Done::Prepared(baseline) => {
+                vec![News::Prepared(baseline.map(|it| self.memory.baseline = Some(it)))]
+            }
+            Done::Closed(Ok(broken)) => vec![News::Closed(Ok(recheck::reopen(self.records, broken)?))],
+            Done::Closed(Err(stop)) => vec![News::Closed(Err(stop))],
+            Done::SetUp => self.begin(&story?).map(|()| Vec::new())?,
+            Done::Attempted(output) => vec![self.attempted(&story?, *output, None)?],
+            Done::CheckedOnNewTip(output) => vec![self.checked_on_new_tip(&story?, *output)?],
+            Done::Committed(committed) => self.committed(&story?, Some(committed))?,
+        })
+    }
+
+    fn begin(&mut self, key: &StoryKey) -> Result<()> {
+        let baseline = self.memory.baseline.clone().unwrap_or_default();
+        let active = self.memory.story(key)?;
+        active.begin(self.records, self.pool.tree(active.slot)?, baseline)?;
+        self.start_attempt(key)
+    }
+
+    /// `shelf` is where the attempt's edits are, if they have had to leave the tree.
+    pub(super) fn attempted(
+        &mut self,
+        key: &StoryKey,
+        output: AttemptOutput,
+        shelf: Option<ShelfId>,
+    ) -> Result<News> {
+        let active = self.memory.story(key)?;
+        if output.end == Ok(Verdict::Pass) {
+            active.pass(output);
+            return Ok(News::Passed(key.clone()));
+        }
+        Ok(match active.record_failure(self.records, &output, shelf)? {
+            Ok(setback) => News::Failed(key.clone(), setback),
+            Err(stop) => News::Interrupted(key.clone(), stop),
+        })
+    }
+
+    /// Does what a person has asked, and answers them.
+    fn handle(&mut self, request: Request, replier: Replier) -> Result<Vec<News>> {
+        let (answer, news) = match request {
+            Request::Mark { id, done, backlog } => {
+                replier.send(requests::mark_in_run(
+                    self.records,
+                    self.options,
+                    &id,
+                    done,
+                    backlog.as_deref(),
+                ));
+                return Ok(vec![News::BacklogChanged]);
+            }
+            Request::Follow => return self.records.add_follower(replier).map(|()| Vec::new()),
+            Request::Pause => (
+                "Pausing after the current attempt. `ralph-flow resume` carries on.".to_owned(),
+                Some(News::Paused),
+            ),
+            Request::Resume => {
+                let was_waiting = self.executor.agents.as_ref().is_some_and(|agents| agents.end_wait());
+                if !was_waiting && !self.scheduler.is_paused() {
+                    replier.send(Ok("The run is neither paused nor waiting.".to_owned()));
+                    return Ok(Vec::new());
+                }
+                ("Resuming.".to_owned(), Some(News::Resumed))
+            }
+            Request::Cancel => ("Cancelling.".to_owned(), Stop::halted().map(News::Halted)),
+            Request::Steer { text } => {
+                self.memory.steering.push(text::abridged(&text, 4000));
+                (format!("Later prompts will say: {}", text::one_line(&text, 200)), None)
+            }
+        };
+        self.records.note(&answer);
+        replier.send(Ok(answer));
+        match news {
+            Some(News::Resumed) if !self.records.is_armed() => Ok(vec![self.resume()?]),
+            news => Ok(Vec::from_iter(news)),
+        }
+    }
+
+    /// Takes the files as the user has left them during a pause.
+    fn resume(&mut self) -> Result<News> {
+        let project = &self.options.project;
+        project.refuse_unfinished_operation()?;
+        if project.head()?.branch != self.records.files.watched.branch {
+            return Ok(News::MustStop(Stop::resumable(
+                Reason::Blocked,
+                "The branch was changed during the pause.",
+            )));
+        }
+        self.records.files.trusted.reload()?;
+        self.records.arm()?;
+        self.pool.open_users_tree(&self.records.history().own_changes)?;
+        self.records.note_own_changes(self.pool.tree(Slot::USERS)?)?;
+        Ok(News::Resumed)
+    }
+}

@@ -1,0 +1,117 @@
+//! Running each job on a thread of its own. A job shares nothing with the dispatcher but messages.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::Scope;
+
+use anyhow::{Context as _, Result, anyhow};
+
+use super::job::{Done, Job};
+use super::story::ActiveStory;
+use crate::agent::AgentChain;
+use crate::attempt::{Context, Host, Progress, Tools};
+use crate::backlog::{StoryId, StoryKey};
+use crate::journal::control::{Replier, Request};
+use crate::process::Cancel;
+use crate::tree::{Base, Owner, SharedEdit, Slot, Tree};
+use crate::workspace::Delta;
+
+/// Everything that the dispatcher hears.
+pub enum Message {
+    Progress(Option<StoryId>, Progress),
+    Question(Question),
+    Finished { story: Option<StoryKey>, tree: Box<Tree>, done: Result<Done> },
+    FromPerson(Request, Replier),
+}
+
+/// A call of one of [`Owner`]'s methods, with where to send the answer.
+pub enum Question {
+    RestoreSharedFiles(Sender<Result<Vec<String>>>),
+    Adopt(SharedEdit, Sender<Result<bool>>),
+    BaseMoved(Slot, Base, Sender<Result<()>>),
+    ByproductsWritten(Vec<Delta>, Sender<Result<()>>),
+}
+
+pub struct Executor<'scope, 'env> {
+    pub scope: &'scope Scope<'scope, 'env>,
+    pub dispatcher: Sender<Message>,
+    pub host: &'env Host,
+    /// They are found when first needed, since a finished backlog needs none.
+    pub agents: Option<Arc<AgentChain>>,
+    /// The git settings that agents and checks get.
+    pub env: Vec<(&'static str, String)>,
+    /// The folder for this run's logs.
+    pub logs: PathBuf,
+    pub cancel: Cancel,
+}
+
+impl Executor<'_, '_> {
+    /// The tree comes back with [`Message::Finished`].
+    pub fn start(&self, job: Job, mut tree: Tree, story: Option<&ActiveStory>) {
+        let host = self.host;
+        let agents = self.agents.clone();
+        let env = [&self.env[..], &[("RALPH_SLOT", tree.slot().number().to_string())]].concat();
+        let logs = story.map_or(&self.logs, |story| &story.logs).clone();
+        let cancel = self.cancel.clone();
+        let (key, id) = story.map(|active| (active.story.key.clone(), active.story.id.clone())).unzip();
+        let dispatcher = self.dispatcher.clone();
+        self.scope.spawn(move || {
+            // A dispatcher that has gone has met a fault, and is cancelling this job.
+            let listener = |progress| _ = dispatcher.send(Message::Progress(id.clone(), progress));
+            let tools = Tools {
+                agents: agents.as_deref(),
+                env,
+                logs,
+                logs_checks: true,
+                cancel,
+                ..Tools::new(host, &listener)
+            };
+            let owner = &mut AskDispatcher(&dispatcher);
+            let done = without_panic(|| job.run(&mut Context { tree: &mut tree, owner, tools }));
+            let _ = dispatcher.send(Message::Finished { story: key, tree: tree.into(), done });
+        });
+    }
+}
+
+impl Drop for Executor<'_, '_> {
+    /// No job may work on without a dispatcher.
+    fn drop(&mut self) {
+        self.cancel.request();
+    }
+}
+
+/// A bug must end the run with a report, and not leave other threads waiting for this one.
+pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(anyhow!("ralph-flow has met a bug of its own")))
+}
+
+struct AskDispatcher<'a>(&'a Sender<Message>);
+
+impl AskDispatcher<'_> {
+    fn ask<T>(&self, question: impl FnOnce(Sender<Result<T>>) -> Question) -> Result<T> {
+        let (reply, answer) = mpsc::channel();
+        let _ = self.0.send(Message::Question(question(reply)));
+        answer.recv().context("the run has ended")?
+    }
+}
+
+impl Owner for AskDispatcher<'_> {
+    fn restore_shared_files(&mut self) -> Result<Vec<String>> {
+        self.ask(Question::RestoreSharedFiles)
+    }
+
+    fn adopt(&mut self, edit: SharedEdit) -> Result<bool> {
+        self.ask(|reply| Question::Adopt(edit, reply))
+    }
+
+    fn base_moved(&mut self, slot: Slot, base: Base) -> Result<()> {
+        self.ask(|reply| Question::BaseMoved(slot, base, reply))
+    }
+
+    fn byproducts_written(&mut self, deltas: Vec<Delta>) -> Result<()> {
+        self.ask(|reply| Question::ByproductsWritten(deltas, reply))
+    }
+}

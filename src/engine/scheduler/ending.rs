@@ -1,0 +1,96 @@
+//! The scheduler's reasons to end a run, each with what the user should do next.
+
+use super::{Scheduler, Why, Work};
+use crate::backlog::{Backlog, Story, StoryKey};
+use crate::stop::{Reason, Stop};
+
+pub fn loop_gave_up(why: &Why) -> Stop {
+    Stop::new(
+        if matches!(why, Why::Stalled(_)) { Reason::Convergence } else { Reason::Blocked },
+        format!("The loop gave up: {why}."),
+        "Its edits are in the tree. Change the prompt or the checks, and run again.",
+    )
+}
+
+pub fn broken_gate(command: &str) -> Stop {
+    Stop::new(
+        Reason::Convergence,
+        format!("`{command}` fails just as it did before any work, so other stories would stall on it too."),
+        "Make that command pass, or change it under [gates] in ralph-flow.toml, and run again.",
+    )
+}
+
+impl Scheduler {
+    /// Ends the run if the closing pass has reopened a story for the second time.
+    pub(super) fn contradiction(&mut self, backlog: &Backlog, reopened: Vec<StoryKey>) -> Option<Stop> {
+        let again = reopened.into_iter().find(|story| !self.reopened.insert(story.clone()))?;
+        Some(Stop::new(
+            Reason::Blocked,
+            format!(
+                "{} was broken a second time, so two stories may contradict each other.",
+                backlog.by_key(&again)?.id
+            ),
+            "Compare its checks with those of the other stories, and run again.",
+        ))
+    }
+
+    /// Why the run ends when nothing is left to run.
+    pub(super) fn ending(&self, backlog: &Backlog) -> Stop {
+        let only = self.rules.only.as_ref().and_then(|key| backlog.by_key(key));
+        if backlog.is_complete() {
+            let message = match self.rules.work {
+                Work::Stories => "Every story passes.",
+                Work::Prompt => "The loop passed.",
+            };
+            let read =
+                if self.rules.commits { "Read the commits" } else { "Read the changes and commit them" };
+            return Stop::new(
+                Reason::Complete,
+                message,
+                format!("{read}; `ralph-flow report` shows the evidence."),
+            );
+        }
+        if let Some(story) = only.filter(|story| story.done) {
+            return Stop::new(
+                Reason::Complete,
+                format!("{} passes.", story.id),
+                "Run without --story for the rest.",
+            );
+        }
+        if self.parked.is_empty() {
+            return waiting(backlog, only);
+        }
+        let message = match self.rules.is_ordered && only.is_none() && backlog.ready().len() > 1 {
+            true => {
+                "A story is parked, and with no dependency keys the later ones may rely on it (--independent says that they don't)."
+            }
+            false => "Nothing is left that can run.",
+        };
+        Stop::new(
+            if self.has_stalled { Reason::Convergence } else { Reason::Blocked },
+            message,
+            "Clarify or split what is parked, and run again; `ralph-flow shelf` lists the work so far.",
+        )
+    }
+}
+
+fn waiting(backlog: &Backlog, only: Option<&Story>) -> Stop {
+    let is_for_a_person =
+        |story: &&Story| !story.done && story.human && backlog.waiting_for(story).is_empty();
+    match backlog
+        .stories
+        .iter()
+        .find(is_for_a_person)
+        .filter(|story| only.is_none_or(|only| only.key == story.key))
+    {
+        Some(story) => Stop::new(
+            Reason::Blocked,
+            "What is left waits for a person.",
+            format!(
+                "Do {0}, then run `ralph-flow approve {0}` and run again.",
+                shell_words::quote(&story.id)
+            ),
+        ),
+        None => Stop::new(Reason::Blocked, "The story waits for others.", "Run without --story."),
+    }
+}

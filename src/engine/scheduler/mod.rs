@@ -1,0 +1,352 @@
+//! What to start, retry, park, land or stop. Pure: news comes in, and actions go out.
+
+mod ending;
+mod queue;
+pub mod streak;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use self::queue::Queue;
+use self::streak::{Decision, Streak};
+use crate::attempt::AttemptNumber;
+use crate::backlog::{Backlog, Story, StoryKey};
+use crate::base::text;
+use crate::stop::{Reason, Stop};
+use crate::verify::Failure;
+
+/// This many errors in a row that changed nothing mean that the agent can't work at all.
+const MOST_AGENT_ERRORS: u32 = 3;
+
+/// What is fixed for the whole run.
+#[derive(Clone, Default)]
+pub struct Rules {
+    pub jobs: usize,
+    /// Whether the backlog has nothing but its order to say what depends on what.
+    pub is_ordered: bool,
+    /// The story of `--story`.
+    pub only: Option<StoryKey>,
+    /// 0 means no limit.
+    pub max_iterations: u32,
+    pub max_attempts: u32,
+    pub stall: u32,
+    pub work: Work,
+    pub reverts_failures: bool,
+    pub uses_worktrees: bool,
+    pub commits: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Work {
+    /// Stories, each with a limit on its attempts. One that gets nowhere is parked.
+    #[default]
+    Stories,
+    /// One prompt, for which any new state of the tree is progress. If it gets nowhere, the run ends.
+    Prompt,
+}
+
+pub enum News {
+    Prepared(Result<(), Stop>),
+    /// The story's attempt has passed, or its checks have on a new tip.
+    Passed(StoryKey),
+    Failed(StoryKey, Setback),
+    /// The run must end, and this story has no verdict.
+    Interrupted(StoryKey, Stop),
+    Landed(StoryKey),
+    /// The closing pass has ended, and reopened these stories.
+    Closed(Result<Vec<StoryKey>, Stop>),
+    /// A reason to end the run once the attempts in progress have.
+    MustStop(Stop),
+    /// A signal, `cancel` or the deadline. It outranks any other reason, since it cuts attempts short.
+    Halted(Stop),
+    OverBudget(Stop),
+    Paused,
+    Resumed,
+    BacklogChanged,
+}
+
+/// An attempt that did not pass.
+#[derive(Default)]
+pub struct Setback {
+    pub failure: Failure,
+    /// Whether another attempt could not help.
+    pub is_final: bool,
+    /// Names the state in which it left the work.
+    pub fingerprint: String,
+    /// The error of an agent that failed and achieved nothing.
+    pub agent_error: Option<String>,
+    /// A command that failed just as it did before any work.
+    pub broken_gate: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    /// Find the agents, run `setup` and try the gates. The story is the one that will start first.
+    Prepare(StoryKey),
+    Attempt(StoryKey, AttemptNumber),
+    Land(StoryKey),
+    /// Shelve the story's edits, so that its next attempt starts clean.
+    RollBack(StoryKey),
+    Park(StoryKey, Why),
+    /// Put the story down, for later.
+    Leave(StoryKey),
+    ClosingPass,
+    /// Leave the files to the user until they resume.
+    Pause,
+    Stop(Stop),
+}
+
+/// Why a story is given up on. Each holds the summary of its last failure.
+#[derive(Debug, PartialEq)]
+pub enum Why {
+    Blocked(String),
+    Stalled(String),
+    OutOfAttempts(String),
+}
+
+impl std::fmt::Display for Why {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Blocked(summary) => write!(formatter, "{summary}"),
+            Self::Stalled(summary) => write!(formatter, "stalled on the same failure: {summary}"),
+            Self::OutOfAttempts(summary) => write!(formatter, "out of attempts: {summary}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Pause {
+    #[default]
+    No,
+    /// Attempts in progress may finish.
+    Asked,
+    InEffect,
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    pub rules: Rules,
+    pub iterations: u32,
+    attempts: HashMap<StoryKey, (u32, Streak)>,
+    /// The stories that hold a tree.
+    active: HashSet<StoryKey>,
+    /// Those of them that are between two attempts.
+    retries: VecDeque<StoryKey>,
+    queue: Queue,
+    /// The stories that were put down unfinished. They go first, since their edits are in the tree.
+    left: HashSet<StoryKey>,
+    parked: HashSet<StoryKey>,
+    reopened: HashSet<StoryKey>,
+    has_stalled: bool,
+    agent_errors: u32,
+    is_prepared: bool,
+    needs_closing_pass: bool,
+    /// Whether the preparation or the closing pass is running. Nothing runs beside those.
+    is_checking: bool,
+    pause: Pause,
+    over_budget: Option<Stop>,
+    stop: Option<Stop>,
+}
+
+impl Scheduler {
+    /// `left` and `needs_closing_pass` are what earlier runs have not finished.
+    pub fn new(rules: Rules, left: HashSet<StoryKey>, needs_closing_pass: bool) -> Self {
+        let needs_closing_pass = needs_closing_pass && rules.work == Work::Stories;
+        Self { rules, left, needs_closing_pass, ..Self::default() }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.pause != Pause::No
+    }
+
+    /// What to do now. With no action, or none that is a stop, more news is sure to come.
+    pub fn next(&mut self, backlog: &Backlog, news: impl IntoIterator<Item = News>) -> Vec<Action> {
+        let mut actions = Vec::new();
+        for item in news {
+            actions.extend(self.hear(backlog, item));
+        }
+        while let Some(action) = self.start_one(backlog) {
+            actions.push(action);
+        }
+        actions.extend(self.queue.start_next().map(Action::Land));
+        if self.active.len() == self.retries.len() && !self.is_checking {
+            actions.extend(self.when_idle(backlog));
+        }
+        actions
+    }
+
+    fn hear(&mut self, backlog: &Backlog, news: News) -> Option<Action> {
+        match news {
+            News::Passed(story) => self.queue.push(story),
+            News::Failed(story, setback) => return self.failed(backlog, story, setback),
+            News::Interrupted(story, stop) => {
+                self.must_stop(stop);
+                return Some(self.leave(story));
+            }
+            News::Landed(story) => {
+                self.release(&story);
+                self.attempts.entry(story).or_default().1 = Streak::default();
+                self.agent_errors = 0;
+                self.needs_closing_pass = self.rules.work == Work::Stories;
+            }
+            News::Prepared(prepared) => {
+                self.is_checking = false;
+                self.is_prepared = true;
+                self.stop = self.stop.take().or(prepared.err());
+            }
+            News::Closed(reopened) => {
+                self.is_checking = false;
+                let stop = reopened.map_or_else(Some, |stories| self.contradiction(backlog, stories));
+                self.stop = self.stop.take().or(stop);
+            }
+            News::MustStop(stop) => self.must_stop(stop),
+            News::Halted(stop) => self.stop = Some(stop),
+            News::OverBudget(stop) => self.over_budget = Some(stop),
+            News::Paused if self.pause == Pause::No => self.pause = Pause::Asked,
+            News::Resumed => self.pause = Pause::No,
+            News::Paused | News::BacklogChanged => {}
+        }
+        None
+    }
+
+    fn failed(&mut self, backlog: &Backlog, story: StoryKey, setback: Setback) -> Option<Action> {
+        self.queue.remove(&story);
+        let why = self.reason_to_give_up(&story, &setback);
+        if !is_open(backlog, &story) {
+            // A person has approved it meanwhile, so its edits stay.
+            return Some(self.leave(story));
+        }
+        match (why, self.rules.work) {
+            (None, _) => {}
+            (Some(why), Work::Prompt) => self.must_stop(ending::loop_gave_up(&why)),
+            (Some(why), Work::Stories) => {
+                if matches!(why, Why::Stalled(_)) {
+                    self.has_stalled = true;
+                    self.stop =
+                        self.stop.take().or(setback.broken_gate.map(|gate| ending::broken_gate(&gate)));
+                }
+                self.release(&story);
+                self.parked.insert(story.clone());
+                return Some(Action::Park(story, why));
+            }
+        }
+        self.retries.push_back(story.clone());
+        self.rules.reverts_failures.then_some(Action::RollBack(story))
+    }
+
+    fn reason_to_give_up(&mut self, story: &StoryKey, setback: &Setback) -> Option<Why> {
+        self.agent_errors = if setback.agent_error.is_some() { self.agent_errors + 1 } else { 0 };
+        if let Some(error) = setback.agent_error.as_ref().filter(|_| self.agent_errors >= MOST_AGENT_ERRORS) {
+            let cause =
+                format!("The agent failed {MOST_AGENT_ERRORS} times in a row and changed nothing: {error}");
+            self.must_stop(Stop::unavailable(text::one_line(&cause, 600)));
+            return None;
+        }
+        let (state, max_attempts) = match self.rules.work {
+            Work::Stories => (None, Some(self.rules.max_attempts)),
+            Work::Prompt => (Some(setback.fingerprint.clone()), None),
+        };
+        let limits = streak::Limits { stall: self.rules.stall, max_attempts };
+        let (attempt, streak) = self.attempts.entry(story.clone()).or_default();
+        let summary = setback.failure.summary.clone();
+        match streak.decide(&setback.failure.signature, state, *attempt, &limits) {
+            _ if setback.is_final => Some(Why::Blocked(summary)),
+            Decision::Retry => None,
+            // An agent that only ever fails is on its way to being unavailable, which is no stall.
+            Decision::Stalled if self.agent_errors > 0 && *attempt < self.rules.max_attempts => None,
+            Decision::Stalled => Some(Why::Stalled(summary)),
+            Decision::OutOfAttempts => Some(Why::OutOfAttempts(summary)),
+        }
+    }
+
+    fn start_one(&mut self, backlog: &Backlog) -> Option<Action> {
+        if self.stop.is_some() || self.is_paused() || self.is_checking || self.limit_reached().is_some() {
+            return None;
+        }
+        let story = match self.retries.pop_front() {
+            Some(story) if !is_open(backlog, &story) => return Some(self.leave(story)),
+            Some(story) => story,
+            None => self.pick(backlog)?.key.clone(),
+        };
+        if !self.is_prepared {
+            self.is_checking = true;
+            return Some(Action::Prepare(story));
+        }
+        self.iterations += 1;
+        self.active.insert(story.clone());
+        self.left.remove(&story);
+        let (attempt, _) = self.attempts.entry(story.clone()).or_default();
+        *attempt += 1;
+        Some(Action::Attempt(story, AttemptNumber { of_story: *attempt, of_run: self.iterations }))
+    }
+
+    fn limit_reached(&self) -> Option<Stop> {
+        if self.rules.max_iterations > 0 && self.iterations >= self.rules.max_iterations {
+            return Some(Stop::resumable(Reason::MaxIterations, "The iterations are used up."));
+        }
+        self.over_budget.clone()
+    }
+
+    /// The story to start now, if there is one and a job for it.
+    fn pick<'a>(&self, backlog: &'a Backlog) -> Option<&'a Story> {
+        if self.active.len() >= self.rules.jobs || (self.rules.is_ordered && !self.parked.is_empty()) {
+            return None;
+        }
+        // A story is marked before its commit is made, and the commit may yet be refused.
+        let landing = self.queue.landing().and_then(|key| backlog.by_key(key));
+        let mut ready = backlog.ready();
+        ready.retain(|story| {
+            self.rules.only.as_ref().is_none_or(|only| *only == story.key)
+                && !self.active.contains(&story.key)
+                && !self.parked.contains(&story.key)
+                && landing.is_none_or(|landing| !story.blocked_by.contains(&landing.id))
+        });
+        ready.iter().find(|story| self.left.contains(&story.key)).or(ready.first()).copied()
+    }
+
+    /// Nothing is running, and nothing more could be started.
+    fn when_idle(&mut self, backlog: &Backlog) -> Vec<Action> {
+        let has_work = !self.retries.is_empty() || self.pick(backlog).is_some();
+        if let Some(stop) = self.stop.clone().or_else(|| self.limit_reached().filter(|_| has_work)) {
+            return self.leave_retries().into_iter().chain([Action::Stop(stop)]).collect();
+        }
+        if self.pause == Pause::InEffect {
+            return Vec::new();
+        }
+        if has_work {
+            self.pause = Pause::InEffect;
+            // The user may edit their own tree now, so a story in it must be put down first.
+            let left = if self.rules.uses_worktrees { Vec::new() } else { self.leave_retries() };
+            return left.into_iter().chain([Action::Pause]).collect();
+        }
+        if std::mem::take(&mut self.needs_closing_pass) {
+            self.is_checking = true;
+            return vec![Action::ClosingPass];
+        }
+        vec![Action::Stop(self.ending(backlog))]
+    }
+
+    fn leave_retries(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.retries).into_iter().map(|story| self.leave(story)).collect()
+    }
+
+    fn leave(&mut self, story: StoryKey) -> Action {
+        self.release(&story);
+        self.left.insert(story.clone());
+        Action::Leave(story)
+    }
+
+    fn release(&mut self, story: &StoryKey) {
+        self.active.remove(story);
+        self.queue.remove(story);
+    }
+
+    fn must_stop(&mut self, stop: Stop) {
+        self.stop.get_or_insert(stop);
+    }
+}
+
+fn is_open(backlog: &Backlog, story: &StoryKey) -> bool {
+    backlog.by_key(story).is_some_and(|story| !story.done)
+}

@@ -1,0 +1,227 @@
+//! Each table is a run: a line has the news, then `=>`, then the actions that must follow.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::*;
+use crate::backlog::Format;
+
+fn rules(jobs: usize) -> Rules {
+    Rules { jobs, max_attempts: 3, stall: 2, uses_worktrees: jobs > 1, ..Rules::default() }
+}
+
+/// `a b<a` is two stories, of which `b` waits for `a`.
+fn backlog(stories: &str) -> Backlog {
+    let story = |word: &str| {
+        let ids: Vec<&str> = word.split('<').collect();
+        json!({ "id": ids[0], "title": ids[0], "blockedBy": ids[1..], "passes": false })
+    };
+    let prd = json!({ "userStories": stories.split(' ').map(story).collect::<Vec<_>>() });
+    Backlog::parse(Format::Prd, Path::new("prd.json"), prd.to_string().as_bytes()).unwrap()
+}
+
+fn news(words: &str, backlog: &mut Backlog) -> News {
+    let words: Vec<&str> = words.split(' ').chain(["", ""]).collect();
+    let story = StoryKey::from(words[1]);
+    let setback = Setback { failure: Failure::new(words[2], "", ""), ..Setback::default() };
+    let stop = |reason| Stop::resumable(reason, "");
+    if ["marked", "landed", "reopened"].contains(&words[0]) {
+        backlog.mark(&story, words[0] != "reopened").unwrap();
+    }
+    match words[0] {
+        "prepared" => News::Prepared(Ok(())),
+        "passed" => News::Passed(story),
+        "failed" => News::Failed(story, setback),
+        "edited" => News::Failed(story, Setback { fingerprint: words[2].into(), ..Setback::default() }),
+        "blocked" => News::Failed(story, Setback { is_final: true, ..setback }),
+        "crashed" => News::Failed(story, Setback { agent_error: Some("boom".into()), ..setback }),
+        "red" => News::Failed(story, Setback { broken_gate: Some("make".into()), ..setback }),
+        "unavailable" => News::Interrupted(story, stop(Reason::AgentUnavailable)),
+        "landed" => News::Landed(story),
+        "closed" => News::Closed(Ok(Vec::new())),
+        "reopened" => News::Closed(Ok(vec![story])),
+        "halted" => News::Halted(stop(Reason::Interrupted)),
+        "spent" => News::OverBudget(stop(Reason::Budget)),
+        "paused" => News::Paused,
+        "resumed" => News::Resumed,
+        "start" | "marked" => News::BacklogChanged,
+        other => panic!("{other} is no news"),
+    }
+}
+
+fn describe(action: Action) -> String {
+    match action {
+        Action::Prepare(_) => "prepare".into(),
+        Action::Attempt(story, number) => format!("{story}{}", number.of_story),
+        Action::Land(story) => format!("land {story}"),
+        Action::RollBack(story) => format!("roll back {story}"),
+        Action::Park(story, Why::Blocked(_)) => format!("{story} blocked"),
+        Action::Park(story, Why::Stalled(_)) => format!("{story} stalled"),
+        Action::Park(story, Why::OutOfAttempts(_)) => format!("{story} out of attempts"),
+        Action::Leave(story) => format!("leave {story}"),
+        Action::ClosingPass => "close".into(),
+        Action::Pause => "pause".into(),
+        Action::Stop(stop) => format!("stop: {}", stop.reason),
+    }
+}
+
+#[track_caller]
+fn play_on(mut scheduler: Scheduler, stories: &str, table: &str) {
+    let mut backlog = backlog(stories);
+    for line in table.lines() {
+        let (heard, expected) = line.split_once("=>").unwrap();
+        let heard: Vec<News> = heard.trim().split(", ").map(|words| news(words, &mut backlog)).collect();
+        let actions: Vec<String> = scheduler.next(&backlog, heard).into_iter().map(describe).collect();
+        assert_eq!(actions.join(", "), expected.trim(), "at `{}`", line.trim());
+    }
+}
+
+#[track_caller]
+fn play(rules: Rules, stories: &str, table: &str) {
+    play_on(Scheduler::new(rules, HashSet::new(), false), stories, &format!("start => prepare\n{table}"));
+}
+
+#[test]
+fn stories_land_in_turn_and_the_closing_pass_comes_last() {
+    let table = "prepared => a1
+        passed a => land a
+        landed a => b1
+        failed b x => b2
+        passed b => land b
+        landed b => close
+        closed => stop: complete";
+    play(rules(1), "a b", table);
+}
+
+#[test]
+fn a_story_that_gets_nowhere_is_parked_and_the_rest_go_on() {
+    let table = "prepared => a1
+        failed a x => a2
+        failed a x => a stalled, b1
+        failed b x => b2
+        failed b y => b3
+        failed b z => b out of attempts, c1
+        blocked c => c blocked, stop: convergence";
+    play(rules(1), "a b c d<a", table);
+}
+
+#[test]
+fn with_only_an_order_to_go_by_a_parked_story_ends_the_run() {
+    play(
+        Rules { is_ordered: true, ..rules(1) },
+        "a b",
+        "prepared => a1\nblocked a => a blocked, stop: blocked",
+    );
+}
+
+#[test]
+fn a_stall_on_a_gate_that_was_always_red_ends_the_run() {
+    play(rules(1), "a b", "prepared => a1\nred a => a2\nred a => a stalled, stop: convergence");
+}
+
+#[test]
+fn an_agent_that_only_crashes_is_unavailable_and_has_not_stalled() {
+    let table = "prepared => a1
+        crashed a => a2
+        crashed a => a3
+        crashed a => leave a, stop: agent unavailable";
+    play(rules(1), "a", table);
+}
+
+#[test]
+fn one_story_lands_at_a_time_while_the_other_jobs_go_on() {
+    let table = "prepared => a1, b1, c1
+        passed b => land b
+        passed a =>
+        marked b =>
+        failed c x => c2
+        landed b => d1, land a
+        passed c =>
+        passed a => land a
+        failed a x => a2, land c";
+    play(rules(3), "a b c d<b", table);
+}
+
+#[test]
+fn a_dependant_waits_for_the_commit_and_not_just_the_marker() {
+    play(rules(2), "a b<a", "prepared => a1\npassed a => land a\nmarked a =>\nlanded a => b1");
+}
+
+#[test]
+fn limits_matter_only_while_there_is_work() {
+    let one_iteration = Rules { max_iterations: 1, reverts_failures: true, ..rules(1) };
+    play(
+        one_iteration.clone(),
+        "a",
+        "prepared => a1\nfailed a x => roll back a, leave a, stop: max iterations",
+    );
+    play(
+        one_iteration,
+        "a",
+        "prepared => a1\npassed a => land a\nlanded a => close\nclosed => stop: complete",
+    );
+    play(rules(1), "a b", "prepared => a1\nspent, passed a => land a\nlanded a => stop: budget");
+}
+
+#[test]
+fn a_stop_waits_for_other_jobs_and_a_halt_outranks_it() {
+    let table = "prepared => a1, b1
+        unavailable a => leave a
+        halted =>
+        passed b => land b
+        landed b => stop: interrupted";
+    play(rules(2), "a b c", table);
+}
+
+#[test]
+fn a_pause_frees_the_users_tree_and_the_story_goes_first_afterwards() {
+    let table = "prepared => b1
+        paused =>
+        failed b x => leave b, pause
+        marked a =>
+        resumed => b2";
+    play(rules(1), "c<a b a", table);
+    play(rules(2), "a", "prepared => a1\npaused, failed a x => pause\nhalted => leave a, stop: interrupted");
+}
+
+#[test]
+fn an_approved_story_is_neither_retried_nor_parked() {
+    play(rules(1), "a", "prepared => a1\nmarked a =>\nblocked a => leave a, stop: complete");
+}
+
+#[test]
+fn a_story_that_is_broken_twice_ends_the_run() {
+    let table = "prepared => a1
+        passed a => land a
+        landed a => close
+        reopened a => a2
+        passed a => land a
+        landed a => close
+        reopened a => stop: blocked";
+    play(rules(1), "a", table);
+}
+
+#[test]
+fn a_prompt_goes_on_while_the_tree_changes_and_is_never_parked() {
+    let table = "prepared => a1
+        edited a 1 => a2
+        edited a 2 => a3
+        edited a 3 => a4
+        edited a 1 => leave a, stop: convergence";
+    play(Rules { work: Work::Prompt, ..rules(1) }, "a", table);
+}
+
+#[test]
+fn what_earlier_runs_left_is_finished() {
+    play_on(
+        Scheduler::new(rules(1), HashSet::from(["b".into()]), false),
+        "a b",
+        "start => prepare\nprepared => b1",
+    );
+    play_on(
+        Scheduler::new(rules(1), HashSet::new(), true),
+        "a",
+        "marked a => close\nclosed => stop: complete",
+    );
+}

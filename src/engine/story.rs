@@ -1,0 +1,232 @@
+//! A story in progress: beginning it, recording its attempts, and the ways of putting it down.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::preview;
+use super::records::Records;
+use super::scheduler::Setback;
+use crate::attempt::{AttemptInput, AttemptNumber, AttemptOutput, Templates, Verdict};
+use crate::backlog::Story;
+use crate::base::text;
+use crate::journal::{AttemptReport, Event, Start, Step, StoryName, StoryRecord};
+use crate::progress;
+use crate::settings::Options;
+use crate::stop::Stop;
+use crate::tree::{Base, Slot, Tree};
+use crate::verify::Failure;
+use crate::verify::gate::Baseline;
+use crate::workspace::{Checkout, Delta, RepoPath, ShelfId, Snapshot};
+
+/// What the journal does not hold of a story in progress.
+#[derive(Default)]
+pub struct ActiveStory {
+    pub story: Story,
+    pub name: StoryName,
+    pub slot: Slot,
+    pub number: AttemptNumber,
+    /// The folder for the logs of its current attempt.
+    pub logs: PathBuf,
+    /// The attempt that is waiting to land.
+    pub passed: Option<AttemptOutput>,
+}
+
+pub fn logs_folder(of_run: &Path, story: &Story, number: AttemptNumber) -> PathBuf {
+    of_run.join(format!("{:03}-{}", number.of_run, text::slug(&story.id)))
+}
+
+impl ActiveStory {
+    /// Starts from the tree as it is, unless an earlier run left this story's edits in it.
+    pub fn begin(&self, records: &mut Records, tree: &mut Tree, baseline: Baseline) -> Result<()> {
+        let fresh = Start::new(tree.now()?, tree, baseline);
+        let earlier = continued(tree.checkout(), &records.record(&self.name), &fresh).ok().flatten();
+        let start = earlier.unwrap_or(fresh);
+        tree.begin(start.base.clone())?;
+        records.begin_story(&self.name, start, tree)
+    }
+
+    pub fn input(
+        &self,
+        options: &Options,
+        templates: &Templates,
+        records: &Records,
+        tree: &mut Tree,
+    ) -> Result<AttemptInput> {
+        let record = records.record(&self.name);
+        let input = preview::input(options, templates, records.backlog(), &self.story, &record);
+        let start = record.start.context("the story has not begun")?;
+        Ok(AttemptInput {
+            number: self.number,
+            start: tree.now()?.snapshot.tree,
+            base: tree.base().head.commit.clone(),
+            gates: input.rules.gates_over(start.detected),
+            baseline: start.baseline,
+            ..input
+        })
+    }
+
+    pub fn pass(&mut self, output: AttemptOutput) {
+        self.passed = Some(output);
+    }
+
+    pub fn passed(&self) -> Result<&AttemptOutput> {
+        self.passed.as_ref().context("the story has not passed")
+    }
+
+    pub fn report(&self, records: &Records, output: &AttemptOutput) -> AttemptReport {
+        let findings = &output.findings;
+        AttemptReport {
+            story: self.story.id.clone(),
+            title: self.story.title.clone(),
+            attempt: self.number.of_story,
+            passed: false,
+            failure: None,
+            summary: output.answer.summary.clone(),
+            learnings: output.answer.learnings.clone(),
+            files: output.files.clone(),
+            checks: findings.checks().cloned().collect(),
+            criteria: findings.criteria(),
+            unchecked: if output.end == Ok(Verdict::Pass) { findings.unchecked() } else { Vec::new() },
+            screenshots: findings
+                .screenshots()
+                .map(|name| records.project.stored_path(&self.logs.join(name)))
+                .collect(),
+            remarks: output.remarks.clone(),
+        }
+    }
+
+    /// Records an attempt that did not pass. `shelved` is where its edits are, if they have left the tree.
+    pub fn record_failure(
+        &self,
+        records: &mut Records,
+        output: &AttemptOutput,
+        shelved: Option<ShelfId>,
+    ) -> Result<Result<Setback, Stop>> {
+        let failure = match &output.end {
+            Ok(Verdict::Fail(failure)) => failure.clone(),
+            Ok(Verdict::Park(reason)) => Failure::new(reason, "", "see the reason"),
+            Ok(Verdict::Pass) => Failure::default(),
+            Err(stop) => Failure::new(format!("the run stopped first ({})", stop.reason), "", "run again"),
+        };
+        let report = AttemptReport { failure: Some(failure.clone()), ..self.report(records, output) };
+        records.files.trusted.append(progress::entry(&report))?;
+        records.emit(Event::AttemptFinished(report));
+        if let Err(stop) = &output.end {
+            return Ok(Err(stop.clone()));
+        }
+
+        let record = records.record(&self.name);
+        let remarks: String = output.remarks.iter().map(|remark| format!("\n\n{remark}")).collect();
+        let detail = format!("{}{}", failure.detail, text::abridged(&remarks, 3000));
+        // An earlier shelved patch is shown until the tree has work of the story's own again.
+        let shelf = shelved.or(record.shelf.filter(|_| output.files.is_empty()));
+        records.step(Step::Failed {
+            story: self.name.clone(),
+            failure: Failure { detail, ..failure.clone() },
+            shelf,
+        })?;
+
+        let baseline = record.start.map(|start| start.baseline).unwrap_or_default();
+        let mut checks = output.findings.checks();
+        let broken_gate =
+            checks.find(|check| baseline.values().flatten().any(|red| *red == check.signature()));
+        Ok(Ok(Setback {
+            failure,
+            is_final: matches!(output.end, Ok(Verdict::Park(_))),
+            fingerprint: output.fingerprint.clone(),
+            agent_error: output.agent_error.clone(),
+            broken_gate: broken_gate.map(|check| check.command.clone()),
+        }))
+    }
+
+    /// Moves the story's edits to the shelf. Gives the entry and its paths.
+    pub fn roll_back(
+        &self,
+        records: &mut Records,
+        tree: &mut Tree,
+        reason: &str,
+    ) -> Result<(Option<ShelfId>, Vec<RepoPath>)> {
+        if tree.project().in_git {
+            self.name_nested_changes(records, tree, "shelved");
+        }
+        let rolled_back = tree.roll_back(&self.story.id, reason)?;
+        records.note_own_changes(tree)?;
+        Ok(rolled_back)
+    }
+
+    pub fn name_nested_changes(&self, records: &mut Records, tree: &Tree, verb: &str) {
+        let nested = tree.nested_changes();
+        if !nested.is_empty() {
+            let paths = text::listed(&nested, 10);
+            let id = &self.story.id;
+            records.remark(format!(
+                "{id}: edits inside {paths} are another repository's, so they could not be {verb}."
+            ));
+        }
+    }
+
+    /// Shelves a failed attempt's edits, and has the next attempt shown them as a patch.
+    pub fn start_clean(&self, records: &mut Records, tree: &mut Tree) -> Result<()> {
+        let failure = records.record(&self.name).failure.unwrap_or_default();
+        match self.roll_back(records, tree, &failure.summary)? {
+            (shelf @ Some(_), _) => records.step(Step::Failed { story: self.name.clone(), failure, shelf }),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// Gives up on the story for this run.
+    pub fn park(&self, records: &mut Records, tree: &mut Tree, reason: &str) -> Result<()> {
+        let (shelf, files) = self.roll_back(records, tree, reason)?;
+        let reason = reason.to_owned();
+        let parked = Step::Parked { story: self.name.clone(), reason: reason.clone(), shelf: shelf.clone() };
+        records.end_story(&self.name, parked)?;
+        let Story { id, title, .. } = self.story.clone();
+        records.emit(Event::StoryParked { story: id, title, reason, shelf, files });
+        Ok(())
+    }
+
+    /// Puts the story down with its edits in the tree, for later.
+    pub fn leave(&self, records: &mut Records, tree: &mut Tree) -> Result<()> {
+        let now = tree.rescan()?;
+        if tree.differences()?.is_empty() && now.nested == tree.base().snapshot.nested {
+            return records.end_story(&self.name, Step::Dropped { story: self.name.clone(), shelf: None });
+        }
+        records.leave_story(&self.name, now.tree)
+    }
+
+    /// Puts the story down with its edits on the shelf, for a tree that can't keep them.
+    pub fn shelve(&self, records: &mut Records, tree: &mut Tree) -> Result<()> {
+        if records.record(&self.name).landing.is_some() {
+            // It has passed and its files are in the user's tree, where the next run lands it.
+            return records.leave_story(&self.name, tree.snapshot().tree.clone());
+        }
+        let (shelf, _) = self.roll_back(records, tree, "the run stopped before it was done")?;
+        if let Some(id) = &shelf {
+            records.remark(format!("{}: its unfinished work is on the shelf as {id}.", self.story.id));
+        }
+        records.end_story(&self.name, Step::Dropped { story: self.name.clone(), shelf })
+    }
+}
+
+/// The start of a story that an earlier run left, moved past what the user has done since.
+fn continued(checkout: &Checkout, record: &StoryRecord, now: &Start) -> Result<Option<Start>> {
+    let (Some(earlier), Some(left), Slot::USERS) = (&record.start, &record.left, now.slot) else {
+        return Ok(None);
+    };
+    let objects = &checkout.objects;
+    let Base { snapshot, head } = &earlier.base;
+    let touched: HashSet<RepoPath> = Delta::paths(&objects.diff(&snapshot.tree, left)?).into_iter().collect();
+    let committed = objects.diff_commits(head.commit.as_ref(), now.base.head.commit.as_ref())?;
+    let base = checkout.overlay(&snapshot.tree, &committed)?;
+    let mut users = objects.diff(&base, &now.base.snapshot.tree)?;
+    users.retain(|delta| !touched.contains(&delta.path));
+    let snapshot = Snapshot { tree: checkout.build(&base, &users)?, nested: snapshot.nested.clone() };
+    Ok(Some(Start {
+        base: Base { snapshot, head: now.base.head.clone() },
+        slot: now.slot,
+        baseline: earlier.baseline.clone(),
+        detected: now.detected.clone().into_iter().chain(earlier.detected.clone()).collect(),
+    }))
+}

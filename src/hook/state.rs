@@ -1,0 +1,182 @@
+//! One session's loop, as it is kept between turns.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use chrono::{DateTime, Local};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::phases::Phases;
+use crate::base::{files, text};
+use crate::engine::streak::Streak;
+use crate::process;
+use crate::verify::browser::Browser;
+use crate::workspace::{Delta, Project, RepoPath, TreeId};
+
+const VERSION: u32 = 1;
+/// How long the machine stays awake for a conversation that we hear no more of.
+const WAKEFULNESS: Duration = Duration::from_secs(3600);
+
+/// What is fixed at the start, so that nothing the agent edits can change it.
+#[derive(Serialize, Deserialize)]
+pub struct LoopSettings {
+    /// From the root of the working tree.
+    pub project: String,
+    pub prompt: String,
+    /// The prompt with the loop's rules.
+    pub briefing: String,
+    pub promise: Option<String>,
+    pub slug: Option<String>,
+    pub checks: Vec<String>,
+    pub browser: Option<Browser>,
+    pub allow_test_edits: bool,
+    pub confine_checks: bool,
+    /// 0 means no limit.
+    pub max_iterations: u32,
+    pub stall: u32,
+    pub timeout: Duration,
+    pub check_timeout: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct State {
+    version: u32,
+    pub session: String,
+    /// The first conversation that stopped. It differs from `session` where that names a terminal.
+    pub claimed_by: Option<String>,
+    pub started_at: DateTime<Local>,
+    #[serde(rename = "terms")]
+    pub settings: LoopSettings,
+    pub iteration: u32,
+    pub streak: Streak,
+    /// The tree at the start.
+    pub origin: TreeId,
+    /// What the checks have written, which is no part of the agent's work.
+    pub written: BTreeMap<RepoPath, Delta>,
+    pub phases: Option<Phases>,
+    pub log: Vec<String>,
+}
+
+impl State {
+    pub fn new(session: &str, settings: LoopSettings, origin: TreeId, phases: Option<Phases>) -> Self {
+        Self {
+            version: VERSION,
+            session: session.to_owned(),
+            claimed_by: None,
+            started_at: Local::now(),
+            iteration: 1,
+            streak: Streak::default(),
+            written: BTreeMap::new(),
+            log: Vec::new(),
+            settings,
+            origin,
+            phases,
+        }
+    }
+
+    pub fn note(&mut self, line: &str) {
+        let time = Local::now().format("%Y-%m-%d %H:%M:%S");
+        self.log.push(format!("[{time}] {}", text::one_line(line, 600)));
+    }
+
+    /// Such as `3/10`.
+    pub fn count(&self) -> String {
+        match self.settings.max_iterations {
+            0 => self.iteration.to_string(),
+            most => format!("{}/{most}", self.iteration),
+        }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        (Local::now() - self.started_at).to_std().is_ok_and(|spent| spent >= self.settings.timeout)
+    }
+}
+
+pub fn is_slug(name: &str) -> bool {
+    (1..=100).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+}
+
+/// A session's folder in the git directory, with its state and its own index for snapshots.
+#[derive(Clone)]
+pub struct LoopStore {
+    pub project: Project,
+    folder: PathBuf,
+}
+
+impl LoopStore {
+    pub fn new(project: &Project, session: &str) -> Self {
+        Self { project: project.clone(), folder: project.scratch().join("hook").join(text::digest(session)) }
+    }
+
+    /// Every loop that is kept with this site.
+    pub fn all(project: &Project) -> Vec<Self> {
+        let folders = files::entries(&project.scratch().join("hook")).into_iter();
+        folders.map(|folder| Self { project: project.clone(), folder }).filter(Self::exists).collect()
+    }
+
+    /// The loop of the first of these sessions that has one, from `folder` upward.
+    pub fn find(folder: &Path, sessions: &[String]) -> Option<Self> {
+        Project::enclosing(folder).find_map(|project| {
+            let named = sessions.iter().filter(|session| !session.is_empty());
+            named.map(|session| Self::new(&project, session)).find(Self::exists)
+        })
+    }
+
+    fn file(&self) -> PathBuf {
+        self.folder.join("state.json")
+    }
+
+    pub fn exists(&self) -> bool {
+        self.file().exists()
+    }
+
+    pub fn load(&self) -> Result<State> {
+        let stored: Value = serde_json::from_slice(&files::read(&self.file())?)?;
+        ensure!(stored["version"] == VERSION, "it is not in format {VERSION}");
+        let state = State::deserialize(stored)?;
+        ensure!(state.settings.slug.as_deref().is_none_or(is_slug), "its slug is not a plain name");
+        Ok(state)
+    }
+
+    pub fn save(&self, state: &State) -> Result<()> {
+        files::replace(&self.file(), &serde_json::to_vec(state)?)
+    }
+
+    /// The site of the loop's own project.
+    pub fn project(&self, settings: &LoopSettings) -> Project {
+        let mut project = self.project.clone();
+        project.dir = files::resolved(&project.absolute(&settings.project));
+        project
+    }
+
+    /// The same, for a checkout that shares no index with another session or a run.
+    pub fn workplace(&self, settings: &LoopSettings) -> Project {
+        self.project(settings).with_scratch(self.folder.clone())
+    }
+
+    /// Keeps the trees that the loop measures from safe from `git gc`.
+    pub fn pin(&self, state: Option<&State>) -> Result<()> {
+        let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        let base = state.and_then(|state| Some(&state.phases.as_ref()?.base));
+        self.project.pin(&format!("hook-origin-{name}"), state.map(|state| &state.origin))?;
+        self.project.pin(&format!("hook-base-{name}"), base)
+    }
+
+    /// Each call takes the place of the last, and [`Self::remove`] ends it.
+    pub fn stay_awake(&self) {
+        let lease = self.folder.join("awake").join(std::process::id().to_string());
+        if files::remove(&self.folder.join("awake")).and_then(|()| files::store(&lease, b"")).is_ok() {
+            process::keep_awake_while(&lease, WAKEFULNESS);
+        }
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        files::remove(&self.file())?;
+        // What is left is only litter, and a hook that is still ending may be writing there.
+        let _ = (self.pin(None), files::remove(&self.folder));
+        Ok(())
+    }
+}

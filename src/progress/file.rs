@@ -1,0 +1,118 @@
+//! The file itself, which may only grow, beside a trusted copy that no agent writes.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::notes;
+use crate::base::{files, secrets};
+use crate::tree;
+use crate::workspace::Project;
+
+/// A larger file is never read into memory, so it may only grow at its end.
+const LARGEST_COMPARED: u64 = 4 << 20;
+
+pub struct ProgressFile {
+    pub path: PathBuf,
+    trusted: PathBuf,
+    project: Project,
+}
+
+impl ProgressFile {
+    pub fn new(project: &Project, path: PathBuf) -> Self {
+        Self { path, trusted: project.scratch().join("trusted-progress"), project: project.clone() }
+    }
+
+    /// Takes the file as it is for the truth.
+    pub fn trust(&self) -> Result<()> {
+        if self.path.is_file() {
+            files::copy(&files::resolved(&self.path), &self.trusted)
+        } else {
+            files::store(&self.trusted, b"")
+        }
+    }
+
+    /// Keeps what has been added. If text has been lost, puts the file back and says so.
+    pub fn reconcile(&self) -> Result<Option<String>> {
+        let Self { path, trusted, .. } = self;
+        let length = |path: &Path| fs::metadata(path).map_or(0, |metadata| metadata.len());
+        let starts_with =
+            |path: &Path, start: &Path| path.is_file() && files::starts_with(path, start).unwrap_or(false);
+        if path.is_file()
+            && (length(trusted) + 1..LARGEST_COMPARED).contains(&length(path))
+            && let Ok(now) = files::read(path)
+            && let Some(kept) = with_additions(&files::read(trusted).unwrap_or_default(), &now)
+        {
+            files::store(trusted, &kept)?;
+            return if kept == now { Ok(None) } else { files::replace(path, &kept).map(|()| None) };
+        }
+        let is_sound = path.is_file() || path.symlink_metadata().is_err();
+        if is_sound && (length(trusted) == 0 || starts_with(path, trusted)) {
+            if length(path) > length(trusted) {
+                files::copy(&files::resolved(path), trusted)?;
+            }
+            return Ok(None);
+        }
+        let is_only_shorter = path.is_file() && starts_with(trusted, path);
+        let saved = if is_only_shorter { String::new() } else { tree::reject(&self.project, path)? };
+        files::copy(trusted, path)?;
+        let name = path.file_name().unwrap_or_default().display();
+        Ok(Some(format!("{name} lost some of its text, and is put back.{saved}")))
+    }
+
+    /// Gives the number of bytes added.
+    pub fn append(&self, entry: &str) -> Result<u64> {
+        let bytes = notes::appendix(&self.path, &secrets::mask(entry));
+        for path in [&self.trusted, &self.path] {
+            let append = || -> io::Result<()> {
+                files::make_parent(path)?;
+                let mut file = File::options().append(true).create(true).open(path)?;
+                let length = file.seek(io::SeekFrom::End(0))?;
+                file.write_all(&bytes).inspect_err(|_| _ = file.set_len(length))
+            };
+            append().with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(bytes.len() as u64)
+    }
+
+    /// Takes back the last bytes that were added, unless somebody has written to the file since.
+    pub fn retract(&self, added: u64) -> Result<()> {
+        let length = fs::metadata(&self.trusted)?.len();
+        if fs::metadata(&self.path).is_ok_and(|file| file.len() == length) {
+            for path in [&self.trusted, &self.path] {
+                File::options().write(true).open(path)?.set_len(length.saturating_sub(added))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this entry is at or near the end.
+    pub fn ends_with(&self, entry: &str) -> bool {
+        let bytes = notes::appendix(&self.path, entry);
+        let mut end = Vec::new();
+        let read = File::open(&self.path).and_then(|mut file| {
+            let start = file.metadata()?.len().saturating_sub(bytes.len() as u64 + 4096);
+            file.seek(io::SeekFrom::Start(start))?;
+            io::copy(&mut file, &mut end)
+        });
+        read.is_ok() && !bytes.is_empty() && end.windows(bytes.len()).any(|window| window == bytes)
+    }
+}
+
+/// `now` with secrets masked in its new lines, if it still has every line of `earlier` in order.
+fn with_additions(earlier: &[u8], now: &[u8]) -> Option<Vec<u8>> {
+    let is_newline = |byte: &u8| *byte == b'\n';
+    let (mut expected, mut kept) = (earlier.split_inclusive(is_newline).peekable(), Vec::new());
+    for line in now.split_inclusive(is_newline) {
+        let (old, added) =
+            line.split_at(expected.next_if(|old| line.starts_with(old)).map_or(0, <[u8]>::len));
+        kept.extend(old);
+        match str::from_utf8(added) {
+            Ok(added) => kept.extend(secrets::mask(added).bytes()),
+            Err(_) => kept.extend(added),
+        }
+    }
+    expected.peek().is_none().then_some(kept)
+}

@@ -1,0 +1,111 @@
+//! Filling in from the config file what was not given as a flag.
+//!
+//! Each struct is written out in full, so that a new option that is forgotten here does not compile.
+
+use super::flags::*;
+
+impl Flags {
+    pub(super) fn over(self, mut file: Self) -> Self {
+        let configured = file.verifying.program().or(file.agent.program());
+        let chosen = self.verifying.program().or(file.verifying.program()).or(self.agent.program());
+        // One agent's model means nothing to another.
+        if configured.zip(chosen).is_some_and(|(configured, chosen)| configured != chosen) {
+            file.verifying.reviewer_model = None;
+        }
+        Self {
+            project_args: ProjectArgs {
+                project: self.project_args.project,
+                prd: self.project_args.prd.or(file.project_args.prd),
+                progress: self.project_args.progress.or(file.project_args.progress),
+            },
+            story: self.story,
+            agent: self.agent.over(file.agent),
+            verifying: self.verifying.over(file.verifying),
+            git: self.git.over(file.git),
+            limits: self.limits.over(file.limits),
+            output: OutputArgs {
+                dry_run: self.output.dry_run,
+                json: self.output.json,
+                notify: self.output.notify.or(file.output.notify),
+            },
+        }
+    }
+}
+
+impl AgentArgs {
+    fn over(self, mut file: Self) -> Self {
+        if let Some(chosen) = self.program() {
+            if file.program().is_some_and(|configured| configured != chosen) {
+                file.model = None;
+                file.agent_args.clear();
+            }
+            (file.agent, file.agent_cmd) = (None, None);
+        }
+        Self {
+            agent: self.agent.or(file.agent),
+            agent_cmd: self.agent_cmd.or(file.agent_cmd),
+            agent_args: if self.agent_args.is_empty() { file.agent_args } else { self.agent_args },
+            model: self.model.or(file.model),
+            sandbox: self.sandbox.or(file.sandbox),
+            dangerous: self.dangerous || (file.dangerous && self.sandbox.is_none()),
+            network: self.network || file.network,
+            browser_tools: self.browser_tools || file.browser_tools,
+        }
+    }
+}
+
+impl VerifyArgs {
+    fn over(self, mut file: Self) -> Self {
+        if self.program().is_some() {
+            (file.reviewer, file.reviewer_cmd, file.no_review) = (None, None, false);
+        }
+        // A flag adds to the two lists, so that it never drops a safeguard by surprise.
+        Self {
+            basic: CheckArgs {
+                checks: [file.basic.checks, self.basic.checks].concat(),
+                allow_test_edits: self.basic.allow_test_edits || file.basic.allow_test_edits,
+            },
+            protect: [self.protect, file.protect].concat(),
+            reviewer: self.reviewer.or(file.reviewer),
+            reviewer_cmd: self.reviewer_cmd.or(file.reviewer_cmd),
+            reviewer_model: self.reviewer_model.or(file.reviewer_model),
+            no_review: self.no_review || file.no_review,
+            strict: self.strict || file.strict,
+            confine_checks: self.confine_checks || file.confine_checks,
+        }
+    }
+}
+
+impl GitArgs {
+    /// Also turns on what the options imply.
+    fn over(self, file: Self) -> Self {
+        let jobs = self.jobs.or(file.jobs);
+        let worktree = self.worktree || file.worktree || jobs.is_some_and(|jobs| jobs > 1);
+        Self {
+            commit: self.commit || file.commit || worktree,
+            checkout_branch: self.checkout_branch || file.checkout_branch,
+            on_fail: self.on_fail.or(file.on_fail),
+            jobs,
+            worktree,
+            independent: self.independent || file.independent,
+        }
+    }
+}
+
+impl LimitArgs {
+    fn over(self, file: Self) -> Self {
+        Self {
+            basic: LoopLimitArgs {
+                max_iterations: self.basic.max_iterations.or(file.basic.max_iterations),
+                stall: self.basic.stall.or(file.basic.stall),
+                timeout: self.basic.timeout.or(file.basic.timeout),
+                check_timeout: self.basic.check_timeout.or(file.basic.check_timeout),
+            },
+            max_attempts: self.max_attempts.or(file.max_attempts),
+            agent_timeout: self.agent_timeout.or(file.agent_timeout),
+            idle_timeout: self.idle_timeout.or(file.idle_timeout),
+            max_tokens: self.max_tokens.or(file.max_tokens),
+            max_cost: self.max_cost.or(file.max_cost),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What a run is asked to do.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::file::Config;
+use super::flags::{GitArgs, LimitArgs, OutputArgs, VerifyArgs};
+use crate::agent::{self, AgentChain, Budget, Program};
+use crate::attempt::{Rules, Task, Templates};
+use crate::backlog::{Backlog, Format, Story};
+use crate::base::text;
+use crate::stop::{self, Stop};
+use crate::verify;
+use crate::verify::gate::{Gate, Gates};
+use crate::workspace::Project;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    File(Format, PathBuf),
+    /// [`Options::instructions`], repeated until the checks pass and any promise is given.
+    Prompt {
+        promise: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub project: Project,
+    pub source: Source,
+    /// The prompt of a loop, or what goes with every item of a checklist or plan.
+    pub instructions: String,
+    pub progress: PathBuf,
+    pub story: Option<String>,
+    pub agent: agent::Config,
+    pub reviewer: Option<agent::Config>,
+    pub verifying: VerifyArgs,
+    pub git: GitArgs,
+    pub limits: LimitArgs,
+    pub output: OutputArgs,
+    pub config: Config,
+}
+
+impl Options {
+    pub fn load_backlog(&self) -> Result<Backlog> {
+        match &self.source {
+            Source::File(format, path) => Backlog::load(*format, path),
+            Source::Prompt { .. } => Ok(Backlog::single(Story {
+                id: "loop".into(),
+                key: text::digest(&self.instructions).into(),
+                title: text::unmasked_one_line(
+                    self.instructions.trim().lines().next().unwrap_or_default(),
+                    60,
+                ),
+                source: text::abridged(&self.instructions, 20_000),
+                ..Story::default()
+            })),
+        }
+    }
+
+    pub fn backlog_file(&self) -> Option<&Path> {
+        if let Source::File(_, path) = &self.source { Some(path) } else { None }
+    }
+
+    /// Empty for a prompt loop.
+    pub fn backlog_path(&self) -> &Path {
+        self.backlog_file().unwrap_or(Path::new(""))
+    }
+
+    /// The name that the journal knows the backlog by.
+    pub fn backlog_name(&self) -> String {
+        self.backlog_file().map_or("the prompt".to_owned(), |path| self.project.stored_path(path))
+    }
+
+    /// 0 means no limit.
+    pub fn iteration_limit(&self, backlog: &Backlog) -> u32 {
+        let open = backlog.stories.iter().filter(|story| !story.done).count() as u32;
+        self.limits.basic.max_iterations.unwrap_or((3 * open).max(10))
+    }
+
+    /// The stories that this run may hand to an agent.
+    pub fn open_stories<'a>(&self, backlog: &'a Backlog) -> Result<Vec<&'a Story>> {
+        let candidates = match &self.story {
+            Some(id) => vec![backlog.find(id)?],
+            None => backlog.stories.iter().collect(),
+        };
+        Ok(candidates.into_iter().filter(|story| !story.done && !story.human).collect())
+    }
+
+    /// How this backlog's stories are judged.
+    pub fn rules(&self, backlog: &Backlog) -> Rules {
+        let Self { verifying, config, .. } = self;
+        let (task, always) = match &self.source {
+            Source::File(..) => {
+                (Task::Story, config.always.clone().unwrap_or(vec![Gate::Typecheck, Gate::Test]))
+            }
+            Source::Prompt { promise } => (Task::Prompt { promise: promise.clone() }, Vec::new()),
+        };
+        Rules {
+            task,
+            always,
+            checks: [&verifying.basic.checks[..], &backlog.verify].concat(),
+            declared: backlog.declared.clone(),
+            gates: config.gates.clone(),
+            browser: config.browser.clone(),
+            setup: config.setup.clone().filter(|command| !command.trim().is_empty()),
+            has_reviewer: self.reviewer.is_some(),
+            strict: verifying.strict,
+            allow_test_edits: verifying.basic.allow_test_edits,
+            check_timeout: self.limits.check_timeout(),
+        }
+    }
+
+    /// The gates of the project as it is now.
+    pub fn gates(&self) -> Gates {
+        self.rules(&Backlog::default()).gates_in(&self.project.dir)
+    }
+
+    pub fn templates(&self) -> Result<Templates> {
+        let commit_message =
+            self.config.commit_message.as_deref().unwrap_or("feat: [{{ id }}] - {{ title }}");
+        Templates::load(&self.project.dir, commit_message)
+    }
+
+    /// Finds the agents, and tries their sandboxes.
+    pub fn find_agents(&self) -> stop::Result<AgentChain> {
+        let budget = Budget { tokens: self.limits.max_tokens, cost_usd: self.limits.max_cost };
+        let agents = AgentChain::new(&self.agent, self.reviewer.as_ref(), budget)?;
+        // A missing reviewer would otherwise show only after paid work.
+        if let Some(Program::Shell(command)) = self.reviewer.as_ref().map(|config| &config.program)
+            && let Some(program) = verify::missing_program(command, &self.project.dir)
+        {
+            return Err(Stop::unavailable(format!("`{program}` is not installed, or not on PATH.")).into());
+        }
+        Ok(agents)
+    }
+}

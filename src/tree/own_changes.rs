@@ -1,0 +1,61 @@
+//! Telling the user's uncommitted work from our own.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::workspace::{Delta, RepoPath};
+
+/// The uncommitted changes that are not the user's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OwnChanges {
+    /// Work that passed and was not committed, each file as a change to `HEAD`.
+    pub passed: BTreeMap<RepoPath, Delta>,
+    /// What checks and `setup` wrote.
+    pub written: BTreeMap<RepoPath, Delta>,
+}
+
+impl OwnChanges {
+    pub fn add_passed(&mut self, deltas: &[Delta]) {
+        for delta in deltas {
+            self.written.remove(&delta.path);
+            let earlier = self.passed.remove(&delta.path).filter(|earlier| earlier.new == delta.old);
+            let old = earlier.map_or_else(|| delta.old.clone(), |earlier| earlier.old);
+            self.passed.insert(delta.path.clone(), Delta { old, ..delta.clone() });
+        }
+    }
+
+    pub fn add_written(&mut self, deltas: &[Delta]) {
+        self.written.extend(deltas.iter().map(|delta| (delta.path.clone(), delta.clone())));
+    }
+
+    /// Whether the file is now just as a check left it.
+    fn is_written(&self, delta: &Delta) -> bool {
+        self.written.get(&delta.path).is_some_and(|written| written.new == delta.new)
+    }
+
+    /// Whether this change to a file is only a check's writing it, or the removal of what a check wrote.
+    pub fn is_byproduct(&self, delta: &Delta) -> bool {
+        self.is_written(delta) || self.written.get(&delta.path) == Some(&delta.reversed())
+    }
+
+    /// What is left of them, given all that differs from `HEAD`: the user may have committed or discarded some.
+    pub fn still_in(&self, uncommitted: &[Delta]) -> Self {
+        let by_path: HashMap<&str, &Delta> = uncommitted.iter().map(|delta| (&*delta.path, delta)).collect();
+        let mut left = self.clone();
+        left.passed.retain(|path, passed| by_path.get(&**path).is_some_and(|now| now.old == passed.old));
+        left.written.retain(|path, _| by_path.contains_key(&**path));
+        left
+    }
+
+    /// The user's share of all that differs from `HEAD`, each file as a change to our version of it.
+    pub fn users_part(&self, uncommitted: Vec<Delta>) -> BTreeMap<RepoPath, Delta> {
+        let users = uncommitted.into_iter().filter(|delta| !self.is_written(delta)).map(|delta| {
+            match self.passed.get(&delta.path).filter(|passed| passed.old == delta.old) {
+                Some(passed) => Delta { old: passed.new.clone(), ..delta },
+                None => delta,
+            }
+        });
+        users.filter(|delta| delta.old != delta.new).map(|delta| (delta.path.clone(), delta)).collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! The working trees of a run: the user's own, and with `--worktree` one more for each job.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{OwnChanges, Reserved, Tree};
+use crate::workspace::{Delta, Project};
+
+/// Which of a run's trees: the user's own, or a worktree by its number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Slot(Option<usize>);
+
+impl Slot {
+    pub const USERS: Self = Self(None);
+
+    pub fn worktree(number: usize) -> Self {
+        Self(Some(number))
+    }
+
+    pub fn is_worktree(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// From 1, as `RALPH_SLOT` gives it.
+    pub fn number(self) -> usize {
+        self.0.unwrap_or(1)
+    }
+}
+
+pub struct Pool {
+    project: Project,
+    reserved: Reserved,
+    /// The files to copy into each worktree. `None` if stories run in the user's own tree.
+    worktrees: Option<Vec<String>>,
+    /// All but those that are lent out.
+    trees: HashMap<Slot, Tree>,
+    free: Vec<Slot>,
+    added: usize,
+}
+
+impl Pool {
+    pub fn new(project: &Project, reserved: Reserved, worktrees: Option<Vec<String>>) -> Self {
+        Self {
+            project: project.clone(),
+            reserved,
+            worktrees,
+            trees: HashMap::new(),
+            free: Vec::new(),
+            added: 0,
+        }
+    }
+
+    /// Takes a fresh look at the user's tree, for when people may have changed it. `known` is what was ours
+    /// there; the user may since have committed or discarded some.
+    pub fn open_users_tree(&mut self, known: &OwnChanges) -> Result<&mut Tree> {
+        let open = if self.worktrees.is_some() { Tree::in_use } else { Tree::users };
+        let mut tree = open(&self.project, self.reserved.clone(), OwnChanges::default())?;
+        let now = tree.now()?;
+        tree.checkout.find_converted()?;
+        let uncommitted = tree.checkout.objects.diff(&tree.checkout.head_tree()?, &now.snapshot.tree)?;
+        tree.tracker.own = known.still_in(&uncommitted);
+        tree.measure_from(now)?;
+        tree.set_up_for = self.trees.remove(&Slot::USERS).and_then(|earlier| earlier.set_up_for);
+        Ok(self.trees.entry(Slot::USERS).or_insert(tree))
+    }
+
+    /// A slot for a story or for checks. It is theirs until it is [released](Self::release).
+    pub fn reserve(&mut self) -> Result<Slot> {
+        let Some(copy) = &self.worktrees else { return Ok(Slot::USERS) };
+        if let Some(slot) = self.free.pop() {
+            return Ok(slot);
+        }
+        self.added += 1;
+        self.take_back(Tree::worktree(&self.project, self.added, self.reserved.clone(), copy)?);
+        Ok(Slot::worktree(self.added))
+    }
+
+    pub fn release(&mut self, slot: Slot) {
+        self.free.extend(slot.is_worktree().then_some(slot));
+    }
+
+    pub fn tree(&mut self, slot: Slot) -> Result<&mut Tree> {
+        self.trees.get_mut(&slot).context("the working tree is in use")
+    }
+
+    /// Hands a tree to another thread, which must [give it back](Self::take_back).
+    pub fn lend(&mut self, slot: Slot) -> Result<Tree> {
+        self.trees.remove(&slot).context("the working tree is in use")
+    }
+
+    pub fn take_back(&mut self, tree: Tree) {
+        self.trees.insert(tree.slot(), tree);
+    }
+
+    /// Removes the worktrees, and keeps work that passed without a commit safe from `git gc`.
+    pub fn close(self) -> Result<()> {
+        if self.added > 0 {
+            self.project.remove_worktrees()?;
+        }
+        let Some(Tree { checkout, tracker, .. }) = self.trees.get(&Slot::USERS) else { return Ok(()) };
+        let passed: Vec<Delta> = tracker.own.passed.values().cloned().collect();
+        if self.project.in_git && !passed.is_empty() {
+            self.project.pin("passed", Some(&checkout.build(&checkout.head_tree()?, &passed)?))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! The paths that are not a story's to change.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use globset::{GlobBuilder, GlobSet};
+
+use crate::workspace::RepoPath;
+
+#[derive(Clone, Default)]
+pub struct Reserved {
+    /// The files that ralph-flow itself writes, such as the PRD. They are no part of any story's change.
+    pub own: Vec<RepoPath>,
+    /// Whether the agent may move the branch, as it may in a prompt loop.
+    pub keeps_agent_commits: bool,
+    protected: GlobSet,
+}
+
+impl Reserved {
+    pub fn new(own: Vec<RepoPath>) -> Self {
+        Self { own, ..Self::default() }
+    }
+
+    /// Protects what these globs match, and everything in a folder that they match.
+    pub fn protecting(self, globs: impl IntoIterator<Item = String>) -> Result<Self> {
+        let mut protected = GlobSet::builder();
+        for glob in globs.into_iter().flat_map(|glob| [format!("{glob}/**"), glob]) {
+            let built = GlobBuilder::new(&glob).literal_separator(true).build();
+            protected.add(built.context("--protect takes a glob such as 'tests/**'")?);
+        }
+        Ok(Self { protected: protected.build()?, ..self })
+    }
+
+    pub fn is_own(&self, path: &RepoPath) -> bool {
+        self.own.iter().any(|own| Path::new(&**path).starts_with(&**own))
+    }
+
+    pub fn is_protected(&self, path: &RepoPath) -> bool {
+        self.protected.is_match(&**path)
+    }
+}
