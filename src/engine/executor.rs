@@ -15,14 +15,14 @@ use crate::attempt::{Context, Host, Progress, Tools};
 use crate::backlog::{StoryId, StoryKey};
 use crate::journal::control::{Replier, Request};
 use crate::process::Cancel;
-use crate::tree::{Base, Owner, SharedEdit, Slot, Tree};
+use crate::tree::{Base, Loan, Owner, SharedEdit, Slot, Tree};
 use crate::workspace::Delta;
 
 /// Everything that the dispatcher hears.
 pub enum Message {
     Progress(Option<StoryId>, Progress),
     Question(Question),
-    Finished { story: Option<StoryKey>, tree: Box<Tree>, done: Result<Done> },
+    Finished(Option<StoryKey>, Result<(Box<Tree>, Done)>),
     FromPerson(Request, Replier),
 }
 
@@ -49,10 +49,10 @@ pub struct Executor<'scope, 'env> {
 
 impl Executor<'_, '_> {
     /// The tree comes back with [`Message::Finished`].
-    pub fn start(&self, job: Job, mut tree: Tree, story: Option<&ActiveStory>) {
+    pub fn start(&self, job: Job, tree: Loan, story: Option<&ActiveStory>) {
         let host = self.host;
         let agents = self.agents.clone();
-        let env = [&self.env[..], &[("RALPH_SLOT", tree.slot().number().to_string())]].concat();
+        let mut env = self.env.clone();
         let logs = story.map_or(&self.logs, |story| &story.logs).clone();
         let cancel = self.cancel.clone();
         let (key, id) = story.map(|active| (active.story.key.clone(), active.story.id.clone())).unzip();
@@ -60,17 +60,22 @@ impl Executor<'_, '_> {
         self.scope.spawn(move || {
             // A dispatcher that has gone has met a fault, and is cancelling this job.
             let listener = |progress| _ = dispatcher.send(Message::Progress(id.clone(), progress));
-            let tools = Tools {
-                agents: agents.as_deref(),
-                env,
-                logs,
-                logs_checks: true,
-                cancel,
-                ..Tools::new(host, &listener)
-            };
-            let owner = &mut AskDispatcher(&dispatcher);
-            let done = without_panic(|| job.run(&mut Context { tree: &mut tree, owner, tools }));
-            let _ = dispatcher.send(Message::Finished { story: key, tree: tree.into(), done });
+            let finished = without_panic(|| {
+                let mut tree = tree()?;
+                env.push(("RALPH_SLOT", tree.slot().number().to_string()));
+                let tools = Tools {
+                    agents: agents.as_deref(),
+                    env,
+                    logs,
+                    logs_checks: true,
+                    cancel,
+                    ..Tools::new(host, &listener)
+                };
+                let done =
+                    job.run(&mut Context { tree: &mut tree, owner: &mut AskDispatcher(&dispatcher), tools })?;
+                Ok((tree.into(), done))
+            });
+            let _ = dispatcher.send(Message::Finished(key, finished));
         });
     }
 }

@@ -21,7 +21,7 @@ use self::backups::set_aside;
 pub use self::backups::{Copies, reject};
 pub use self::guard::{Nobody, Owner, SharedEdit};
 pub use self::own_changes::OwnChanges;
-pub use self::pool::{Pool, Slot};
+pub use self::pool::{Loan, Pool, Slot};
 pub use self::reserved::Reserved;
 use self::tracker::ChangeTracker;
 pub use self::watch::{Writes, Written};

@@ -30,6 +30,9 @@ impl Slot {
     }
 }
 
+/// A tree for another thread to open. A worktree is added only then, since that can take a while.
+pub type Loan = Box<dyn FnOnce() -> Result<Tree> + Send>;
+
 pub struct Pool {
     project: Project,
     reserved: Reserved,
@@ -68,14 +71,14 @@ impl Pool {
     }
 
     /// A slot for a story or for checks. It is theirs until it is [released](Self::release).
-    pub fn reserve(&mut self) -> Result<Slot> {
-        let Some(copy) = &self.worktrees else { return Ok(Slot::USERS) };
-        if let Some(slot) = self.free.pop() {
-            return Ok(slot);
+    pub fn reserve(&mut self) -> Slot {
+        if self.worktrees.is_none() {
+            return Slot::USERS;
         }
-        self.added += 1;
-        self.take_back(Tree::worktree(&self.project, self.added, self.reserved.clone(), copy)?);
-        Ok(Slot::worktree(self.added))
+        self.free.pop().unwrap_or_else(|| {
+            self.added += 1;
+            Slot::worktree(self.added)
+        })
     }
 
     pub fn release(&mut self, slot: Slot) {
@@ -87,8 +90,15 @@ impl Pool {
     }
 
     /// Hands a tree to another thread, which must [give it back](Self::take_back).
-    pub fn lend(&mut self, slot: Slot) -> Result<Tree> {
-        self.trees.remove(&slot).context("the working tree is in use")
+    pub fn lend(&mut self, slot: Slot) -> Result<Loan> {
+        if let Some(tree) = self.trees.remove(&slot) {
+            return Ok(Box::new(|| Ok(tree)));
+        }
+        let copy =
+            self.worktrees.clone().filter(|_| slot.is_worktree()).context("the working tree is in use")?;
+        let project = self.project.clone();
+        let reserved = self.reserved.clone();
+        Ok(Box::new(move || Tree::worktree(&project, slot.number(), reserved, copy)))
     }
 
     pub fn take_back(&mut self, tree: Tree) {

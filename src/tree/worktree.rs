@@ -24,9 +24,14 @@ fn tip_of(project: &Project) -> Result<CommitId> {
 
 impl Tree {
     /// Adds a worktree to the user's repository.
-    pub fn worktree(users: &Project, number: usize, reserved: Reserved, copy: &[String]) -> Result<Self> {
+    pub(super) fn worktree(
+        users: &Project,
+        number: usize,
+        reserved: Reserved,
+        copy: Vec<String>,
+    ) -> Result<Self> {
         let checkout = Checkout::open(users.add_worktree(number, &tip_of(users)?)?, &[])?;
-        let worktree = Worktree { number, users: users.clone(), copy: copy.to_vec(), prepared: None };
+        let worktree = Worktree { number, users: users.clone(), copy, prepared: None };
         Self::new(checkout, Kind::Worktree(Box::new(worktree)), reserved, OwnChanges::default())
     }
 

@@ -1,5 +1,6 @@
 //! Snapshots, the shelf, commits, branches and worktrees.
 
+mod agent_env;
 mod branch;
 mod checkout;
 mod commit;
@@ -8,6 +9,7 @@ mod excluded;
 mod first_scan;
 mod git;
 mod ids;
+mod index;
 mod merge;
 mod objects;
 pub mod patch;
@@ -15,7 +17,8 @@ mod project;
 pub mod shelf;
 mod worktree;
 
-pub use branch::{Head, agent_environment};
+pub use agent_env::agent_environment;
+pub use branch::Head;
 pub use checkout::{Checkout, Snapshot};
 pub use commit::{Commit, Committed};
 pub use excluded::is_installed_or_built;

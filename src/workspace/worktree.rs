@@ -4,12 +4,13 @@
 //! file, and in the git directory, the agents' sandboxes would refuse to write.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::Result;
 
 use super::{Checkout, Project, project};
 use super::{CommitId, TreeId};
-use crate::base::files;
+use crate::base::{files, locked};
 
 impl Project {
     fn worktrees(&self) -> PathBuf {
@@ -30,11 +31,15 @@ impl Project {
     /// Adds a worktree with `commit` checked out and no branch.
     pub fn add_worktree(&self, slot: usize, commit: &CommitId) -> Result<Self> {
         let root = self.worktree_root(slot);
+        // Git reads every worktree's record, and fails on one that another `add` has half written.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let turn = locked(&ONE_AT_A_TIME);
         self.git
             .command(["worktree", "add", "-q", "-f", "-f", "--detach"])
             .arg(&root)
             .arg(&**commit)
             .run()?;
+        drop(turn);
         let project = root.join(self.prefix());
         std::fs::create_dir_all(&project)?;
         let mut worktree = Self::find(&project)?;

@@ -46,7 +46,7 @@ impl Dispatcher<'_, '_, '_> {
     }
 
     fn start_between_stories(&mut self, job: Job) -> Result<()> {
-        let slot = self.pool.reserve()?;
+        let slot = self.pool.reserve();
         self.executor.start(job, self.pool.lend(slot)?, None);
         Ok(())
     }
@@ -59,7 +59,7 @@ impl Dispatcher<'_, '_, '_> {
         let is_retry = earlier.is_some();
         let (name, slot) = match earlier {
             Some(earlier) => (earlier.name, earlier.slot),
-            None => (self.records.name_of(&story), self.pool.reserve()?),
+            None => (self.records.name_of(&story), self.pool.reserve()),
         };
         self.records.emit(Event::AttemptStarted {
             story: story.id.clone(),

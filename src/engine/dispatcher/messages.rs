@@ -35,12 +35,13 @@ impl Dispatcher<'_, '_, '_> {
             Message::Question(question) => self.answer(question),
             Message::FromPerson(Request::Mark { .. }, _) if !may_write => self.memory.postponed.push(message),
             Message::FromPerson(request, replier) => return self.handle(request, replier),
-            Message::Finished { story, tree, done } => {
+            Message::Finished(story, finished) => {
+                let (tree, done) = finished?;
                 if story.is_none() {
                     self.pool.release(tree.slot());
                 }
                 self.pool.take_back(*tree);
-                let news = self.finished(story, done?)?;
+                let news = self.finished(story, done)?;
                 if !news.is_empty() {
                     // The PRD is read afresh before the next story is picked.
                     self.records.reconcile()?;
