@@ -233,6 +233,11 @@ impl Backlog {
         self.stories.iter().all(|story| story.done)
     }
 
+    /// Each story's id and title.
+    pub fn titles(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.stories.iter().map(|story| (&*story.id, story.title.as_str()))
+    }
+
     fn open_blockers<'a>(&'a self, story: &'a Story) -> impl Iterator<Item = &'a StoryId> {
         story.blocked_by.iter().filter(|id| !self.by_id(id).is_some_and(|blocker| blocker.done))
     }

@@ -75,14 +75,43 @@ pub fn make_parent(path: &Path) -> io::Result<&Path> {
     Ok(folder)
 }
 
-/// Removes a file, link or folder. One that is not there is no error.
+/// Creates the folders of a log in a project's `.ralph`, but never those of the project, which may have been
+/// renamed or removed.
+pub fn make_log_parent(path: &Path) -> io::Result<()> {
+    let folders: Vec<&Path> = path.ancestors().skip(1).collect();
+    let own = folders.iter().position(|folder| folder.ends_with(".ralph")).unwrap_or(0);
+    folders.iter().take(own + 1).rev().try_for_each(|folder| match fs::create_dir(folder) {
+        Err(_) if folder.is_dir() => Ok(()),
+        made => made,
+    })
+}
+
+/// Removes a file, link or folder, with any read-only folders in it. One that is not there is no error.
 pub fn remove(path: &Path) -> Result<()> {
     let removed = match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path).or_else(|error| {
+            if error.kind() != io::ErrorKind::PermissionDenied {
+                return Err(error);
+            }
+            open_up(path);
+            fs::remove_dir_all(path)
+        }),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
     };
     removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// Gives the owner every right to a folder and to those in it. Links are not followed.
+fn open_up(folder: &Path) {
+    // Not walkdir, which reads a folder before it could be made readable.
+    let mut waiting = vec![folder.to_owned()];
+    while let Some(path) = waiting.pop() {
+        if let Some(folder) = fs::symlink_metadata(&path).ok().filter(|metadata| metadata.is_dir()) {
+            let _ = fs::set_permissions(&path, Permissions::from_mode(folder.permissions().mode() | 0o700));
+            waiting.extend(entries(&path));
+        }
+    }
 }
 
 /// Copies a file or symlink over whatever is at `to`, keeping its mode and modification time.
@@ -154,4 +183,27 @@ pub fn remove_with_empty_folders(path: &Path, levels: usize) -> Result<()> {
     remove(path)?;
     path.ancestors().skip(1).take(levels).take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn read_only_folders_are_removed_and_links_out_of_them_are_not_followed() {
+        let root = tempfile::tempdir().unwrap();
+        let [cache, module, outside] =
+            ["cache", "cache/module", "outside"].map(|name| root.path().join(name));
+        [&cache, &module, &outside].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        std::os::unix::fs::symlink(&outside, module.join("link")).unwrap();
+        let close = |folder: &Path| fs::set_permissions(folder, Permissions::from_mode(0o500)).unwrap();
+        let is_closed = |folder: &Path| fs::metadata(folder).unwrap().permissions().readonly();
+        [&module, &outside].iter().for_each(|folder| close(folder));
+        // Root needs no rights, so this step is also tried by itself.
+        open_up(&cache);
+        assert!(!is_closed(&module) && is_closed(&outside));
+        close(&module);
+        remove(&cache).unwrap();
+        assert!(!cache.exists() && outside.exists());
+    }
 }

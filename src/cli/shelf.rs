@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::say;
 use crate::base::text;
 use crate::engine::RunLock;
+use crate::process::watchdog::Watchdog;
 use crate::report::out;
 use crate::settings::ProjectArgs;
 use crate::workspace::{Checkout, Delta, Objects, Project, shelf};
@@ -38,15 +39,27 @@ struct Entry {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let project = |inner: &ProjectArgs| {
-        super::project(if inner.project.is_some() { inner } else { &args.project_args })
+    let merged = |inner: &ProjectArgs| ProjectArgs {
+        project: inner.project.clone().or(args.project_args.project.clone()),
+        prd: inner.prd.clone().or(args.project_args.prd.clone()),
+        progress: None,
     };
     match &args.action {
-        None => list(&project(&args.project_args)?),
-        Some(Action::List(project_args)) => list(&project(project_args)?),
-        Some(Action::Show(entry)) => show(&project(&entry.project_args)?, &entry.id),
-        Some(Action::Apply(entry)) => apply(project(&entry.project_args)?, &entry.id),
+        None => list(&super::project(&args.project_args)?),
+        Some(Action::List(project_args)) => list(&super::project(&merged(project_args))?),
+        Some(Action::Show(entry)) => show(&with_stories(&merged(&entry.project_args))?, &entry.id),
+        Some(Action::Apply(entry)) => apply(with_stories(&merged(&entry.project_args))?, &entry.id),
     }
+}
+
+/// The project, knowing its PRD's stories. Work must come off the shelf even if there is no readable PRD.
+fn with_stories(project_args: &ProjectArgs) -> Result<Project> {
+    let Ok(options) = super::options(project_args) else { return super::project(project_args) };
+    if options.backlog_path().exists() {
+        let backlog = options.load_backlog().unwrap_or_default();
+        shelf::serve(&options.project, shelf::Stories::new(&options.backlog_name(), backlog.titles()));
+    }
+    Ok(options.project)
 }
 
 fn list(project: &Project) -> Result<()> {
@@ -80,6 +93,7 @@ fn show(project: &Project, id: &str) -> Result<()> {
 
 fn apply(project: Project, id: &str) -> Result<()> {
     let entry = shelf::find(&project, id)?;
+    let _watchdog = Watchdog::start()?;
     let _lock = RunLock::take(&project)?;
     match &entry.apply(&mut Checkout::open(project, &[])?)?[..] {
         [] => say(&format!("The tree has all of {} already.", entry.id)),

@@ -11,7 +11,7 @@ use crate::journal::control::Replier;
 use crate::journal::{Event, Follower, History, Journal, Stamped, Start, Step, StoryName, StoryRecord};
 use crate::report::Reporter;
 use crate::tree::{Base, Owner, SharedEdit, Slot, Tree};
-use crate::workspace::{Delta, Objects, Project, TreeId};
+use crate::workspace::{Delta, Objects, Project, TreeId, shelf};
 
 pub struct Records {
     pub project: Project,
@@ -33,6 +33,7 @@ impl Records {
         files: Protection,
         reporters: Vec<Box<dyn Reporter>>,
     ) -> Self {
+        shelf::serve(&files.project, shelf::Stories::new(&backlog_name, files.trusted.backlog().titles()));
         let pinned = journal.history.in_progress().map(|record| record.name.key.clone()).collect();
         Self {
             project: files.project.clone(),

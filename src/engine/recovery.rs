@@ -7,6 +7,7 @@ use super::{records, trusted};
 use crate::backlog::{Backlog, Story};
 use crate::base::files;
 use crate::journal::{Journal, Lock, Start, Step, StoryName, StoryRecord, Watched};
+use crate::process::watchdog::Watchdog;
 use crate::tree::{Nobody, Tree, Writes};
 use crate::workspace::{Checkout, CommitId, Project, ShelfId, shelf};
 
@@ -38,7 +39,9 @@ impl RunLock {
             files::store(&project.journal().with_file_name(".gitignore"), b"*\n")?;
         }
         let mut taken = Self { lock, journal: Journal::open(&project.journal())?, remarks: Vec::new() };
+        shelf::retire(project, taken.journal.history.shelf_ids())?;
         if let Some(watched) = taken.journal.history.watched.clone() {
+            let _watchdog = Watchdog::unless_started()?;
             project.refuse_unfinished_operation()?;
             taken.recover(project, watched)?;
             taken.journal.step(Step::StoodDown)?;
@@ -58,6 +61,9 @@ impl RunLock {
             Some((format, _)) => Backlog::load(*format, &trusted::backlog_copy(project)),
             None => Ok(Backlog::single(Story::default())),
         };
+        if let (Some((_, name)), Ok(backlog)) = (&watched.backlog, &backlog) {
+            shelf::serve(project, shelf::Stories::new(name, backlog.titles()));
+        }
         let user_switched = project.head()?.branch != watched.branch && !project.was_switched_by_agent();
         let backlog = backlog.ok().filter(|_| !user_switched);
         let mut protection = backlog.map(|backlog| Protection::new(project, watched, backlog));

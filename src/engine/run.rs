@@ -51,8 +51,9 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
     );
     let mut scheduler = Scheduler::new(rules.clone(), Default::default(), false);
     let env = workspace::agent_environment(project.config()?, options.agent.dangerous);
-    let server = Server::bind(&lock)?;
+    let server = Server::bind(&lock, &project.dir)?;
     halt::set_deadline(options.limits.timeout());
+    workspace::allow_git(options.limits.check_timeout());
 
     // The scope ends only when every job has, so nothing is still writing when the run closes.
     let stop = std::thread::scope(|scope| {
@@ -107,7 +108,11 @@ fn refuse_unfit_repository(options: &Options) -> Result<()> {
         );
     }
     project.refuse_unfinished_operation()?;
-    if git.commit { project.refuse_unknown_committer() } else { Ok(()) }
+    if git.commit {
+        project.refuse_unknown_committer().and_then(|()| project.refuse_locked_key())
+    } else {
+        Ok(())
+    }
 }
 
 fn refuse_unfit_progress(options: &Options) -> Result<()> {
@@ -217,6 +222,6 @@ fn close(records: &mut Records, pool: Pool, stop: Result<Stop>, iterations: u32)
                 "Nothing is lost. Fix that, and run again to carry on.",
             ))
         }
-        other => other,
+        other => other.inspect(|_| records.project.keep_house()),
     }
 }

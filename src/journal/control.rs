@@ -1,18 +1,19 @@
 //! Talking to a live run from another terminal, over a Unix socket that the lock file names.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Holder, Lock};
 use crate::process::{self, halt};
+use crate::workspace::Project;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
@@ -36,26 +37,70 @@ pub enum Request {
 pub const NOT_FOR_AGENTS: &str =
     "this command is for people; an agent or check that ralph-flow started can't use it";
 
-/// Gives the run's answer, or `None` if no run is live.
-pub fn send(lock_folder: &Path, request: &Request) -> Result<Option<String>> {
-    // A run holds the lock for a moment before it listens, and after.
-    for _ in 0..1500 {
-        let Some(Holder { pid, socket }) = Lock::holder(lock_folder) else { return Ok(None) };
-        if process::is_descendant(std::process::id(), pid) {
+const NO_ANSWER: &str = "the run does not answer; stop it with Ctrl-C in its own terminal";
+/// How long a run may take to listen, and then to answer.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The run that is live in this working tree, if one is. It is listening.
+fn live_run(project: &Project) -> Result<Option<Holder>> {
+    let started = Instant::now();
+    while let Some(holder) = Lock::holder(&project.scratch()) {
+        if process::is_descendant(std::process::id(), holder.pid) {
             bail!(NOT_FOR_AGENTS);
         }
-        if let Some(reply) = socket.and_then(|socket| exchange(&socket, request).ok()) {
-            return reply.map(Some).map_err(|refusal| anyhow!(refusal));
+        // A copy of a linked worktree, or one made of hard links, shares the original's lock.
+        let is_elsewhere = |folder: &&PathBuf| !folder.starts_with(&project.root) && folder.exists();
+        if let Some(folder) = holder.project.as_ref().filter(is_elsewhere) {
+            bail!("this folder is a copy of {}, and the live run is there", folder.display());
+        }
+        holder.refuse_suspended()?;
+        // A run holds the lock for a moment before it listens, and after.
+        if holder.socket.as_ref().is_some_and(|socket| socket.exists()) {
+            return Ok(Some(holder));
+        }
+        if started.elapsed() > PATIENCE {
+            bail!(NO_ANSWER);
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-    bail!("the run does not answer; stop it with Ctrl-C in its own terminal")
+    Ok(None)
 }
 
-fn exchange(socket: &Path, request: &Request) -> Result<Result<String, String>> {
-    let mut stream = UnixStream::connect(socket)?;
-    writeln!(stream, "{}", serde_json::to_string(request)?)?;
-    Ok(serde_json::from_reader(BufReader::new(stream))?)
+/// Sends the request that `request` makes for the live run. Gives the answer, or `None` if no run is live.
+pub fn send(project: &Project, request: impl Fn(&Holder) -> Result<Request>) -> Result<Option<String>> {
+    let started = Instant::now();
+    while let Some(run) = live_run(project)? {
+        if let Some(answer) = exchange(&run, &request(&run)?)? {
+            return answer.map(Some).map_err(|refusal| anyhow!(refusal));
+        }
+        if started.elapsed() > PATIENCE && Lock::holder(&project.scratch()).is_some() {
+            bail!(NO_ANSWER);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(None)
+}
+
+/// Gives `None` if the run has stopped listening.
+fn exchange(run: &Holder, request: &Request) -> Result<Option<Result<String, String>>> {
+    let line = serde_json::to_string(request)?;
+    let ask = |socket: &PathBuf| -> std::io::Result<UnixStream> {
+        let mut stream = UnixStream::connect(socket)?;
+        stream.set_read_timeout(Some(Duration::from_millis(200)))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        writeln!(stream, "{line}").map(|()| stream)
+    };
+    let Some(Ok(mut stream)) = run.socket.as_ref().map(ask) else { return Ok(None) };
+    let started = Instant::now();
+    let mut answer = Vec::new();
+    while stream.read_to_end(&mut answer).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+        run.refuse_suspended().context("the request is sent, but not answered")?;
+        // A mark waits for a commit and its hooks, which have a time limit of their own.
+        if started.elapsed() > PATIENCE && !matches!(request, Request::Mark { .. }) {
+            bail!("the request is sent, but {NO_ANSWER}");
+        }
+    }
+    Ok(serde_json::from_slice(&answer).ok())
 }
 
 pub struct Server {
@@ -66,7 +111,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn bind(lock: &Lock) -> Result<Self> {
+    pub fn bind(lock: &Lock, project: &Path) -> Result<Self> {
         // Not beside the lock: a socket's path may be only about 100 bytes long.
         let bind_in = |parent: &Path| -> std::io::Result<Self> {
             let private = std::fs::Permissions::from_mode(0o700);
@@ -82,7 +127,7 @@ impl Server {
         };
         let server = bind_in(&std::env::temp_dir()).or_else(|_| bind_in(Path::new("/tmp")));
         let server = server.context("cannot create a socket in the temporary folder")?;
-        lock.announce(&server.socket)?;
+        lock.announce(&server.socket, project)?;
         Ok(server)
     }
 

@@ -205,6 +205,33 @@ impl Stamped {
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
+
+    /// The same in at most `limit` bytes, with its longest lists and texts cut if need be.
+    pub(super) fn to_json_within(&self, limit: usize) -> String {
+        let mut json = self.to_json();
+        for items in [10_000, 1000, 100, 10, 1] {
+            if json.len() <= limit {
+                break;
+            }
+            let mut value = serde_json::to_value(self).unwrap_or_default();
+            cut(&mut value, items);
+            json = value.to_string();
+        }
+        json
+    }
+}
+
+/// Cuts every list to this many items, and every text to a hundred bytes for each.
+fn cut(value: &mut Value, items: usize) {
+    match value {
+        Value::String(raw) => *raw = text::unmasked_abridged(raw, 100 * items),
+        Value::Array(list) => {
+            list.truncate(items);
+            list.iter_mut().for_each(|item| cut(item, items));
+        }
+        Value::Object(fields) => fields.values_mut().for_each(|field| cut(field, items)),
+        _ => {}
+    }
 }
 
 /// Says whether anything had to change.

@@ -71,6 +71,10 @@ impl History {
         self.stories.values().filter(|record| record.start.is_some())
     }
 
+    pub fn shelf_ids(&self) -> impl Iterator<Item = &ShelfId> {
+        self.stories.values().filter_map(|record| record.shelf.as_ref())
+    }
+
     fn record(&mut self, name: StoryName) -> &mut StoryRecord {
         let record = self.stories.entry((name.backlog.clone(), name.key.clone())).or_default();
         if record.name.title != name.title {

@@ -1,7 +1,9 @@
 //! One run to a working tree.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::FileExt;
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -9,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::base::files;
-use crate::process::halt;
+use crate::process::{self, halt};
 
 /// Long enough for `status` to finish its look at the lock.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -21,6 +23,22 @@ pub struct Holder {
     pub pid: u32,
     /// Where it listens for `pause`, `approve` and the like.
     pub socket: Option<PathBuf>,
+    /// The folder of the project that it is running. One lock serves all the projects of a working tree.
+    pub project: Option<PathBuf>,
+}
+
+impl Holder {
+    /// A suspended process keeps the lock, and answers nothing.
+    pub(super) fn refuse_suspended(&self) -> Result<()> {
+        let pid = self.pid;
+        if process::is_suspended(pid) {
+            bail!(
+                "the run (process {pid}) is suspended, as by Ctrl-Z; wake it with `fg` in its terminal or with \
+                 `kill -CONT {pid}`"
+            );
+        }
+        Ok(())
+    }
 }
 
 pub struct Lock {
@@ -33,16 +51,16 @@ impl Lock {
     pub fn take(folder: &Path) -> Result<Self> {
         let file = open(&folder.join("lock"))?;
         if !lock_within(&file, PATIENCE)? {
-            let pid = read_holder(folder).pid;
+            let holder = read_holder(folder);
+            holder.refuse_suspended()?;
+            let pid = holder.pid;
             bail!(
                 "another ralph-flow (process {pid}) is at work here; wait for it, or run `ralph-flow cancel`"
             );
         }
-        let stale = read_holder(folder).socket;
-        if let Some(socket) = stale.filter(|socket| std::fs::remove_file(socket).is_ok()) {
-            let _ = socket.parent().map(std::fs::remove_dir);
-        }
-        announce(&file, None)?;
+        let earlier = read_holder(folder).socket;
+        announce(&file, Holder::default())?;
+        earlier.iter().for_each(|socket| remove_if_dead(socket));
 
         let path = folder.join("family-lock");
         let mut family = open(&path)?;
@@ -56,8 +74,10 @@ impl Lock {
         Ok(Self { file, family })
     }
 
-    pub fn announce(&self, socket: &Path) -> Result<()> {
-        announce(&self.file, Some(socket.to_owned()))
+    pub fn announce(&self, socket: &Path, project: &Path) -> Result<()> {
+        // JSON can't hold a name that is not UTF-8.
+        let project = project.to_str().map(PathBuf::from);
+        announce(&self.file, Holder { socket: Some(socket.to_owned()), project, ..Holder::default() })
     }
 
     /// Who holds the lock now, if anybody.
@@ -78,8 +98,18 @@ fn open(path: &Path) -> Result<File> {
     file.with_context(|| format!("cannot open {}", path.display()))
 }
 
-fn announce(file: &File, socket: Option<PathBuf>) -> Result<()> {
-    let text = serde_json::to_vec(&Holder { pid: std::process::id(), socket })?;
+/// In a copy of a project, the lock file names the socket of the original's run, which may be live.
+fn remove_if_dead(socket: &Path) {
+    let is_socket = std::fs::symlink_metadata(socket).is_ok_and(|file| file.file_type().is_socket());
+    let is_dead =
+        || UnixStream::connect(socket).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused);
+    if is_socket && is_dead() && std::fs::remove_file(socket).is_ok() {
+        let _ = socket.parent().map(std::fs::remove_dir);
+    }
+}
+
+fn announce(file: &File, holder: Holder) -> Result<()> {
+    let text = serde_json::to_vec(&Holder { pid: std::process::id(), ..holder })?;
     file.write_all_at(&text, 0)
         .and_then(|()| file.set_len(text.len() as u64))
         .context("cannot write the lock file")

@@ -1,8 +1,8 @@
 //! The journal file: a header with the format version, then one JSON record a line.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -12,6 +12,18 @@ use super::{History, Stamped, Step};
 use crate::base::files;
 
 const VERSION: u64 = 1;
+
+/// A kind of record: the first key of its lines, and the most bytes that one may have.
+struct Kind {
+    key: &'static str,
+    longest: usize,
+}
+
+/// A landing lists each file twice, so a change of 100,000 files has 670 bytes for each mention.
+const STEP: Kind = Kind { key: "step", longest: 128 << 20 };
+const EVENT: Kind = Kind { key: "event", longest: 8 << 20 };
+/// A longer line is measured before it is read.
+const LONGEST_HELD: u64 = 1 << 20;
 
 pub struct Journal {
     path: PathBuf,
@@ -23,7 +35,7 @@ impl Journal {
     /// For the holder of the lock.
     pub fn open(path: &Path) -> Result<Self> {
         let mut history = History::default();
-        let whole = read(path, "step", |step| history.apply(step))?;
+        let whole = read(path, STEP, |step| history.apply(step))?;
         let open = || -> io::Result<File> {
             let file = create(path)?;
             // A crash can leave half a line. Nothing was done on the strength of it.
@@ -40,22 +52,31 @@ impl Journal {
 
     pub fn history(path: &Path) -> Result<History> {
         let mut history = History::default();
-        read(path, "step", |step| history.apply(step))?;
+        read(path, STEP, |step| history.apply(step))?;
         Ok(history)
     }
 
     pub fn events(path: &Path, each: impl FnMut(Stamped)) -> Result<()> {
-        read(path, "event", each).map(drop)
+        read(path, EVENT, each).map(drop)
     }
 
     pub fn step(&mut self, step: Step) -> Result<()> {
-        self.append(serde_json::to_string(&step)?)?;
+        let record = serde_json::to_string(&step)?;
+        if record.len() >= STEP.longest {
+            bail!(
+                "the change has too many files to record ({} MiB of names, and the limit is {}); have git \
+                 ignore the ones that are generated",
+                record.len() >> 20,
+                STEP.longest >> 20
+            );
+        }
+        self.append(record)?;
         self.history.apply(step);
         Ok(())
     }
 
     pub fn event(&mut self, event: &Stamped) -> Result<()> {
-        self.append(event.to_json())
+        self.append(event.to_json_within(EVENT.longest - 1))
     }
 
     fn append(&mut self, record: String) -> Result<()> {
@@ -81,29 +102,105 @@ fn create(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).open(path)
 }
 
-/// Hands over each record whose first key is `kind`, and gives the length of the whole lines.
-fn read<T: DeserializeOwned>(path: &Path, kind: &str, mut each: impl FnMut(T)) -> Result<u64> {
+/// Hands over each record of this kind, and gives the length of the whole lines.
+fn read<T: DeserializeOwned>(path: &Path, kind: Kind, mut each: impl FnMut(T)) -> Result<u64> {
     let failed = || format!("cannot read {}", path.display());
     let mut reader = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
         opened => BufReader::new(opened.with_context(failed)?),
     };
-    let (opening, mut line, mut whole) = (format!("{{\"{kind}\""), Vec::new(), 0);
-    while reader.read_until(b'\n', &mut line).with_context(failed)? > 0 && line.ends_with(b"\n") {
+    let opening = format!("{{\"{}\"", kind.key);
+    let mut line = Vec::new();
+    let mut whole = 0;
+    while let Some(length) = next_line(&mut reader, whole, &mut line).with_context(failed)? {
         if whole == 0 {
             let header: serde_json::Value = serde_json::from_slice(&line).unwrap_or_default();
             if header["version"].as_u64().is_some_and(|version| version > VERSION) {
                 bail!("{} was written by a later ralph-flow; upgrade to read it", path.display());
             }
         }
-        // A damaged record costs only itself.
-        if line.starts_with(opening.as_bytes())
-            && let Ok(record) = serde_json::from_slice(&line)
-        {
-            each(record);
+        // A damaged record costs only itself, and so does one that is longer than any that we write.
+        if line.starts_with(opening.as_bytes()) && length <= kind.longest as u64 {
+            let record = if length == line.len() as u64 {
+                serde_json::from_slice(&line)
+            } else {
+                reader.seek(io::SeekFrom::Start(whole)).with_context(failed)?;
+                let record = serde_json::from_reader(BufReader::new((&mut reader).take(length)));
+                reader.seek(io::SeekFrom::Start(whole + length)).with_context(failed)?;
+                record
+            };
+            record.into_iter().for_each(&mut each);
         }
-        whole += line.len() as u64;
-        line.clear();
+        whole += length;
     }
     Ok(whole)
+}
+
+/// Passes over the line at `offset`, and keeps its start. Gives its length, unless it has no end.
+fn next_line(reader: &mut BufReader<File>, offset: u64, start: &mut Vec<u8>) -> io::Result<Option<u64>> {
+    start.clear();
+    let held = reader.take(LONGEST_HELD).read_until(b'\n', start)? as u64;
+    if start.ends_with(b"\n") || held < LONGEST_HELD {
+        return Ok(start.ends_with(b"\n").then_some(held));
+    }
+    let length = held + reader.skip_until(b'\n')? as u64;
+    let mut last = [0];
+    reader.get_ref().read_exact_at(&mut last, offset + length - 1)?;
+    Ok((last == *b"\n").then_some(length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::Event;
+
+    fn steps(path: &Path) -> Vec<Step> {
+        let mut steps = Vec::new();
+        read(path, STEP, |step| steps.push(step)).unwrap();
+        steps
+    }
+
+    #[test]
+    fn a_huge_line_costs_only_itself_and_a_long_one_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let mut journal = Journal::open(&path).unwrap();
+        journal.step(Step::Audited { backlog: "x".repeat(3 << 19) }).unwrap();
+        journal.file.write_all(br#"{"step":"audited","backlog":""#).unwrap();
+        journal.file.set_len(2 * STEP.longest as u64).unwrap();
+        journal.file.write_all(b"\"}\n").unwrap();
+        journal.step(Step::StoodDown).unwrap();
+        let whole = journal.file.metadata().unwrap().len();
+        journal.file.set_len(whole + 2 * LONGEST_HELD).unwrap();
+
+        assert!(matches!(steps(&path)[..], [Step::Audited { .. }, Step::StoodDown]));
+        assert_eq!(Journal::open(&path).unwrap().file.metadata().unwrap().len(), whole);
+    }
+
+    #[test]
+    fn a_step_that_could_not_be_read_back_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        // Each of these takes six bytes in JSON.
+        let huge = Step::Audited { backlog: "\0".repeat(STEP.longest / 6) };
+        let refusal = Journal::open(&path).unwrap().step(huge).unwrap_err();
+        assert!(refusal.to_string().contains("too many files") && steps(&path).is_empty());
+    }
+
+    #[test]
+    fn a_huge_event_is_cut() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let event = Event::StoryParked {
+            story: "US-001".into(),
+            title: String::new(),
+            reason: String::new(),
+            shelf: None,
+            files: vec!["x".repeat(100).into(); 100_000],
+        };
+        Journal::open(&path).unwrap().event(&Stamped { event, time: chrono::Local::now() }).unwrap();
+        let mut read = Vec::new();
+        Journal::events(&path, |stamped| read.push(stamped.event)).unwrap();
+        assert!(matches!(&read[..], [Event::StoryParked { files, .. }] if files.len() == 10_000));
+    }
 }

@@ -19,6 +19,7 @@ pub struct Child {
     /// `None` removes the variable.
     env: Vec<(OsString, Option<OsString>)>,
     bystander: bool,
+    in_our_session: bool,
     pub(super) stdin: Option<PathBuf>,
     pub(super) timeout: Duration,
     pub(super) idle_timeout: Duration,
@@ -34,6 +35,7 @@ impl Child {
             dir: None,
             env: Vec::new(),
             bystander: false,
+            in_our_session: false,
             stdin: None,
             timeout: Duration::MAX,
             idle_timeout: Duration::MAX,
@@ -91,9 +93,14 @@ impl Child {
         Self { patient: true, ..self }
     }
 
-    /// Marks a long-lived helper that leaves no orphans, so none is spared on its account.
+    /// Marks a child that is not expected to leave orphans, so none is spared on its account.
     pub(super) fn bystander(self) -> Self {
         Self { bystander: true, ..self }
+    }
+
+    /// Gives it a group of its own, where Ctrl-C can't cut it off half-way, but no session.
+    pub(super) fn in_our_session(self) -> Self {
+        Self { in_our_session: true, ..self }
     }
 
     /// The same command, run by `wrapper`.
@@ -105,9 +112,9 @@ impl Child {
 
     /// Starts it with the streams that `connect` sets.
     pub fn start(&self, connect: impl FnOnce(Expression) -> Expression) -> io::Result<Running> {
-        let (mut expression, mut descendants) = (duct::cmd(&self.program, &self.args), descendants::lock());
+        let mut descendants = descendants::lock();
         let mark = descendants.new_mark();
-        expression = expression.unchecked().env(descendants::MARK, &mark);
+        let mut expression = duct::cmd(&self.program, &self.args).unchecked().env(descendants::MARK, &mark);
         for (name, value) in self.env.iter().rev() {
             expression = match value {
                 Some(value) => expression.env(name, value),
@@ -118,7 +125,12 @@ impl Child {
             expression = expression.dir(dir);
         }
         let patient = self.patient;
+        let in_our_session = self.in_our_session;
         let detached = expression.before_spawn(move |command| {
+            if in_our_session {
+                command.process_group(0);
+                return Ok(());
+            }
             // The child enlists itself, so that no moment of our death can leave it unknown.
             let detach = move || {
                 let pid = rustix::process::setsid()?;
@@ -133,6 +145,10 @@ impl Child {
         let handle = connect(detached).start().inspect_err(|_| watchdog::forget_the_dead())?;
         let pid = handle.pids().first().and_then(|pid| descendants::signallable(*pid as i32));
         let pid = pid.ok_or_else(|| io::Error::other("the child has no process id"))?;
+        if in_our_session {
+            // Code between `fork` and `exec` would slow every git command. Until now, its mark gave it away.
+            watchdog::enlist_started(pid, patient);
+        }
         descendants.add(pid, mark, self.bystander);
         Ok(Running { handle, pid, ended: false })
     }
@@ -161,14 +177,39 @@ impl Running {
         let _ = rustix::process::kill_process_group(self.pid, signal);
     }
 
+    pub(super) fn ask_to_end(&self) {
+        self.signal(Signal::TERM);
+        // A stopped process hears nothing until it is continued.
+        self.signal(Signal::CONT);
+    }
+
     /// Kills what is left of it, and gives its exit code as a shell would.
     pub(super) fn end(&mut self) -> io::Result<i32> {
-        self.ended = true;
         descendants::kill_escaped_descendants(self.pid);
+        let code = self.reap();
+        descendants::lock().sweep(self.pid);
+        code
+    }
+
+    /// Like [`Self::end`] for a child that has exited, but it looks for orphans only if its group has some.
+    pub(super) fn end_quickly(&mut self) -> io::Result<i32> {
+        let code = self.reap();
+        if rustix::process::test_kill_process_group(self.pid).is_ok() {
+            descendants::lock().sweep(self.pid);
+        }
+        code
+    }
+
+    fn reap(&mut self) -> io::Result<i32> {
+        self.ended = true;
         self.signal(Signal::KILL);
         watchdog::discharge(self.pid);
+        // It is waited for first and reaped under the lock, so that every member's id is still its own.
+        let exit = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(self.pid), exit));
+        let mut descendants = descendants::lock();
         let status = self.handle.wait().map(|output| output.status);
-        descendants::lock().remove_and_sweep(self.pid);
+        descendants.remove(self.pid);
         status.map(|status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
     }
 }
@@ -176,7 +217,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if !self.ended {
-            self.signal(Signal::TERM);
+            self.ask_to_end();
             super::supervise::wait_for_grace(|| self.has_exited());
             let _ = self.end();
         }

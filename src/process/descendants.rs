@@ -51,15 +51,42 @@ impl Descendants {
         self.members.push(Member { pid, mark, bystander });
     }
 
-    /// Forgets a child that has ended, and ends the orphans that no living child has a claim to.
-    pub(super) fn remove_and_sweep(&mut self, pid: Pid) {
+    pub(super) fn remove(&mut self, pid: Pid) {
         self.members.retain(|member| member.pid != pid);
+    }
+
+    pub(super) fn signal_groups(&self, signal: Signal) {
+        for member in &self.members {
+            let _ = rustix::process::kill_process_group(member.pid, signal);
+        }
+    }
+
+    /// Our children, the orphans that they have left, and all that these have started.
+    pub(super) fn everyone(&self) -> Vec<Pid> {
+        let mut found: Vec<Pid> = self.members.iter().map(|member| member.pid).collect();
+        let orphans = children().into_iter().filter(|pid| !found.contains(pid) && self.is_ours(*pid));
+        found.extend(orphans.collect::<Vec<_>>());
+        found.extend(descendants(&found));
+        found
+    }
+
+    /// Whether a child of this process comes from one that we started. The watchdog does not, nor does a
+    /// `tee` that the shell left us.
+    fn is_ours(&self, child: Pid) -> bool {
+        // Not rustix's, which can't give the 0 of a session that began outside our container.
+        // SAFETY: `getsid` only reads.
+        let [session, ours] = unsafe { [libc::getsid(child.as_raw_pid()), libc::getsid(0)] };
+        session != -1 && (session != ours || mark_of(child).is_some_and(|mark| is_of_run(&mark, &self.run)))
+    }
+
+    /// Ends the orphans that no living child has a claim to. `ended` led a group that has just been killed.
+    pub(super) fn sweep(&mut self, ended: Pid) {
         if self.run.is_empty() {
             return;
         }
         // Each round's deaths hand us the next generation.
         for _ in 0..100 {
-            let strays: Vec<Pid> = children().into_iter().filter(|pid| self.is_stray(*pid)).collect();
+            let strays: Vec<Pid> = children().into_iter().filter(|pid| self.is_stray(*pid, ended)).collect();
             if strays.is_empty() {
                 return;
             }
@@ -71,12 +98,16 @@ impl Descendants {
         }
     }
 
-    fn is_stray(&self, pid: Pid) -> bool {
-        // Not rustix's, which can't give the 0 of a session that began outside our container.
-        // SAFETY: `getsid` only reads.
-        let (session, ours) = unsafe { (libc::getsid(pid.as_raw_pid()), libc::getsid(0)) };
-        // Git's plumbing and the watchdog stay in our session, and are waited for elsewhere.
-        if session == -1 || session == ours || self.members.iter().any(|m| m.pid.as_raw_pid() == session) {
+    fn is_stray(&self, pid: Pid, ended: Pid) -> bool {
+        // SAFETY: both calls only read.
+        let leaders = unsafe { [libc::getsid(pid.as_raw_pid()), libc::getpgid(pid.as_raw_pid())] };
+        if self.members.iter().any(|member| member.pid == pid || leaders.contains(&member.pid.as_raw_pid())) {
+            return false;
+        }
+        if leaders.contains(&ended.as_raw_pid()) {
+            return true;
+        }
+        if !self.is_ours(pid) {
             return false;
         }
         match mark_of(pid) {
@@ -101,6 +132,15 @@ pub fn is_descendant(pid: u32, ancestor: u32) -> bool {
     descendants(&ancestors).iter().any(|found| found.as_raw_pid() == pid as i32)
 }
 
+/// Whether the process is stopped, as by Ctrl-Z.
+pub fn is_suspended(pid: u32) -> bool {
+    let Ok(mut system) = System::new() else { return false };
+    let pid = sysinfo::Pid::from_u32(pid);
+    let details = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, details);
+    system.process(pid).is_some_and(|process| process.status() == ProcessStatus::Stop)
+}
+
 /// Where there is no subreaper, this is the last moment at which they can be found.
 pub(super) fn kill_escaped_descendants(child: Pid) {
     if cfg!(not(target_os = "linux")) {
@@ -123,8 +163,12 @@ pub(super) fn descendants(roots: &[Pid]) -> Vec<Pid> {
 
 /// The processes that carry the mark of `run`.
 pub(super) fn marked(run: &str) -> Vec<Pid> {
-    let of_run = |mark: String| mark.rsplit_once('.').is_some_and(|(name, _)| name == run);
+    let of_run = |mark: String| is_of_run(&mark, run);
     table().iter().map(|process| process.pid).filter(|pid| mark_of(*pid).is_some_and(of_run)).collect()
+}
+
+fn is_of_run(mark: &str, run: &str) -> bool {
+    mark.rsplit_once('.').is_some_and(|(name, _)| name == run)
 }
 
 fn mark_of(pid: Pid) -> Option<String> {

@@ -7,7 +7,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
+
+use super::suspend;
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 static REPEATED: AtomicBool = AtomicBool::new(false);
@@ -33,16 +35,27 @@ pub(super) fn catch_signals() -> io::Result<()> {
         let note = move || {
             if !CATCHING.load(SeqCst) {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
-            } else if SIGNAL.compare_exchange(0, signal, SeqCst, SeqCst).is_err() {
-                REPEATED.store(true, SeqCst);
+            } else {
+                interrupt(signal);
             }
         };
         // SAFETY: the handler touches only atomics, or raises the signal again.
         unsafe { signal_hook::low_level::register(signal, note) }?;
     }
+    if !is_ignored(SIGTSTP) {
+        suspend::catch_ctrl_z()?;
+    }
     // A write past a file size limit should fail like one to a full disk, not kill us.
     // SAFETY: the handler does nothing.
     unsafe { signal_hook::low_level::register(SIGXFSZ, || {}) }.map(drop)
+}
+
+/// Halts as this signal does. Safe to call in a signal handler.
+pub(super) fn interrupt(signal: i32) {
+    // A terminal that closes sends SIGHUP twice, through the shell and by itself. Nobody is in a hurry.
+    if SIGNAL.compare_exchange(0, signal, SeqCst, SeqCst).is_err() && signal != SIGHUP {
+        REPEATED.store(true, SeqCst);
+    }
 }
 
 /// Lets the signals end the process again, as they should while it waits for a person's answer.

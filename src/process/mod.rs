@@ -1,14 +1,18 @@
 //! The one supervised way to run a child.
 //!
 //! A child gets its own session, so it has no terminal and can be signalled as a group. It is ended
-//! by TERM, a grace period, then KILL. Whatever it leaves behind is ended with it.
+//! by TERM, a grace period, then KILL. Whatever it leaves behind is ended with it. Git gets only a group,
+//! which is quicker to start, and lets it ask for the terminal.
 
 mod cancel;
+mod capture;
 mod child;
 pub mod confine;
 mod descendants;
 pub mod halt;
 mod supervise;
+mod suspend;
+pub mod terminal;
 mod transcript;
 pub mod watchdog;
 
@@ -19,9 +23,11 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 pub use cancel::Cancel;
+pub use capture::CutShort;
 pub use child::{Child, Running};
-pub use descendants::{is_descendant, is_supervised};
+pub use descendants::{is_descendant, is_supervised, is_suspended};
 pub use supervise::{Ending, Flow, Line};
+pub use suspend::Stopwatch;
 pub use transcript::Transcript;
 
 const INHIBIT: [&str; 3] = ["--what=sleep:idle", "--who=ralph-flow", "--why=An agent is working"];

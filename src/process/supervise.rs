@@ -2,12 +2,11 @@
 
 use std::io::{self, PipeReader, Read};
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::process::Signal;
 
-use super::{Child, Running, Transcript, halt};
+use super::{Child, Running, Stopwatch, Transcript, halt};
 use crate::base::text;
 
 /// From TERM to KILL.
@@ -16,6 +15,8 @@ pub(super) const GRACE: Duration = Duration::from_secs(3);
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a child may stay after its listener has heard the last word.
 const LINGER: Duration = Duration::from_secs(10);
+/// How often a silent child's clocks are looked at.
+pub(super) const TICK: Duration = Duration::from_millis(50);
 /// A longer line is handed over in pieces.
 const LONGEST_LINE: usize = 2 << 20;
 
@@ -55,13 +56,23 @@ pub struct Line<'a> {
     pub is_stderr: bool,
 }
 
+/// How output is handed to a listener.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pieces {
+    LinesOfEachStream,
+    LinesOfBoth,
+    /// Both streams, without waiting for the end of a line.
+    AsTheyCome,
+}
+
 impl Child {
     /// Runs it to its end, with stdout and stderr together in the transcript.
     pub fn transcribe(&self, transcript: &mut Transcript) -> io::Result<Ending> {
-        self.supervise(true, &mut |line| {
+        let mut listener = |line: Line| {
             transcript.push(line.text);
             Flow::Continue
-        })
+        };
+        self.supervise(Pieces::LinesOfBoth, &mut listener, &mut |_| Flow::Continue)
     }
 
     /// Runs a quick probe, and gives how it ended and what it printed.
@@ -73,17 +84,23 @@ impl Child {
 
     /// Runs it to its end, handing over each line as it comes.
     pub fn listen(&self, listener: &mut dyn FnMut(Line) -> Flow) -> io::Result<Ending> {
-        self.supervise(false, listener)
+        self.supervise(Pieces::LinesOfEachStream, listener, &mut |_| Flow::Continue)
     }
 
-    fn supervise(&self, merged: bool, listener: &mut dyn FnMut(Line) -> Flow) -> io::Result<Ending> {
+    /// `attend` is called at least once a tick.
+    pub(super) fn supervise(
+        &self,
+        pieces: Pieces,
+        listener: &mut dyn FnMut(Line) -> Flow,
+        attend: &mut dyn FnMut(&Running) -> Flow,
+    ) -> io::Result<Ending> {
         let (stdout, stdout_writer) = io::pipe()?;
-        let mut streams = vec![Stream::new(stdout, false)];
-        let stderr_writer = if merged {
+        let mut streams = vec![Stream::new(stdout, false, pieces)];
+        let stderr_writer = if pieces != Pieces::LinesOfEachStream {
             stdout_writer.try_clone()?
         } else {
             let (stderr, writer) = io::pipe()?;
-            streams.push(Stream::new(stderr, true));
+            streams.push(Stream::new(stderr, true, pieces));
             writer
         };
         let running = self.start(|child| {
@@ -96,11 +113,13 @@ impl Child {
         let exit = exit_notifier(&running);
         let mut watch = Watch { running, exit, streams, listener, flow: Flow::Continue };
 
-        let cut_short = watch.until_exit_or_limit(self);
+        let cut_short = watch.until_exit_or_limit(self, attend);
         if cut_short.is_some() {
-            watch.running.signal(Signal::TERM);
+            watch.running.ask_to_end();
             // Open pipes mean that something under a dead wrapper is still cleaning up.
-            wait_for_grace(|| !watch.read(0) && watch.streams.is_empty() && watch.running.has_exited());
+            wait_for_grace(|| {
+                !watch.read(Duration::ZERO) && watch.streams.is_empty() && watch.running.has_exited()
+            });
         }
         let code = watch.running.end()?;
         watch.drain();
@@ -109,14 +128,28 @@ impl Child {
 }
 
 pub(super) fn wait_for_grace(mut is_gone: impl FnMut() -> bool) {
-    let started = Instant::now();
+    let started = Stopwatch::start();
     while !is_gone() && started.elapsed() < GRACE && !halt::is_urgent() {
         std::thread::sleep(Duration::from_millis(2));
     }
 }
 
+/// Counts out a child's time.
+pub(super) struct Ticker(Stopwatch);
+
+impl Ticker {
+    pub(super) fn start() -> Self {
+        Self(Stopwatch::start())
+    }
+
+    /// The time since the last call. A long gap means that we were stopped, which is not the child's time.
+    pub(super) fn tick(&mut self) -> Duration {
+        std::mem::replace(&mut self.0, Stopwatch::start()).elapsed().min(Duration::from_millis(500))
+    }
+}
+
 /// A descriptor that becomes readable when the child exits, where the system has such a thing.
-fn exit_notifier(_running: &Running) -> Option<OwnedFd> {
+pub(super) fn exit_notifier(_running: &Running) -> Option<OwnedFd> {
     #[cfg(target_os = "linux")]
     return rustix::process::pidfd_open(_running.pid, rustix::process::PidfdFlags::empty()).ok();
     #[cfg(not(target_os = "linux"))]
@@ -132,13 +165,23 @@ struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    fn until_exit_or_limit(&mut self, child: &Child) -> Option<Ending> {
+    fn until_exit_or_limit(
+        &mut self,
+        child: &Child,
+        attend: &mut dyn FnMut(&Running) -> Flow,
+    ) -> Option<Ending> {
         let [mut total, mut silent, mut finished, mut halted] = [Duration::ZERO; 4];
-        let mut last = Instant::now();
+        let mut ticker = Ticker::start();
         while !self.running.has_exited() {
-            let heard = self.read(if self.exit.is_none() && self.streams.is_empty() { 1 } else { 50 });
-            // A long gap means that we were suspended, which is not the child's time.
-            let tick = std::mem::replace(&mut last, Instant::now()).elapsed().min(Duration::from_millis(500));
+            let heard = self.read(if self.exit.is_none() && self.streams.is_empty() {
+                Duration::from_millis(1)
+            } else {
+                TICK
+            });
+            if attend(&self.running) == Flow::Abort {
+                self.flow = Flow::Abort;
+            }
+            let tick = ticker.tick();
             let since = |holds: bool, time: Duration| if holds { time + tick } else { Duration::ZERO };
             total += tick;
             silent = since(!heard, silent);
@@ -159,12 +202,12 @@ impl Watch<'_> {
         None
     }
 
-    /// Waits up to `milliseconds` for output or the child's exit. Says whether there was output.
-    fn read(&mut self, milliseconds: i64) -> bool {
+    /// Waits up to `limit` for output or the child's exit. Says whether there was output.
+    fn read(&mut self, limit: Duration) -> bool {
         let pipes = self.streams.iter().map(|stream| stream.pipe.as_fd());
         let sources = pipes.chain(self.exit.as_ref().map(AsFd::as_fd));
         let mut polled: Vec<PollFd> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let timeout = Timespec { tv_sec: 0, tv_nsec: milliseconds * 1_000_000 };
+        let timeout = Timespec::try_from(limit).unwrap_or_default();
         // An error is an interrupting signal, which the caller's next look at the halt picks up.
         let _ = rustix::event::poll(&mut polled, Some(&timeout));
         let ready: Vec<bool> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
@@ -184,8 +227,8 @@ impl Watch<'_> {
 
     /// Takes what the pipes still hold, but never waits for a writer that got away.
     fn drain(&mut self) {
-        let started = Instant::now();
-        while self.read(0) && started.elapsed() < GRACE {}
+        let started = Stopwatch::start();
+        while self.read(Duration::ZERO) && started.elapsed() < GRACE {}
         for stream in &mut self.streams {
             stream.flush(&mut |line| _ = (self.listener)(line));
         }
@@ -195,12 +238,13 @@ impl Watch<'_> {
 struct Stream {
     pipe: PipeReader,
     is_stderr: bool,
+    pieces: Pieces,
     partial: Vec<u8>,
 }
 
 impl Stream {
-    fn new(pipe: PipeReader, is_stderr: bool) -> Self {
-        Self { pipe, is_stderr, partial: Vec::new() }
+    fn new(pipe: PipeReader, is_stderr: bool, pieces: Pieces) -> Self {
+        Self { pipe, is_stderr, pieces, partial: Vec::new() }
     }
 
     /// Reads once. Says whether the stream is still open.
@@ -216,7 +260,7 @@ impl Stream {
                 self.flush(deliver);
             }
         }
-        if count == 0 {
+        if count == 0 || self.pieces == Pieces::AsTheyCome {
             self.flush(deliver);
         }
         count > 0

@@ -42,7 +42,7 @@ impl Transcript {
 
     fn write(&mut self, text: &str) {
         if let Some(path) = self.path.take() {
-            self.log = files::make_parent(&path).and_then(|_| File::create(&path)).ok();
+            self.log = files::make_log_parent(&path).and_then(|()| File::create(&path)).ok();
         }
         if let Some(log) = &mut self.log {
             let _ = log.write_all(secrets::mask(text).as_bytes());
@@ -59,5 +59,22 @@ impl Transcript {
             self.write(&end);
         }
         self.start + &end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_makes_its_own_folders_but_not_the_projects() {
+        let root = tempfile::tempdir().unwrap();
+        let project = root.path().join("project");
+        let log = project.join(".ralph/runs/1/story/check.log");
+        Transcript::logged(&log).push("lost\n");
+        assert!(!project.exists());
+        std::fs::create_dir(&project).unwrap();
+        Transcript::logged(&log).push("kept\n");
+        assert_eq!(std::fs::read_to_string(log).unwrap(), "kept\n");
     }
 }

@@ -34,6 +34,11 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
+    /// For work that is done both inside and outside a run.
+    pub fn unless_started() -> Result<Option<Self>> {
+        (PIPE.load(SeqCst) < 0).then(Self::start).transpose()
+    }
+
     pub fn start() -> Result<Self> {
         let start = || -> io::Result<Self> {
             halt::catch_signals()?;
@@ -66,9 +71,13 @@ pub(super) fn enlist(pid: Pid, patient: bool) {
     // SAFETY: `signal` is async-signal-safe. A dead watchdog must not cost the child a SIGPIPE.
     unsafe {
         let before = libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-        send(if patient { ENLIST_PATIENT } else { ENLIST }, pid.as_raw_pid());
+        enlist_started(pid, patient);
         libc::signal(libc::SIGPIPE, before);
     }
+}
+
+pub(super) fn enlist_started(pid: Pid, patient: bool) {
+    send(if patient { ENLIST_PATIENT } else { ENLIST }, pid.as_raw_pid());
 }
 
 pub(super) fn discharge(pid: Pid) {
@@ -111,6 +120,11 @@ fn serve(run: &str) {
     }
     let (patient, others): (Vec<Pid>, Vec<Pid>) = groups.keys().partition(|group| groups[group]);
     end_groups(others);
+    // We may have been killed while suspended, with the children stopped.
+    let patient = survivors(patient, Duration::ZERO);
+    for group in &patient {
+        let _ = rustix::process::kill_process_group(*group, Signal::CONT);
+    }
     end_groups(survivors(patient, PATIENCE));
     for _ in 0..3 {
         for pid in descendants::marked(run) {
@@ -123,6 +137,7 @@ fn end_groups(groups: Vec<Pid>) {
     let escaped = descendants::descendants(&groups);
     for group in &groups {
         let _ = rustix::process::kill_process_group(*group, Signal::TERM);
+        let _ = rustix::process::kill_process_group(*group, Signal::CONT);
     }
     for group in survivors(groups, Duration::from_secs(1)) {
         let _ = rustix::process::kill_process_group(group, Signal::KILL);
@@ -137,7 +152,7 @@ fn survivors(mut groups: Vec<Pid>, limit: Duration) -> Vec<Pid> {
     let started = Instant::now();
     loop {
         groups.retain(|group| descendants::group_is_alive(*group));
-        if groups.is_empty() || started.elapsed() > limit {
+        if groups.is_empty() || started.elapsed() >= limit {
             return groups;
         }
         std::thread::sleep(Duration::from_millis(5));

@@ -17,12 +17,13 @@ pub fn render(audited: &[(Story, Vec<CheckResult>)]) -> Result<String> {
             .is_empty()
             .then(|| TestCase::new("no command can check this story", TestCaseStatus::skipped()));
         for mut case in results.iter().map(case).chain(no_commands) {
-            case.set_classname(&*story.id);
+            case.set_classname(text::safe(&story.id));
             suite.add_test_case(case);
         }
         report.add_test_suite(suite);
     }
-    Ok(report.to_string()?)
+    // quick-junit removes control characters, but leaves these two, which XML forbids as well.
+    Ok(report.to_string()?.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
 fn case(result: &CheckResult) -> TestCase {

@@ -8,25 +8,40 @@ use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
 use crate::base::text;
 use crate::journal::Event;
+use crate::process::terminal;
 
 const TICK: Duration = Duration::from_millis(120);
 
-#[derive(Default)]
 pub struct Live {
     display: MultiProgress,
     stories: Option<ProgressBar>,
     /// By story id. What belongs to no story has the empty one.
     jobs: HashMap<String, ProgressBar>,
     countdown: Option<ProgressBar>,
+    /// Lines that wait for a child's question to be over.
+    held: Vec<String>,
 }
 
 impl Live {
+    pub fn new() -> Self {
+        let display = super::screen::display();
+        Self { display, stories: None, jobs: HashMap::new(), countdown: None, held: Vec::new() }
+    }
+
     /// Prints a line that stays, above the live ones.
-    pub fn print(&self, line: &str) {
-        self.display.suspend(|| super::err(line));
+    pub fn print(&mut self, line: String) {
+        self.held.push(line);
+        self.print_held();
+    }
+
+    fn print_held(&mut self) {
+        if !self.held.is_empty() && !terminal::is_lent() {
+            self.display.suspend(|| self.held.drain(..).for_each(|line| super::err(&line)));
+        }
     }
 
     pub fn follow(&mut self, event: &Event) {
+        self.print_held();
         if !matches!(event, Event::Note { .. } | Event::Warning { .. }) {
             self.countdown = None;
         }
@@ -50,7 +65,10 @@ impl Live {
                 self.stories.iter().for_each(|bar| bar.inc(1))
             }
             Event::StoryReopened { .. } => self.stories.iter().for_each(|bar| bar.dec(1)),
-            Event::RunFinished(_) => *self = Self::default(),
+            Event::RunFinished(_) => {
+                self.jobs.clear();
+                self.stories = None;
+            }
             _ => {}
         }
     }

@@ -6,6 +6,7 @@ pub mod junit;
 mod live;
 mod notify;
 pub mod page;
+mod screen;
 pub mod status;
 mod terminal;
 pub mod view;

@@ -24,7 +24,7 @@ impl Terminal {
     pub fn new() -> Self {
         let is_terminal =
             std::io::stderr().is_terminal() && !indicatif::ProgressDrawTarget::stderr().is_hidden();
-        Self { live: is_terminal.then(Live::default), is_parallel: false }
+        Self { live: is_terminal.then(Live::new), is_parallel: false }
     }
 
     fn line(&self, event: &Event) -> Option<String> {
@@ -100,8 +100,8 @@ impl Reporter for Terminal {
         if let Some(live) = &mut self.live {
             live.follow(event);
         }
-        match (self.line(event), &self.live) {
-            (Some(line), Some(live)) => live.print(&line),
+        match (self.line(event), &mut self.live) {
+            (Some(line), Some(live)) => live.print(line),
             (Some(line), None) => super::err(&line),
             (None, _) => {}
         }

@@ -1,7 +1,7 @@
 //! Running one check.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Check, output};
 use crate::base::{shell, text};
 use crate::process::confine::Confinement;
-use crate::process::{self, Cancel, Child, Ending, Transcript};
+use crate::process::{self, Cancel, Child, Ending, Stopwatch, Transcript};
 use crate::workspace::Project;
 
 /// How much of a check's output is kept for prompts and reports, when it fails and when it passes.
@@ -78,7 +78,7 @@ impl Runner<'_> {
     }
 
     pub fn run(&self, check: &Check, log: Option<&Path>) -> Result<CheckResult> {
-        let started = Instant::now();
+        let started = Stopwatch::start();
         let mut transcript = log.map(Transcript::logged).unwrap_or_default();
         let ending = self.child(&check.command).timeout(self.timeout).transcribe(&mut transcript);
         let ending =

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::branch::COMMIT_ACTION;
-use super::{Checkout, Delta};
+use super::{Checkout, Delta, Project};
 use super::{CommitId, RepoPath, TreeId};
-use crate::base::files;
+use crate::base::{files, text};
+use crate::process::terminal::{self, Asked};
 use crate::process::{Ending, Transcript};
 
 pub struct Commit<'a> {
@@ -28,6 +29,46 @@ pub enum Committed {
     /// Something else went wrong: the message, the signature. Holds git's output.
     Failed(String),
     Halted,
+}
+
+const NEEDS_TERMINAL: &str =
+    "a hook or the signing key needs a terminal, and this run has none; run it in the foreground of one.";
+const UNANSWERED: &str = "a hook or the signing key asked a question in the terminal, and nobody answered.";
+
+/// What ssh-keygen and gpg say when they can't ask for a passphrase.
+const SIGNS_OF_A_LOCKED_KEY: &[&str] = &["passphrase", "pinentry", "/dev/tty", "inappropriate ioctl"];
+
+impl Project {
+    /// Tries the signing key if nobody could be asked for its passphrase, before any work is paid for.
+    pub fn refuse_locked_key(&self) -> Result<()> {
+        if self.switch_of("commit.gpgsign") != Some(true) || terminal::can_be_lent() {
+            return Ok(());
+        }
+        let empty = self.git.command(["mktree"]).run()?;
+        let trial = self.git.command(["commit-tree", "-S", "-m", "A trial of the signing key", &empty]);
+        let (ending, said) = trial.env("LANGUAGE", "en").child()?.probe()?;
+        let is_locked = SIGNS_OF_A_LOCKED_KEY.iter().any(|sign| said.to_lowercase().contains(sign));
+        if ending != Ending::Exited(0) && is_locked {
+            bail!(
+                "the signing key needs its passphrase, and this run has no terminal to ask in ({}); unlock \
+                 the key in ssh-agent or gpg-agent, or run in the foreground of a terminal",
+                text::one_line(&said, 300)
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Why a commit failed, if it was for want of a person. No edit of the agent's could mend that.
+fn want_of_a_person(ending: Ending, asked: Asked, output: &str) -> Option<&'static str> {
+    // Earlier in the output, it is the warning of a hook that went on without a terminal.
+    let mut last_words = output.lines().rev().filter(|line| !line.trim().is_empty()).take(5);
+    match (asked, ending) {
+        (Asked::InVain, _) => Some(NEEDS_TERMINAL),
+        (Asked::AndGotIt, Ending::TimedOut(_)) => Some(UNANSWERED),
+        _ if last_words.any(|line| line.contains("/dev/tty")) && !terminal::exists() => Some(NEEDS_TERMINAL),
+        _ => None,
+    }
 }
 
 impl Checkout {
@@ -51,15 +92,16 @@ impl Checkout {
         // Git writes this file once `pre-commit` has passed, which tells that refusal from others.
         let draft = self.project.git_dir.join("COMMIT_EDITMSG");
         files::remove(&draft)?;
-        let (ending, output) = self.run_commit(commit, &index, in_place)?;
+        let (ending, asked, output) = self.run_commit(commit, &index, in_place)?;
         self.scanned = self.scanned.filter(|_| !has_hooks);
         self.edited = in_place;
 
         let made = self.project.head()?.commit.filter(|now| before.commit.as_ref() != Some(now));
         let made = if ending == Ending::Exited(0) { made } else { self.project.own_commit_since(&before) };
         let Some(made) = made else {
-            return Ok(match ending {
-                Ending::Halted => Committed::Halted,
+            return Ok(match (ending, want_of_a_person(ending, asked, &output)) {
+                (Ending::Halted, _) => Committed::Halted,
+                (_, Some(why)) => Committed::Failed(format!("{why}\n{}", text::safe_tail(&output, 400))),
                 _ if has_hooks && !draft.exists() => Committed::ContentRefused(format!("{ending}\n{output}")),
                 _ => Committed::Failed(output),
             });
@@ -92,7 +134,7 @@ impl Checkout {
         Ok(corrections)
     }
 
-    fn run_commit(&self, commit: &Commit, index: &Path, in_place: bool) -> Result<(Ending, String)> {
+    fn run_commit(&self, commit: &Commit, index: &Path, in_place: bool) -> Result<(Ending, Asked, String)> {
         let mut included = Vec::new();
         for path in commit.from_disk {
             if in_place && self.objects.file(&self.last.tree, path)?.is_some() {
@@ -112,7 +154,13 @@ impl Checkout {
             command = command.arg("--include").paths(&included);
         }
         let mut transcript = Transcript::default();
-        let ending = command.child()?.timeout(commit.timeout).patient().transcribe(&mut transcript)?;
-        Ok((ending, transcript.finish()))
+        let git = command.child()?.timeout(commit.timeout).patient();
+        let may_ask = self.has_hooks() || self.project.switch_of("commit.gpgsign") == Some(true);
+        let (ending, asked) = if may_ask {
+            git.converse(&mut transcript)?
+        } else {
+            (git.transcribe(&mut transcript)?, Asked::No)
+        };
+        Ok((ending, asked, transcript.finish()))
     }
 }

@@ -2,15 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
 use crate::base::text;
-use crate::process::{self, Child};
+use crate::process::{self, Child, CutShort};
 
 static PROGRAM: LazyLock<Option<PathBuf>> = LazyLock::new(|| process::which("git"));
 
@@ -20,15 +20,36 @@ const INHERITED: &[&str] =
 
 /// For every command: start no daemon, and keep an index in one whole file.
 const SETTINGS: &[&str] = &[
-    "core.fsmonitor=false",
+    // Before 2.36, git takes `false` for the name of a program.
+    "core.fsmonitor=",
     "core.splitIndex=false",
     "core.safecrlf=false",
     "core.ignoreStat=false",
     "core.logAllRefUpdates=true",
     "index.sparse=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
 ];
+const NO_HOUSEKEEPING: &[&str] = &["gc.auto=0", "maintenance.auto=false"];
+const ATTACHED_HOUSEKEEPING: &[&str] = &["gc.autoDetach=false", "maintenance.autoDetach=false"];
+
+/// Far more than git needs, so that only a command which hangs, as in a filter, reaches it.
+const LEAST_TIME_LIMIT: Duration = Duration::from_mins(10);
+static TIME_LIMIT: OnceLock<Duration> = OnceLock::new();
+
+/// Lets each git command take this long, if that is more than it has anyway.
+pub fn allow_git(time: Duration) {
+    TIME_LIMIT.get_or_init(|| time);
+}
+
+pub fn time_limit() -> Duration {
+    TIME_LIMIT.get().copied().unwrap_or_default().max(LEAST_TIME_LIMIT)
+}
+
+/// Whether git is of this version or a later one.
+pub fn is_at_least(major: u32, minor: u32) -> bool {
+    let said = Git::at(Path::new("/")).command(["version"]).run().unwrap_or_default();
+    let numbers = said.split([' ', '.']).filter_map(|word| word.parse::<u32>().ok());
+    numbers.take(2).ge([major, minor])
+}
 
 /// # Safety
 ///
@@ -63,8 +84,9 @@ impl Git {
             options: self.place.clone(),
             args: args.into_iter().map(|arg| arg.as_ref().to_owned()).collect(),
             env: Vec::new(),
-            input: None,
+            input: Vec::new(),
             hooks: false,
+            housekeeping: false,
         };
         SETTINGS.iter().fold(command, |command, setting| command.setting(setting))
     }
@@ -74,8 +96,9 @@ pub struct Command {
     options: Vec<OsString>,
     args: Vec<OsString>,
     env: Vec<(&'static str, OsString)>,
-    input: Option<Vec<u8>>,
+    input: Vec<u8>,
     hooks: bool,
+    housekeeping: bool,
 }
 
 impl Command {
@@ -110,7 +133,7 @@ impl Command {
     }
 
     pub fn input(self, bytes: Vec<u8>) -> Self {
-        Self { input: Some(bytes), ..self }
+        Self { input: bytes, ..self }
     }
 
     /// Lets the user's hooks run. Without this, none does.
@@ -118,15 +141,22 @@ impl Command {
         Self { hooks: true, ..self }
     }
 
+    /// Lets git pack and prune as the user has set it to, but not in the background.
+    pub fn with_housekeeping(self) -> Self {
+        Self { housekeeping: true, ..self }
+    }
+
     fn argv(&self) -> Result<(&'static Path, Vec<OsString>)> {
         let program =
             PROGRAM.as_deref().context("git is not installed; ralph-flow needs git 2.34 or later")?;
-        let no_hooks = ["-c".into(), "core.hooksPath=/dev/null".into()];
-        let hooks: &[OsString] = if self.hooks { &[] } else { &no_hooks };
-        Ok((program, [&self.options, hooks, &self.args].concat()))
+        let housekeeping = if self.housekeeping { ATTACHED_HOUSEKEEPING } else { NO_HOUSEKEEPING };
+        let settings =
+            housekeeping.iter().copied().chain((!self.hooks).then_some("core.hooksPath=/dev/null"));
+        let settings: Vec<OsString> = settings.flat_map(|setting| ["-c".into(), setting.into()]).collect();
+        Ok((program, [&self.options[..], &settings, &self.args].concat()))
     }
 
-    /// For a command that runs the user's programs, and so needs supervising.
+    /// For a command that runs the user's hooks, whose output is for people.
     pub fn child(&self) -> Result<Child> {
         let (program, args) = self.argv()?;
         Ok(self
@@ -136,21 +166,20 @@ impl Command {
     }
 
     pub fn output(&self) -> Result<Output> {
-        let (program, args) = self.argv()?;
-        let mut git = duct::cmd(program, args).env("LANGUAGE", "en").env("GIT_TERMINAL_PROMPT", "0");
-        for (name, value) in &self.env {
-            git = git.env(name, value);
-        }
-        git = match &self.input {
-            Some(bytes) => git.stdin_bytes(bytes.clone()),
-            None => git.stdin_null(),
+        let git = self.child()?.env("LANGUAGE", "en").env("GIT_TERMINAL_PROMPT", "0").timeout(time_limit());
+        let why = match git.capture(&self.input).context("cannot run git")? {
+            Ok(output) => return Ok(output),
+            Err(CutShort::Halted) => "did not finish when the run was stopped".to_owned(),
+            Err(CutShort::TimedOut(limit)) => {
+                format!("did not finish in {} (a longer --check-timeout allows more)", text::duration(limit))
+            }
+            Err(CutShort::NeedsTerminal) => "asked for the terminal, which this run doesn't have".to_owned(),
         };
-        // In a group of its own, Ctrl-C can't cut it off half-way.
-        let apart = git.before_spawn(|command| {
-            command.process_group(0);
-            Ok(())
-        });
-        apart.stdout_capture().stderr_capture().unchecked().run().context("cannot run git")
+        bail!("`git {}` {why}; look at the programs that git runs here, such as filters", self.name())
+    }
+
+    fn name(&self) -> String {
+        self.args.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default()
     }
 
     pub fn bytes(&self) -> Result<Vec<u8>> {
@@ -159,7 +188,7 @@ impl Command {
     }
 
     pub fn fail<T>(&self, output: &Output) -> Result<T> {
-        let name = self.args.first().map(|name| name.to_string_lossy()).unwrap_or_default();
+        let name = self.name();
         match text::abridged(String::from_utf8_lossy(&output.stderr).trim(), 1000) {
             said if said.is_empty() => bail!("`git {name}` failed ({})", output.status),
             said => bail!("`git {name}` failed: {said}"),

@@ -3,13 +3,14 @@
 use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
 use super::RepoPath;
 use super::git::{self, Git};
+use super::shelf;
 use crate::base::{files, text};
 
 /// Files whose presence means that git is in the middle of something, and that command's name.
@@ -38,18 +39,23 @@ pub struct Project {
     pub(super) common_dir: PathBuf,
     /// Git's settings, read once for the site and its worktrees.
     pub(super) settings: Arc<OnceLock<Vec<(String, String)>>>,
+    /// Whose stories the work that is shelved from here belongs to. Clones and worktrees share it.
+    pub(super) stories: Arc<Mutex<Option<shelf::Stories>>>,
     own_scratch: Option<PathBuf>,
 }
 
 impl Project {
     /// Only looks; nothing is created.
     pub fn find(dir: &Path) -> Result<Self> {
+        let spellings = as_typed(dir);
+        let spelling_of = |folder: &Path| spellings.iter().find(|it| files::resolved(it) == folder);
         let dir = std::fs::canonicalize(dir).ok().filter(|path| path.is_dir()).with_context(|| {
             format!("{} is not a folder; name the project's folder with --project", dir.display())
         })?;
         let asked =
             "rev-parse --path-format=absolute --show-toplevel --git-dir --git-common-dir --git-path hooks";
         let command = Git::at(&dir).command(asked.split(' ')).with_hooks();
+        let command = command.env("PWD", spelling_of(&dir).unwrap_or(&dir));
         let output = command.output()?;
         if String::from_utf8_lossy(&output.stderr).contains("not a git repository") {
             return Ok(Self::outside_git(dir));
@@ -64,8 +70,11 @@ impl Project {
         if dir != root && Git::at(&dir).command(["check-ignore", "-q", "."]).run().is_ok() {
             return Ok(Self::outside_git(dir));
         }
+        // `includeIf "gitdir:…"` also matches the path by which the user came, through any symlinks.
+        let as_reached = spelling_of(&root).map(|root| root.join(".git"));
+        let as_reached = as_reached.filter(|path| files::resolved(path) == git_dir);
         Ok(Self {
-            git: Git::apart(&root, &git_dir),
+            git: Git::apart(&root, as_reached.as_ref().unwrap_or(&git_dir)),
             dir,
             root,
             in_git: true,
@@ -73,6 +82,7 @@ impl Project {
             git_dir,
             common_dir,
             settings: Arc::default(),
+            stories: Arc::default(),
             own_scratch: None,
         })
     }
@@ -88,6 +98,7 @@ impl Project {
             git_dir: store.clone(),
             common_dir: store,
             settings: Arc::default(),
+            stories: Arc::default(),
             own_scratch: None,
         }
     }
@@ -167,7 +178,7 @@ impl Project {
     /// Keeps our files in `.ralph/` out of `git status`, and leaves other tools' files there alone.
     pub fn hide_logs(&self) {
         let marker = self.logs().join(".gitignore");
-        if !marker.exists() {
+        if !marker.exists() && files::make_log_parent(&marker).is_ok() {
             // Logs are for people; snapshots skip them with or without this.
             let _ = files::store(&marker, b"*\n");
         }
@@ -227,9 +238,16 @@ impl Project {
         Ok(self.settings.get_or_init(|| settings))
     }
 
+    /// A setting that is on or off, by its key in lower case, as git reads it.
+    pub(super) fn switch_of(&self, key: &str) -> Option<bool> {
+        self.config().ok()?.iter().find(|(name, _)| name == key)?;
+        let value = self.git.command(["config", "--type=bool", key]).with_housekeeping().run().ok()?;
+        value.parse().ok()
+    }
+
     /// The settings as they are now, from one file or from all that apply.
     pub fn read_config(&self, file: Option<&Path>) -> Result<Vec<(String, String)>> {
-        let mut command = self.git.command(["config", "--list", "-z"]).with_hooks();
+        let mut command = self.git.command(["config", "--list", "-z"]).with_hooks().with_housekeeping();
         if let Some(file) = file {
             command = command.arg("--file").arg(file);
         }
@@ -276,6 +294,14 @@ impl Project {
         git.command(["add", "-A", "-f"]).run()?;
         git.command(["commit", "-qm", "Start the project"]).run().map(drop)
     }
+}
+
+/// `dir` and the current folder as the shell names them, with their symlinks unresolved.
+fn as_typed(dir: &Path) -> Vec<PathBuf> {
+    let current = PathBuf::from(std::env::var_os("PWD").unwrap_or_default());
+    let is_plain =
+        |path: &PathBuf| path.is_absolute() && path.components().all(|it| it != Component::ParentDir);
+    [current.join(dir).components().collect(), current].into_iter().filter(is_plain).collect()
 }
 
 /// A folder of our own that belongs to `path` but is outside it.

@@ -1,16 +1,22 @@
 //! Work that was set aside. Each entry is a commit under `refs/ralph-flow/shelf/` whose parent holds
 //! the files as they were before that work.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Local};
+use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Delta, Objects, Project};
 use super::{CommitId, RepoPath, ShelfId, TreeId};
 use crate::base::{locked, text};
 
 const REFS: &str = "refs/ralph-flow/shelf/";
+/// Starts the last line of an entry's message, where its [`Origin`] follows as JSON.
+const ORIGIN: &str = "Origin: ";
 
 pub struct Entry {
     pub id: ShelfId,
@@ -18,7 +24,45 @@ pub struct Entry {
     pub owner: String,
     pub reason: String,
     pub time: DateTime<Local>,
+    /// The first release recorded none.
+    origin: Option<Origin>,
     commit: CommitId,
+}
+
+/// Where an entry comes from. A repository has one shelf, and every PRD in it has a US-001.
+#[derive(Serialize, Deserialize)]
+struct Origin {
+    /// The project's path from the root.
+    project: String,
+    backlog: Option<String>,
+    /// Tells the story from one with its id in a PRD that has since replaced this one.
+    title: Option<String>,
+}
+
+/// A backlog, as far as the shelf needs to know it.
+#[derive(Clone, Debug)]
+pub struct Stories {
+    backlog: String,
+    /// By the story's id, in lower case.
+    titles: HashMap<String, String>,
+}
+
+impl Stories {
+    /// `backlog` is the name that the journal knows it by, and each story is an id and a title.
+    pub fn new<'a>(backlog: &str, stories: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        // A digest, so that no secret in a title is stored.
+        let titles = stories.into_iter().map(|(id, title)| (owner_key(id), text::digest(title))).collect();
+        Self { backlog: backlog.to_owned(), titles }
+    }
+}
+
+fn owner_key(name: &str) -> String {
+    text::unmasked_one_line(name, 200).to_ascii_lowercase()
+}
+
+/// Says whose stories are shelved and looked up through this project from now on.
+pub fn serve(project: &Project, stories: Stories) {
+    *locked(&project.stories) = Some(stories);
 }
 
 /// Oldest first.
@@ -27,29 +71,53 @@ pub fn list(project: &Project) -> Result<Vec<Entry>> {
         return Ok(Vec::new());
     }
     let format =
-        "--format=%(refname:lstrip=3)%09%(objectname)%09%(committerdate:unix)%09%(subject)%09%(body)";
-    let listing = project.git.command(["for-each-ref", "--sort=version:refname", format, REFS]).run()?;
-    let parse = |line: &str| {
-        let [id, commit, time, owner, reason] = line.splitn(5, '\t').collect::<Vec<_>>()[..] else {
+        "--format=%(refname:lstrip=3)%09%(objectname)%09%(committerdate:unix)%09%(subject)%09%(body)%00";
+    let listing = project.git.command(["for-each-ref", "--sort=version:refname", format, REFS]).list()?;
+    let parse = |record: &String| {
+        let [id, commit, time, owner, body] = record.trim_start().splitn(5, '\t').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
-        let time = DateTime::from_timestamp(time.parse().ok()?, 0)?.into();
-        Some(Entry { id: id.into(), owner: owner.into(), reason: reason.into(), time, commit: commit.into() })
+        let last_line = body.lines().next_back().unwrap_or_default();
+        let origin = last_line.strip_prefix(ORIGIN).and_then(|json| serde_json::from_str(json).ok());
+        let reason = body.lines().next().filter(|line| origin.is_none() || *line != last_line);
+        Some(Entry {
+            id: id.into(),
+            owner: owner.into(),
+            reason: reason.unwrap_or_default().into(),
+            time: DateTime::from_timestamp(time.parse().ok()?, 0)?.into(),
+            origin,
+            commit: commit.into(),
+        })
     };
-    Ok(listing.lines().filter_map(parse).collect())
+    Ok(listing.iter().filter_map(parse).collect())
 }
 
-/// An entry by its id, or a story's latest.
+/// An entry by its id, or the latest of a story of this project's.
 pub fn find(project: &Project, name: &str) -> Result<Entry> {
     let mut entries = list(project)?;
-    let position = entries.iter().position(|entry| entry.id == name);
-    let position = position.or_else(|| {
-        entries
-            .iter()
-            .rposition(|entry| entry.owner.eq_ignore_ascii_case(&text::unmasked_one_line(name, 200)))
-    });
-    position.map(|at| entries.swap_remove(at)).with_context(|| {
-        format!("nothing on the shelf is named {name:?}; `ralph-flow shelf list` shows what is there")
+    if let Some(position) = entries.iter().position(|entry| entry.id == name) {
+        return Ok(entries.swap_remove(position));
+    }
+    entries.retain(|entry| owner_key(&entry.owner) == owner_key(name));
+    if entries.is_empty() {
+        bail!("nothing on the shelf is named {name:?}; `ralph-flow shelf list` shows what is there");
+    }
+    let ids: Vec<ShelfId> = entries.iter().map(|entry| entry.id.clone()).collect();
+    let stories = locked(&project.stories).clone();
+    entries.retain(|entry| entry.belongs_to(project, stories.as_ref()));
+
+    // Where the PRD has no such story, it may be of a checklist or of another file. Two of those are too many.
+    let is_in_prd = stories.is_some_and(|stories| stories.titles.contains_key(&owner_key(name)));
+    let mut backlogs = entries.iter().filter_map(|entry| entry.origin.as_ref()?.backlog.as_ref());
+    let first = backlogs.next();
+    let is_clear = is_in_prd || backlogs.all(|other| Some(other) == first);
+    entries.pop().filter(|_| is_clear).with_context(|| {
+        format!(
+            "the shelf has work on a story named {name:?}, but not on this PRD's; give --project or --prd, or \
+             the id of an entry: {}",
+            text::listed(&ids, 10)
+        )
     })
 }
 
@@ -61,7 +129,6 @@ pub fn put(
     base: &TreeId,
     deltas: &[Delta],
 ) -> Result<ShelfId> {
-    static NUMBERING: Mutex<()> = Mutex::new(());
     let git = &checkout.project.git;
     let commit = |args: &[&str], message: String| {
         let mut command = git.command([&["commit-tree", "--no-gpg-sign"], args].concat());
@@ -71,18 +138,82 @@ pub fn put(
         command.input(message.into_bytes()).run()
     };
     let parent = commit(&[base], "Before the shelved work\n".to_owned())?;
-    let message = format!("{}\n\n{}\n", text::unmasked_one_line(owner, 200), text::one_line(reason, 200));
+    let stories = locked(&checkout.project.stories).clone();
+    let origin = serde_json::to_string(&Origin {
+        project: checkout.project.prefix(),
+        title: stories.as_ref().and_then(|stories| stories.titles.get(&owner_key(owner)).cloned()),
+        backlog: stories.map(|stories| stories.backlog),
+    })?;
+    let subject = text::unmasked_one_line(owner, 200);
+    let message = format!("{subject}\n\n{}\n\n{ORIGIN}{origin}\n", text::one_line(reason, 200));
     let entry = commit(&[&checkout.build(base, deltas)?, "-p", &parent], message)?;
 
-    let _one_at_a_time = locked(&NUMBERING);
-    let numbers = git.command(["for-each-ref", "--format=%(refname:lstrip=3)", REFS]).run()?;
-    let latest = numbers.lines().filter_map(|id| id.strip_prefix('s')?.parse::<u32>().ok()).max();
-    let id = format!("s{}", u64::from(latest.unwrap_or(0)) + 1);
-    git.command(["update-ref", &format!("{REFS}{id}"), &entry, ""]).run()?;
-    Ok(id.into())
+    let mut tries = 0;
+    loop {
+        let ids = git.command(["for-each-ref", "--format=%(refname:lstrip=3)", REFS]).run()?;
+        let id = format!("s{}", advance_count(&checkout.project, highest(ids.lines()), 1)?);
+        tries += 1;
+        // The empty old value makes git refuse an id that something else has taken meanwhile.
+        match git.command(["update-ref", &format!("{REFS}{id}"), &entry, ""]).run() {
+            Err(_) if tries < 3 => {}
+            made => return made.map(|_| id.into()),
+        }
+    }
+}
+
+/// Keeps these ids from being given out again. The first release kept no count of those that it gave.
+pub fn retire<'a>(project: &Project, ids: impl Iterator<Item = &'a ShelfId>) -> Result<()> {
+    match highest(ids.map(|id| &**id)) {
+        0 => Ok(()),
+        number => advance_count(project, number, 0).map(drop),
+    }
+}
+
+fn highest<'a>(ids: impl Iterator<Item = &'a str>) -> u64 {
+    ids.filter_map(|id| id.strip_prefix('s')?.parse::<u32>().ok()).max().map_or(0, u64::from)
+}
+
+/// Raises the count of ids given out to `at_least`, adds `more`, and gives it. All of a repository's working
+/// trees share the count, as they do the shelf.
+fn advance_count(project: &Project, at_least: u64, more: u64) -> Result<u64> {
+    let folder = project.common_dir.join("ralph-flow");
+    let path = folder.join("shelf-count");
+    let advance = || -> io::Result<u64> {
+        let _ = std::fs::create_dir(&folder);
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
+        file.lock()?;
+        let before = io::read_to_string(&file).unwrap_or_default().trim().parse::<u32>().map_or(0, u64::from);
+        let count = before.max(at_least) + more;
+        // One write of a fixed width, so that a kill leaves the old count or the new.
+        let written = file.write_all_at(format!("{count:10}\n").as_bytes(), 0);
+        // Closing is not enough, since a child that is being started holds a copy for a moment.
+        file.unlock().and(written).map(|()| count)
+    };
+    advance().with_context(|| format!("cannot write {}", path.display()))
 }
 
 impl Entry {
+    /// `stories` are those of the project's PRD, if it has one.
+    fn belongs_to(&self, project: &Project, stories: Option<&Stories>) -> bool {
+        let here = project.prefix();
+        let Some(origin) = &self.origin else {
+            // Only its files can tell. A folder without a PRD is no project, so it rules nothing out.
+            let deltas = || self.deltas(&Objects::open(project)).unwrap_or_default();
+            return stories.is_none() || deltas().iter().any(|delta| delta.path.starts_with(&here));
+        };
+        let Some(stories) = stories else { return here.starts_with(&origin.project) };
+        match (stories.titles.get(&owner_key(&self.owner)), &origin.backlog) {
+            (Some(title), Some(backlog)) if *backlog == stories.backlog => {
+                origin.title.as_ref().is_none_or(|known| known == title)
+            }
+            // The PRD has been moved or renamed.
+            (Some(title), Some(backlog)) => {
+                origin.title.as_ref() == Some(title) && !project.absolute(backlog).exists()
+            }
+            _ => origin.project == here,
+        }
+    }
+
     pub fn deltas(&self, objects: &Objects) -> Result<Vec<Delta>> {
         let before = objects.tree_of(Some(&format!("{}^", self.commit).into()))?;
         objects.diff(&before, &objects.tree_of(Some(&self.commit))?)

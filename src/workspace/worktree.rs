@@ -24,7 +24,8 @@ impl Project {
     /// The worktree that a killed run left for this slot.
     pub fn existing_worktree(&self, slot: usize) -> Option<Self> {
         let root = self.worktree_root(slot);
-        let project = Self::find(&root.join(self.prefix())).ok()?;
+        let mut project = Self::find(&root.join(self.prefix())).ok()?;
+        project.stories = self.stories.clone();
         (project.root == root && project.common_dir == self.common_dir).then_some(project)
     }
 
@@ -44,6 +45,7 @@ impl Project {
         std::fs::create_dir_all(&project)?;
         let mut worktree = Self::find(&project)?;
         worktree.settings = self.settings.clone();
+        worktree.stories = self.stories.clone();
         Ok(worktree)
     }
 

@@ -81,6 +81,14 @@ fn verify_runs_only_done_stories_and_edits_nothing() {
 }
 
 #[test]
+fn junit_holds_nothing_that_xml_forbids() {
+    let fields = json!({ "title": "a\u{fffe}", "passes": true, "verify": ["echo '\u{ffff}'; false"] });
+    let p = Project::new(&[story(1, fields)], &[]);
+    p.cli(&["verify", "--junit", "junit.xml"]).exits(1);
+    assert_lacks(&p.read("junit.xml"), &["\u{fffe}", "\u{ffff}"]);
+}
+
+#[test]
 fn approve_and_reopen_flip_one_marker_and_are_recorded() {
     let p = Project::new(&stories(2), &[]);
     p.cli(&["approve", "US-002"]).exits(0);

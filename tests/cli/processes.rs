@@ -1,5 +1,6 @@
 //! Signals, timeouts and closed pipes. No process outlives a run.
 
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use serde_json::json;
@@ -100,4 +101,34 @@ fn what_agents_and_checks_leave_running_is_ended() {
 fn an_agent_need_not_read_its_prompt() {
     let p = Project::new(&[story(1, json!({ "description": "long ".repeat(30_000) }))], &[]);
     p.cli(&["--no-review", "--agent-cmd", &format!("seq 100000; {HONEST}")]).stops("complete", 1);
+}
+
+#[test]
+fn ctrl_z_stops_every_child_and_requests_say_so() {
+    let p = Project::new(&stories(1), &[]);
+    // Job control puts the `sleep` in a group of its own.
+    let escape = r#"bash -c 'set -m; sleep 300 & echo $! >> "$SIDE/pids"; wait' &"#;
+    let agent = format!(
+        r#"echo $$ >> "$SIDE/pids"; mkfifo "$SIDE/gate"; {escape} read line < "$SIDE/gate"; {HONEST}"#
+    );
+    let mut command = p.command(BINARY);
+    command.args(["--no-review", "--agent-cmd", &agent]).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: `signal` is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGTSTP, libc::SIG_DFL))) };
+    let mut run = command.process_group(0).spawn().unwrap();
+    let pid = run.id();
+    let stopped = || {
+        let states = p.sh(&format!(r#"for pid in {pid} $(cat "$SIDE/pids"); do ps -o stat= -p $pid; done"#));
+        states.lines().filter(|state| state.trim().starts_with('T')).count()
+    };
+    wait_until(|| p.trace("pids").lines().count() == 2);
+    p.sh(&format!("kill -TSTP {pid}"));
+    wait_until(|| stopped() == 3);
+    let answers = [&["cancel"][..], &["approve", "US-001"]].map(|request| p.cli(request));
+    p.sh(&format!("kill -CONT {pid}"));
+    wait_until(|| stopped() == 0);
+    p.sh(r#"echo > "$SIDE/gate""#);
+    assert!(run.wait().unwrap().success());
+    answers.into_iter().for_each(|answer| assert_has(&answer.exits(2).err, &["suspended"]));
+    assert_eq!(p.survivors(), [""; 0]);
 }

@@ -10,7 +10,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
@@ -18,7 +18,7 @@ use serde::Deserialize;
 use self::devtools::Chromium;
 use self::server::Server;
 use crate::base::{locked, text};
-use crate::process::{self, Child, halt};
+use crate::process::{self, Child, Stopwatch, halt};
 
 /// The criterion that asks for this check.
 pub const IN_BROWSER: &str = "Verify in browser";
@@ -106,13 +106,13 @@ impl Browser {
 /// A time limit, which a halt of the run also ends.
 #[derive(Clone, Copy)]
 struct Clock {
-    started: Instant,
+    started: Stopwatch,
     limit: Duration,
 }
 
 impl Clock {
     fn new(limit: Duration) -> Self {
-        Self { started: Instant::now(), limit }
+        Self { started: Stopwatch::start(), limit }
     }
 
     /// A clock for one step, which runs out no later than this one.
