@@ -107,7 +107,7 @@ fn read<T: DeserializeOwned>(path: &Path, kind: Kind, mut each: impl FnMut(T)) -
     let failed = || format!("cannot read {}", path.display());
     let mut reader = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
-        opened => BufReader::new(opened.with_context(failed)?),
+        opened => BufReader::with_capacity(256 << 10, opened.with_context(failed)?),
     };
     let opening = format!("{{\"{}\"", kind.key);
     let mut line = Vec::new();
