@@ -23,7 +23,8 @@ fn last_object(message: &str) -> Option<Value> {
     if let Ok(whole @ Value::Object(_)) = serde_json::from_str(message) {
         return Some(whole);
     }
-    let (mut last, mut rest) = (None, message);
+    let mut last = None;
+    let mut rest = message;
     while !rest.is_empty() {
         let start = rest.trim_start();
         let mut used = 0;

@@ -58,14 +58,21 @@ impl Agent {
     }
 
     fn at(program: PathBuf, backend: Backend, config: Config) -> Result<Self> {
-        let (sandbox_fault, fallback, unknown_models) = Default::default();
-        let mut agent =
-            Self { config, backend, program, caches: Vec::new(), sandbox_fault, fallback, unknown_models };
+        let mut agent = Self {
+            config,
+            backend,
+            program,
+            caches: Vec::new(),
+            sandbox_fault: Default::default(),
+            fallback: Default::default(),
+            unknown_models: Default::default(),
+        };
         match (agent.cli().facts().confinement, agent.granted()) {
             (Confinement::None, _) | (_, Access::Full | Access::Dangerous) => return Ok(agent),
             (Confinement::Sandbox, _) => {
                 if let Some(why) = agent.sandbox_fault() {
-                    let (name, fix) = (agent.name(), doctor::SANDBOX_FIX);
+                    let name = agent.name();
+                    let fix = doctor::SANDBOX_FIX;
                     bail!(Unavailable(format!("{name} can't start its sandbox ({why}); {fix}")));
                 }
             }
@@ -84,7 +91,8 @@ impl Agent {
 
     /// What the user should hear before the first call.
     pub fn warnings(&self) -> Vec<String> {
-        let (facts, name) = (self.cli().facts(), self.name());
+        let facts = self.cli().facts();
+        let name = self.name();
         let key = facts.billed_key.filter(|key| std::env::var_os(key).is_some_and(|value| !value.is_empty()));
         let billing = key.map(|key| {
             format!("{key} is set, so {name} will bill that API key; unset it to use a subscription")
@@ -143,7 +151,8 @@ impl Agent {
 
     /// How it ended, or why it could not start.
     fn launch(&self, launch: &Launch, stream: &mut Stream) -> Result<Result<Ending, Outcome>> {
-        let (cli, request) = (self.cli(), launch.request);
+        let cli = self.cli();
+        let request = launch.request;
         let prompt = beside(request.log_stem, "prompt.md");
         files::store(&prompt, request.prompt.as_bytes())?;
         if let Some(schema) = launch.schema {

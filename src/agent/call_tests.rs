@@ -16,8 +16,8 @@ impl Bench {
 
     /// `play CASE` in the script replays a recording. Each real launch adds a line to `launches`.
     fn agent(&self, kind: Kind, config: Config, script: &str) -> Result<Agent> {
-        let (program, recordings) =
-            (self.0.path().join("agent"), recordings::folder().join(kind.to_string()));
+        let program = self.0.path().join("agent");
+        let recordings = recordings::folder().join(kind.to_string());
         let script = format!(
             "#!/bin/sh\nplay() {{ cd '{}'; cat $1.jsonl; test ! -e $1.stderr || cat $1.stderr >&2; }}\n\
              [ $1 = sandbox ] || echo \"$*\" >> launches\n{script}",
@@ -30,7 +30,8 @@ impl Bench {
 
     /// The reply and the warnings.
     fn call(&self, agent: &Agent, role: Role, model: Option<&str>) -> (Reply, Vec<String>) {
-        let (stem, warnings) = (self.0.path().join("logs/1.2"), RefCell::new(Vec::new()));
+        let stem = self.0.path().join("logs/1.2");
+        let warnings = RefCell::new(Vec::new());
         let schema = Some(r#"{"properties":{"status":{"enum":["done"]}}}"#);
         let request = Request { role, model, schema, ..sample::request(self.0.path(), &stem) };
         let reply = agent.call(&request, &|activity| {
@@ -93,7 +94,8 @@ fn only_a_storys_model_gives_way_to_the_default() {
 #[test]
 fn a_bad_key_is_not_waited_out() {
     for kind in [Kind::Codex, Kind::Claude] {
-        let (bench, started) = (Bench::new(), std::time::Instant::now());
+        let bench = Bench::new();
+        let started = std::time::Instant::now();
         let agent =
             bench.agent(kind, defaults(), "[ $1 = sandbox ] && exit; play bad-key | head -3; sleep 60");
         let (reply, _) = bench.call(&agent.unwrap(), Role::Implement, None);
@@ -105,7 +107,8 @@ fn a_bad_key_is_not_waited_out() {
 #[test]
 fn reviewers_are_read_only_wherever_the_sandbox_works() {
     for (probe, is_read_only) in [(0, true), (2, true), (1, false)] {
-        let (bench, script) = (Bench::new(), format!("[ $1 = sandbox ] && exit {probe}; play success"));
+        let bench = Bench::new();
+        let script = format!("[ $1 = sandbox ] && exit {probe}; play success");
         let confined = bench.agent(Kind::Codex, defaults(), &script);
         assert_eq!(confined.is_err_and(|error| error.is::<Unavailable>()), !is_read_only);
         let agent = bench.agent(Kind::Codex, Config { dangerous: true, ..defaults() }, &script).unwrap();

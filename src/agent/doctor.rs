@@ -21,7 +21,8 @@ pub fn diagnose(kind: Kind) -> Vec<Diagnosis> {
         Ok((ending, output)) => Err(format!("{ending}: {}", text::one_line(&output, 200))),
         Err(error) => Err(error.to_string()),
     };
-    let (cli, path) = (kind.cli(), program.display());
+    let cli = kind.cli();
+    let path = program.display();
     let installed = match version {
         Ok(version) => good("installed", format!("{version} at {path}")),
         Err(why) => {

@@ -121,7 +121,8 @@ impl Fault {
     }
 
     pub fn outcome(self, facts: &Facts) -> Outcome {
-        let (name, message) = (facts.name, self.message);
+        let name = facts.name;
+        let message = self.message;
         let (problem, fix) = match self.cause {
             Cause::Limit(reset) => return Outcome::Limited(reset),
             Cause::Outage => return Outcome::Outage(message),

@@ -256,9 +256,11 @@ mod tests {
 
     #[test]
     fn a_flood_is_bounded_in_memory_and_in_activity() {
-        let (cli, shown) = (Custom(String::new()), Cell::new(0));
+        let cli = Custom(String::new());
+        let shown = Cell::new(0);
         let count = |_| shown.set(shown.get() + 1);
-        let (mut stream, started) = (Stream::new(&cli, Path::new("/project"), &count), Instant::now());
+        let mut stream = Stream::new(&cli, Path::new("/project"), &count);
+        let started = Instant::now();
         let text = "한글 ".repeat(100) + "\n";
         for is_stderr in [true, false].repeat(5000) {
             stream.hear(&Line { text: &text, is_stderr });

@@ -108,7 +108,8 @@ pub struct Line<'a> {
 
 pub fn lines(markdown: &str) -> impl Iterator<Item = Line<'_>> {
     let mut unfenced = text::unfenced_lines(markdown).peekable();
-    let (mut next_offset, mut in_comment) = (0, false);
+    let mut next_offset = 0;
+    let mut in_comment = false;
     markdown.split_inclusive('\n').map(move |line| {
         let offset = next_offset;
         next_offset += line.len();

@@ -85,7 +85,8 @@ impl Document {
             let marker = &mut self.places[index].markers[position];
             if marker.decides {
                 marker.says_done = done;
-                let (value, word) = (marker.value.clone(), marker.words.say(done).to_owned());
+                let value = marker.value.clone();
+                let word = marker.words.say(done).to_owned();
                 self.splice(value, &word);
             }
         }
@@ -116,7 +117,8 @@ impl Document {
     /// The text with many ranges replaced in one pass. They must not overlap.
     pub fn edited(&self, mut edits: Vec<(Range<usize>, String)>) -> String {
         edits.sort_by_key(|(range, _)| range.start);
-        let (mut result, mut copied) = (String::with_capacity(self.text.len()), 0);
+        let mut result = String::with_capacity(self.text.len());
+        let mut copied = 0;
         for (range, replacement) in edits {
             result.push_str(&self.text[copied..range.start]);
             result.push_str(&replacement);

@@ -146,7 +146,8 @@ fn skeleton<'a>(document: &Document, places: impl Iterator<Item = &'a Place>) ->
     let cuts =
         places.flat_map(|place| &place.markers).map(|marker| (marker.start..marker.value.end, String::new()));
     let mut json = document.edited(cuts.collect());
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     json.retain(|c| {
         in_string ^= c == '"' && !escaped;
         escaped = c == '\\' && !escaped;

@@ -182,7 +182,8 @@ fn guarded(before: &str, after: &str) -> Result<(String, Vec<String>), String> {
 
 #[test]
 fn the_guard_undoes_markers_and_keeps_other_edits() {
-    let (open, todo) = ("[{'id':1,'passes':false,'n':1}]", "[{'id':1,'status':'todo'}]");
+    let open = "[{'id':1,'passes':false,'n':1}]";
+    let todo = "[{'id':1,'status':'todo'}]";
     let cases: &[(&str, &str, &str, &[&str])] = &[
         (open, "[ {'id': 1, 'passes': true, 'n': 1} ]", open, &["1"]),
         (open, "[{'id':1,'n':1}]", open, &["1"]),

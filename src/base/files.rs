@@ -23,7 +23,8 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         bail!("{} is not a regular file; name the file itself", path.display());
     }
     if metadata.len() > SIZE_LIMIT {
-        let (path, limit) = (path.display(), SIZE_LIMIT >> 20);
+        let path = path.display();
+        let limit = SIZE_LIMIT >> 20;
         bail!("{path} is over the size limit of {limit} MiB; split it, or check that it is the right file");
     }
     fs::read(path).with_context(failed)

@@ -25,7 +25,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let options = settings::resolve(super::project(&args.flags.project_args)?, &args.flags)?;
-    let (target, in_project) = (options.backlog_path(), options.project.dir.join(&args.file));
+    let target = options.backlog_path();
+    let in_project = options.project.dir.join(&args.file);
     if target.symlink_metadata().is_ok() && !args.force && !args.flags.output.dry_run {
         bail!(
             "{} is there already; pass --force to replace it, or name another file with --prd",

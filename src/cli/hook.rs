@@ -132,7 +132,8 @@ fn start(project: Project, args: &Start, session: String) -> Result<Started> {
     flags.limits.basic = args.limits.clone();
     let mut options = settings::resolve(project, &flags)?;
     options.instructions = args.prompt.read(&options.project.dir)?;
-    let (promise, slug) = (args.completion_promise.clone(), args.task_slug.clone());
+    let promise = args.completion_promise.clone();
+    let slug = args.task_slug.clone();
     hook::start(&options, Task { session, promise, slug, is_plan: false })
 }
 
@@ -222,7 +223,8 @@ fn carry_out(command: Slash, rest: &str, payload: &Payload) -> Result<Outcome> {
             plan::in_conversation(project(&args.flags.project_args)?, &args, payload.host, session)
         }
         Slash::Cancel => {
-            let (args, project): (Ending, _) = (parse(command, rest)?, project(&ProjectArgs::default())?);
+            let args: Ending = parse(command, rest)?;
+            let project = project(&ProjectArgs::default())?;
             let mut told = None;
             for session in [session].into_iter().chain(ids(&TERMINAL_IDS)) {
                 let session = args.session.clone().or(Some(session));

@@ -110,7 +110,8 @@ pub fn in_conversation(project: Project, args: &Args, host: Host, session: Strin
     if args.yes && !args.flags.output.dry_run {
         return planned.start_in_hook(options, session).map(Outcome::Started);
     }
-    let (prompt, summary) = (planned.prompt(&options, true)?, planned.summary());
+    let prompt = planned.prompt(&options, true)?;
+    let summary = planned.summary();
     let size = if args.size.is_some() { String::new() } else { format!(" --size {:?}", planned.size()) };
     Ok(Outcome::Told(format!(
         "the plan\n\n{prompt}\n{summary}\nEach finished phase will be committed. To run it, send the command again with{} --yes",

@@ -63,7 +63,8 @@ fn with_stories(project_args: &ProjectArgs) -> Result<Project> {
 }
 
 fn list(project: &Project) -> Result<()> {
-    let (entries, objects) = (shelf::list(project)?, Objects::open(project));
+    let entries = shelf::list(project)?;
+    let objects = Objects::open(project);
     if entries.is_empty() {
         say("The shelf is empty.");
     }

@@ -18,7 +18,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let options = super::options(&args.project_args)?;
-    let (backlog, path) = (options.load_backlog()?, options.backlog_path());
+    let backlog = options.load_backlog()?;
+    let path = options.backlog_path();
     backlog.warnings(path).iter().for_each(|warnings| err(warnings));
     if args.strict {
         backlog.check_strict(path)?;

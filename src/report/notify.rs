@@ -28,8 +28,8 @@ impl Reporter for Notifier {
         if !matches!(event.event, Event::StoryParked { .. } | Event::RunFinished(_)) {
             return;
         }
-        let (child, json) =
-            (Child::shell(&self.command).dir(&self.dir).timeout(TIMEOUT).patient(), event.to_json());
+        let child = Child::shell(&self.command).dir(&self.dir).timeout(TIMEOUT).patient();
+        let json = event.to_json();
         // A quick command gets its events in order, and a slow one holds up nothing.
         let earlier = self.latest.take();
         self.latest = Some(std::thread::spawn(move || {

@@ -32,7 +32,8 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
         (_, true) => "A run is live.".to_owned(),
         (_, false) => "No run is live.".to_owned(),
     };
-    let (done, all) = (in_state(State::Passed).count(), text::counted(overview.stories.len(), "story"));
+    let done = in_state(State::Passed).count();
+    let all = text::counted(overview.stories.len(), "story");
     let mut lines = vec![format!(
         "{}: {done} of {all} done. {activity}\n",
         style(text::one_line(&overview.backlog, 200)).bold()

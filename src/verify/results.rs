@@ -22,7 +22,8 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(summary: impl Into<String>, detail: impl Into<String>, next_fix: impl Into<String>) -> Self {
-        let (summary, detail) = (summary.into(), detail.into());
+        let summary = summary.into();
+        let detail = detail.into();
         let signature = output::signature(&format!("{summary}\n{detail}"));
         Self { summary, detail, next_fix: next_fix.into(), signature }
     }

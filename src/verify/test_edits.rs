@@ -8,7 +8,8 @@ const MOST_FINDINGS: usize = 30;
 
 /// How the `deltas` since the tree `base` may have weakened a test, or what `commands` run.
 pub fn test_edits(checkout: &Checkout, base: &TreeId, deltas: &[Delta], commands: &[String]) -> Vec<String> {
-    let (objects, prefix) = (&checkout.objects, checkout.project.prefix());
+    let objects = &checkout.objects;
+    let prefix = checkout.project.prefix();
     let read_before = |path: &str| objects.text(Some(&objects.file(base, &from_root(&prefix, path)?).ok()??));
     let watch = Watch::new(commands, &read_before);
 

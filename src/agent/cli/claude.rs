@@ -183,7 +183,8 @@ fn read_assistant(event: &Value, stream: &mut Stream) {
 }
 
 fn read_retry(event: &Value, stream: &mut Stream) {
-    let (attempt, error) = (event.sum(&["attempt"]), event["error"].text().replace('_', " "));
+    let attempt = event.sum(&["attempt"]);
+    let error = event["error"].text().replace('_', " ");
     let error = match event["error_status"].as_u64() {
         Some(status) => format!("API error {status}, {error}"),
         None => "no connection to the API".to_owned(),
@@ -205,7 +206,8 @@ fn read_result(event: &Value, stream: &mut Stream) {
     for denial in event["permission_denials"].list() {
         stream.deny_tool(denial["tool_name"].text(), &denial["tool_input"]);
     }
-    let (result, errors) = (event["result"].text(), event["errors"].list());
+    let result = event["result"].text();
+    let errors = event["errors"].list();
     if event["is_error"] != true && !event["subtype"].text().starts_with("error") {
         stream.structured = Some(event["structured_output"].clone()).filter(Value::is_object);
         if !result.is_empty() {
@@ -243,7 +245,8 @@ mod tests {
     #[test]
     fn each_access_has_its_flags_and_settings() {
         let config = Config { network: true, ..sample::config(Program::Auto) };
-        let (checks, sealed) = (["ls *.rs".to_owned()], ["/".into(), "/no/such/path".into()]);
+        let checks = ["ls *.rs".to_owned()];
+        let sealed = ["/".into(), "/no/such/path".into()];
         let request =
             Request { checks: &checks, sealed: &sealed, ..sample::request(Path::new("/"), Path::new("log")) };
         for (access, fallback, present, absent) in [

@@ -186,7 +186,8 @@ mod tests {
             (Access::Full, true, "--sandbox danger-full-access -c approval_policy=never".to_owned()),
             (Access::Dangerous, true, "--dangerously-bypass-approvals-and-sandbox".to_owned()),
         ] {
-            let (model, caches) = (Some("m"), &["/cache".into()][..]);
+            let model = Some("m");
+            let caches = &["/cache".into()][..];
             let launch = Launch { fallback, model, caches, ..sample::launch(&config, &request, access) };
             assert_eq!(Codex.arguments(&launch).join(" "), format!("exec --json {flags} --model m --oss -"));
         }
@@ -194,8 +195,8 @@ mod tests {
 
     #[test]
     fn outside_git_the_repository_check_is_skipped() {
-        let (config, request) =
-            (sample::config(Program::Auto), sample::request(Path::new("/"), Path::new("log")));
+        let config = sample::config(Program::Auto);
+        let request = sample::request(Path::new("/"), Path::new("log"));
         let args = Codex.arguments(&sample::launch(&config, &request, Access::ReadOnly));
         assert!(args.contains(&"--skip-git-repo-check".into()));
     }

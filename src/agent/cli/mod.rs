@@ -197,8 +197,10 @@ pub(super) mod sample {
     }
 
     pub fn request<'a>(dir: &'a Path, log_stem: &'a Path) -> Request<'a> {
-        let (role, prompt) = (Role::Implement, "Do it.");
-        let (schema, model) = (None, None);
+        let role = Role::Implement;
+        let prompt = "Do it.";
+        let schema = None;
+        let model = None;
         Request {
             role,
             prompt,

@@ -61,7 +61,8 @@ impl Cli for Opencode {
 }
 
 fn fault(error: &Value) -> Fault {
-    let (name, data) = (error["name"].text(), &error["data"]);
+    let name = error["name"].text();
+    let data = &error["data"];
     let message = data["message"].as_str().unwrap_or(name);
     match name {
         "ProviderAuthError" => Fault::new(Cause::Login, message),

@@ -62,7 +62,8 @@ impl Host {
                 foreign.push(self.command_file(command));
                 continue;
             }
-            let (name, about) = (command.name(), command.description());
+            let name = command.name();
+            let about = command.description();
             let body = include_str!("../../../prompts/slash.md");
             let text = format!("---\nname: {name}\ndescription: {about}\n---\n{SIGNATURE}\n\n{body}");
             files::replace(&path, text.as_bytes())?;

@@ -99,7 +99,8 @@ pub fn add(path: &Path, host: Host, program: &str) -> Result<()> {
 
 /// Says whether anything of ours was there. A file that held nothing else is deleted.
 pub fn remove(path: &Path) -> Result<bool> {
-    let (settings, mut found) = (Settings::load(path)?, false);
+    let settings = Settings::load(path)?;
+    let mut found = false;
     for (event, _) in EVENTS {
         for (group, handler) in settings.ours(event) {
             found = true;

@@ -42,7 +42,8 @@ impl Slash {
 /// Turns `TEXT --option ...` into arguments. The options are split as a shell would, and the text is not.
 pub fn arguments(rest: &str, is_option: impl Fn(&str) -> bool) -> Vec<String> {
     let starts_options = |at: &usize| {
-        let (text, name) = (&rest[..*at], rest[at + 2..].split([' ', '=', '\t', '\n']).next());
+        let text = &rest[..*at];
+        let name = rest[at + 2..].split([' ', '=', '\t', '\n']).next();
         let follows_text = text.is_empty() || text.ends_with(char::is_whitespace);
         let is_inside_curly_quotes = text.starts_with('“') && !text.contains('”');
         let is_meant = unquoted(text.trim_end()).is_some() || name.is_some_and(&is_option);

@@ -66,7 +66,8 @@ pub fn structured(markdown: &str) -> Option<Draft> {
     // One list of criteria is about the whole document; several are about stories.
     let has_many = sections.iter().filter(|section| section.has(Part::Criteria)).count() > 1;
     let mut draft = Draft::default();
-    let (mut list_level, mut states_links) = (None, false);
+    let mut list_level = None;
+    let mut states_links = false;
     for section in sections {
         list_level = list_level.filter(|level| section.level > *level);
         let story = section.story();
@@ -125,7 +126,8 @@ fn resolve_numbers(stories: &mut [DraftStory]) {
 }
 
 fn sections(markdown: &str) -> Vec<Section<'_>> {
-    let (mut sections, mut current) = (Vec::new(), Section::default());
+    let mut sections = Vec::new();
+    let mut current = Section::default();
     for line in checklist::lines(markdown) {
         match Section::start(&line).filter(|next| !current.contains(next)) {
             Some(next) => sections.push(std::mem::replace(&mut current, next)),

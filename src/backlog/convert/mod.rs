@@ -154,7 +154,8 @@ fn linked(stories: Vec<DraftStory>) -> Vec<DraftStory> {
 /// Every index once: in order, but after its blockers as far as cycles allow.
 fn blockers_first(blockers: &[Vec<usize>]) -> Vec<usize> {
     let roots: Vec<usize> = (0..blockers.len()).collect();
-    let (mut order, mut seen) = (Vec::new(), HashSet::new());
+    let mut order = Vec::new();
+    let mut seen = HashSet::new();
     let mut path = vec![(None, roots.iter())];
     while let Some((current, remaining)) = path.last_mut() {
         match remaining.find(|next| seen.insert(**next)) {

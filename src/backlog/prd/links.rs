@@ -57,7 +57,8 @@ fn edges(stories: &[Story], records: &[Record], faults: &mut Vec<Fault>) -> Vec<
             record.near_misses.iter().filter(|(alias, _)| alias.field == Field::BlockedBy)
         {
             if items(&property.value).iter().filter_map(blocker_name).any(|name| named(name).is_some()) {
-                let (key, meant) = (property.name.as_str(), alias.name);
+                let key = property.name.as_str();
+                let meant = alias.name;
                 let message =
                     format!("`{key}` looks like a misspelling of `{meant}`, so {} would not wait", story.id);
                 faults.push(Fault::new(span(&property.name), message, format!("rename it to `{meant}`")));

@@ -104,7 +104,9 @@ impl<'a> Style<'a> {
             }
             _ => return None,
         };
-        let (name, start, value) = (alias.name, property.start(), span(node));
+        let name = alias.name;
+        let start = property.start();
+        let value = span(node);
         Some((rank, Marker { name, start, value, says_done, decides: false, words }))
     }
 

@@ -47,7 +47,8 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
         return Backlog::default();
     }
     let style = marker::Style::of(json, records);
-    let (mut places, mut stories) = (Vec::new(), Vec::new());
+    let mut places = Vec::new();
+    let mut stories = Vec::new();
     for (record, number) in records.iter().zip(1..) {
         let (place, done) = style.read(record, faults);
         places.push(place);

@@ -100,7 +100,8 @@ mod tests {
     #[test]
     fn only_pictures_in_the_logs_are_read_and_only_while_there_is_room() {
         let folder = tempfile::tempdir().unwrap();
-        let (logs, outside) = (folder.path().join("logs"), folder.path().join("private.png"));
+        let logs = folder.path().join("logs");
+        let outside = folder.path().join("private.png");
         for (path, bytes) in [(&logs.join("ok.png"), PNG), (&logs.join("text.png"), b"text"), (&outside, PNG)]
         {
             files::store(path, bytes).unwrap();

@@ -77,11 +77,14 @@ fn edge(from: &Node, to: &Node, scale: &Scale) -> String {
     let curve = |x: usize, y: usize, to_y: usize| {
         format!("C{bend} {y} {bend} {to_y} {} {to_y}", x + gap, bend = x + gap / 2)
     };
-    let (left, start, end) = (from.x + scale.width, from.y + scale.height / 2, to.y + scale.height / 2);
+    let left = from.x + scale.width;
+    let start = from.y + scale.height / 2;
+    let end = to.y + scale.height / 2;
     if to.x <= left + gap {
         return format!("M{left} {start}{}", curve(left, start, end));
     }
-    let (lane, turn) = (from.y.min(to.y) + scale.height.midpoint(scale.down), to.x - gap);
+    let lane = from.y.min(to.y) + scale.height.midpoint(scale.down);
+    let turn = to.x - gap;
     format!("M{left} {start}{}H{turn}{}", curve(left, start, lane), curve(turn, lane, end))
 }
 
@@ -93,7 +96,8 @@ fn cells(blockers: &[Vec<usize>], rows: usize) -> Vec<(usize, usize)> {
     }
     let mut unplaced: Vec<usize> = blockers.iter().map(Vec::len).collect();
     let mut layer: Vec<usize> = (0..blockers.len()).filter(|story| unplaced[*story] == 0).collect();
-    let (mut cells, mut column) = (vec![(0, 0); blockers.len()], 0);
+    let mut cells = vec![(0, 0); blockers.len()];
+    let mut column = 0;
     while !layer.is_empty() {
         // Taking dependants in their blockers' order keeps most edges from crossing.
         let mut next = Vec::new();

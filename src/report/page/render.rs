@@ -86,7 +86,8 @@ fn escape_markdown(text: &str) -> String {
 
 fn code_span(code: &str) -> String {
     let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let (fence, gap) = ("`".repeat(longest + 1), if longest > 0 || code.is_empty() { " " } else { "" });
+    let fence = "`".repeat(longest + 1);
+    let gap = if longest > 0 || code.is_empty() { " " } else { "" };
     format!("{fence}{gap}{code}{gap}{fence}")
 }
 

@@ -36,7 +36,8 @@ pub fn draw(stories: &[Account]) -> Timeline {
     let (offsets, total) = offsets(spans.iter().map(|(_, span)| *span));
     let percent = |seconds: f64| seconds / total.max(0.001) * 100.0;
 
-    let (mut rows, mut places) = (Vec::new(), vec![None; stories.len()]);
+    let mut rows = Vec::new();
+    let mut places = vec![None; stories.len()];
     for ((story, span), offset) in spans.into_iter().zip(offsets) {
         let place = *places[story].get_or_insert_with(|| {
             rows.push(Row { story, bars: Vec::new() });
@@ -51,7 +52,9 @@ pub fn draw(stories: &[Account]) -> Timeline {
 
 /// The busy seconds before each span, which come in the order of their starts, and in all.
 fn offsets<'a>(spans: impl Iterator<Item = &'a Span>) -> (Vec<f64>, f64) {
-    let (mut offsets, mut busy, mut until) = (Vec::new(), 0.0, None::<DateTime<Local>>);
+    let mut offsets = Vec::new();
+    let mut busy = 0.0;
+    let mut until = None::<DateTime<Local>>;
     for span in spans {
         let counted = until.unwrap_or(span.start).max(span.start);
         offsets.push(busy - (counted - span.start).as_seconds_f64());

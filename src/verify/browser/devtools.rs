@@ -34,7 +34,8 @@ impl Chromium {
     pub fn start(program: &Path, clock: Clock) -> Result<Self> {
         let profile = tempfile::Builder::new().prefix("ralph-flow-chromium").tempdir()?;
         let log = profile.path().join("stderr");
-        let ((ours, input), stderr) = (UnixStream::pair()?, File::create(&log)?);
+        let (ours, input) = UnixStream::pair()?;
+        let stderr = File::create(&log)?;
         let output = input.try_clone()?;
         ours.set_read_timeout(Some(Duration::from_millis(50)))?;
         ours.set_write_timeout(Some(Duration::from_secs(5)))?;

@@ -110,7 +110,8 @@ impl Page<'_> {
         self.clock.check()?;
         let message = self.chromium.receive()?.filter(|message| message["sessionId"] == *self.session);
         let Some(message) = message else { return Ok(None) };
-        let (method, event) = (string(&message["method"]), &message["params"]);
+        let method = string(&message["method"]);
+        let event = &message["params"];
         match method {
             "Page.loadEventFired" => self.is_loaded = true,
             "Inspector.targetCrashed" => bail!("it crashed its tab"),

@@ -72,7 +72,8 @@ impl Drop for Server {
 fn collect(pipe: PipeReader, mut transcript: Transcript) -> Receiver<String> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
-        let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+        let mut pipe = BufReader::new(pipe);
+        let mut line = Vec::new();
         while pipe.by_ref().take(64 << 10).read_until(b'\n', &mut line).is_ok_and(|count| count > 0) {
             transcript.push(&String::from_utf8_lossy(&line));
             line.clear();

@@ -19,7 +19,8 @@ fn browser(serve: &str, port: u16) -> Browser {
 
 #[test]
 fn a_check_that_cannot_begin_says_why() {
-    let (logs, taken) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let logs = tempfile::tempdir().unwrap();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     for (serve, port, seconds, words) in [
         ("echo no such script >&2; exit 1", free_port(), 30, "must keep running\nno such script"),
         ("sleep 60", free_port(), 0, "never answered"),
@@ -46,7 +47,8 @@ fn chromium_reports_each_kind_of_fault() {
         ("<img src=gone.png>", "gone.png (HTTP 404)"),
         ("<script>location = '0.html'</script>", ""),
     ];
-    let (project, port) = (tempfile::tempdir().unwrap(), free_port());
+    let project = tempfile::tempdir().unwrap();
+    let port = free_port();
     let mut browser = browser(&format!("python3 -m http.server -b 127.0.0.1 {port}"), port);
     let index = "<title>Shop</title><h1>Basket</h1><label><input type=checkbox checked>Gift</label>";
     std::fs::write(project.path().join("index.html"), index).unwrap();

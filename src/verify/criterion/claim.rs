@@ -78,7 +78,8 @@ fn is_the_means(subject: &[Word], lead: &[Word], after: &[Word]) -> bool {
 pub fn place<'a>(clause: &[Word<'a>]) -> Option<&'a str> {
     clause.iter().enumerate().filter(|(_, word)| word.meaning == In).find_map(|(at, _)| {
         let mut rest = clause[at + 1..].iter().skip_while(|word| lists("the a each", word.text));
-        let (name, next) = (rest.next()?.text, rest.next().map_or("", |word| word.text));
+        let name = rest.next()?.text;
+        let next = rest.next().map_or("", |word| word.text);
         if lists("root project repo", name) {
             None
         } else if name.ends_with('/') && !name.contains(['\'', '’', '.']) {

@@ -128,7 +128,8 @@ fn is_assignment(word: &str) -> bool {
 /// The check, or `&&` chain of checks, that `text` is or starts with.
 pub fn check(text: &str, extent: Extent) -> Option<Check<'_>> {
     let (words, ends): (Vec<&str>, Vec<usize>) = words(text, extent)?.into_iter().unzip();
-    let (mut at, mut gates) = (0, Vec::new());
+    let mut at = 0;
+    let mut gates = Vec::new();
     loop {
         let rest = &words[at..];
         let step = &rest[..rest.iter().position(|word| *word == "&&").unwrap_or(rest.len())];
@@ -158,7 +159,8 @@ pub fn simple(words: &[&str], extent: Extent) -> Option<(usize, Option<Gate>)> {
     let start = settings + head.length;
     let length =
         (start..words.len()).find(|&at| !is_argument(words, at, &head, extent)).unwrap_or(words.len());
-    let (command, arguments) = (&words[..length], &words[start..length]);
+    let command = &words[..length];
+    let arguments = &words[start..length];
 
     let is_complete = match head.takes {
         Takes::CheckFlag => arguments.iter().any(|word| runners::READ_ONLY_FLAGS.contains(word)),

@@ -87,8 +87,10 @@ fn without_bullet(text: &str) -> &str {
 
 /// The words of the text, in which each safe command counts as one.
 fn read(text: &str) -> (Vec<Word<'_>>, Vec<Check<'_>>) {
-    let (mut words, mut checks) = (Vec::new(), Vec::new());
-    let (mut unread, mut at) = (0, 0);
+    let mut words = Vec::new();
+    let mut checks = Vec::new();
+    let mut unread = 0;
+    let mut at = 0;
     while let Some(c) = text[at..].chars().next() {
         let Some((length, check)) = span_at(text, at) else {
             at += c.len_utf8();

@@ -107,7 +107,8 @@ fn read_spaced<'a>(text: &'a str, words: &mut Vec<Word<'a>>) -> usize {
 /// Rewrites "no errors" and "exits 0" as a pass, and "does not pass" and "exits 1" as a failure.
 pub fn resolve(clause: &mut [Word]) {
     for at in 0..clause.len() {
-        let (word, after) = (clause[at], &clause[at + 1..]);
+        let word = clause[at];
+        let after = &clause[at + 1..];
         let next = after.iter().position(|word| !matches!(word.meaning, Filler | With | Colon));
         let next = next.map(|offset| (at + 1 + offset, after[offset]));
         match (word.meaning, next) {

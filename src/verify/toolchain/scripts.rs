@@ -114,7 +114,8 @@ impl Scripts {
 
     /// The words of each command that the script runs, itself or through other scripts.
     fn steps(&self, name: &str) -> Vec<Vec<&str>> {
-        let (mut steps, mut seen) = (Vec::new(), vec![name]);
+        let mut steps = Vec::new();
+        let mut seen = vec![name];
         let mut level = vec![self.body(name)];
         for _ in 0..DEPTH {
             let found = level.drain(..).flat_map(|body| body.split(['&', ';', '|', '\n']));

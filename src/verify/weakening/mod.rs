@@ -110,7 +110,9 @@ impl Watch {
 
     /// How the edit changes what a check's command leads to.
     fn redirected(&self, edit: &Edit) -> Option<String> {
-        let (path, reach, new) = (edit.path, &self.reach, edit.new.unwrap_or(""));
+        let path = edit.path;
+        let reach = &self.reach;
+        let new = edit.new.unwrap_or("");
         let Some(old) = edit.old else {
             let overridden =
                 self.overrides.iter().find(|(names, _)| matches(names, path)).map(|(_, manifest)| *manifest);

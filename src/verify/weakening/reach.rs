@@ -69,7 +69,8 @@ pub fn script_table(text: &str) -> Value {
 /// The value of any of the flags, and the words that are neither flags nor their values.
 fn split_arguments<'a>(arguments: &[&'a str], flags: &str) -> (Option<&'a str>, Vec<&'a str>) {
     const OTHERS: &str = "-C -f -F -w --filter --workspace --file --justfile --directory";
-    let (mut value, mut operands) = (None, Vec::new());
+    let mut value = None;
+    let mut operands = Vec::new();
     let mut arguments = arguments.iter().copied();
     while let Some(word) = arguments.next() {
         match word.split_once('=') {
@@ -105,7 +106,8 @@ impl Follower<'_> {
 
     fn step(&mut self, step: &Step) {
         let arguments: Vec<&str> = step.arguments.iter().map(String::as_str).collect();
-        let (arguments, folder) = (&arguments[..], step.folder.as_str());
+        let arguments = &arguments[..];
+        let folder = step.folder.as_str();
         match (step.program.as_str(), arguments) {
             ("make" | "gmake", _) => self.recipes(MAKEFILES, arguments, folder),
             ("just", _) => self.recipes(JUSTFILES, arguments, folder),

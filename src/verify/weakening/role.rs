@@ -30,7 +30,8 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn of(step: &'a Step) -> Option<Self> {
-        let (program, arguments) = (step.program.as_str(), &step.arguments);
+        let program = step.program.as_str();
+        let arguments = &step.arguments;
         let is_sourced = matches(". source", program);
         let (path, has_arguments) = if is_sourced || matches(INTERPRETERS, file_name(program)) {
             let at = arguments.iter().position(|word| !word.starts_with('-') && word != "run")?;
@@ -65,7 +66,8 @@ impl<'a> Call<'a> {
         if steps.iter().any(is_plainly_a_check) {
             return true;
         }
-        let (is_tool, asserts) = (is_in(TOOL_FOLDERS), steps.iter().any(Step::asserts));
+        let is_tool = is_in(TOOL_FOLDERS);
+        let asserts = steps.iter().any(Step::asserts);
         !is_nested
             && !self.is_sourced
             && if self.has_arguments { is_tool && asserts } else { is_tool || asserts }
