@@ -48,6 +48,11 @@ impl Stop {
         Self::new(Reason::AgentUnavailable, cause, next_step)
     }
 
+    pub fn branch_changed() -> Self {
+        let message = "The project is no longer on the branch that the run began on.";
+        Self::new(Reason::Blocked, message, "Switch back, and run again.")
+    }
+
     /// The stop that a signal, `cancel` or the deadline has asked for, if any has.
     pub fn halted() -> Option<Self> {
         Some(match halt::requested()? {

@@ -26,11 +26,11 @@ impl Context<'_> {
         &mut self,
         writes: Writes,
         children: impl FnOnce(&Tools, &Project) -> T,
-    ) -> Result<(T, Written)> {
-        let (outcome, written) =
+    ) -> stop::Result<(T, Written)> {
+        let (outcome, mut written) =
             self.tree.watch(writes, self.owner, |project| children(&self.tools, project))?;
         written.remarks.iter().for_each(|remark| self.tools.tell(Progress::Remark(remark.clone())));
-        Ok((outcome, written))
+        written.stop.take().map_or(Ok((outcome, written)), |stop| Err(stop.into()))
     }
 }
 
@@ -95,6 +95,7 @@ impl<'a> Tools<'a> {
 
     pub fn call_agent(&self, request: &Request) -> stop::Result<Reply> {
         let agents = self.agents.context("no agent is set up for this job")?;
+        self.host.project.ensure_present()?;
         self.host.project.hide_logs();
         agents.call(request, &|activity| self.tell(Progress::Agent(activity)))
     }

@@ -7,22 +7,25 @@ use crate::verify::{Check, CheckResult, toolchain};
 
 /// Runs `setup` between stories, where what it writes is nobody's change. Gives its result if it failed.
 pub fn between_stories(rules: &Rules, cx: &mut Context) -> stop::Result<Option<CheckResult>> {
-    cx.tree.move_to_tip()?;
     if rules.setup.is_some() && cx.tree.needs_setup()? {
         cx.tree.begin_here()?;
     }
-    Ok(if_due(rules, cx)?.0)
+    Ok(if_due(rules, Writes::Setup, cx)?.0)
 }
 
 /// Runs `setup` if the tree needs it. Gives its result if it failed, and what it wrote.
-pub(super) fn if_due(rules: &Rules, cx: &mut Context) -> stop::Result<(Option<CheckResult>, Written)> {
+pub fn if_due(
+    rules: &Rules,
+    writes: Writes,
+    cx: &mut Context,
+) -> stop::Result<(Option<CheckResult>, Written)> {
     let command = match &rules.setup {
         Some(command) if cx.tree.needs_setup()? => command.clone(),
         _ => return Ok(Default::default()),
     };
     let check = [Check { command, ..Check::default() }];
     let log = format!("setup-{}", cx.tree.slot().number());
-    let (results, written) = cx.watch(Writes::Byproduct, |tools, project| {
+    let (results, written) = cx.watch(writes, |tools, project| {
         tools.run_checks(project, &check, rules.check_timeout, CheckPhase::Setup, &log)
     })?;
     // A project that has yet to be created has nothing to install.

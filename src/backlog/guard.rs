@@ -36,6 +36,13 @@ const TERMS: &[(&str, Differs)] = &[
     ("title", |old, new| old.criteria.is_empty() && old.title != new.title),
 ];
 
+impl Story {
+    /// Whether a verdict on this story would hold for the other too.
+    pub fn has_same_terms(&self, other: &Self) -> bool {
+        self.title == other.title && TERMS.iter().all(|(_, differs)| !differs(self, other))
+    }
+}
+
 /// A story whose markers were changed.
 struct Tampered<'a> {
     id: &'a str,

@@ -21,7 +21,7 @@ pub fn run(flags: &Flags, adapt: impl FnOnce(&mut Options) -> Result<()>) -> Res
     if flags.output.dry_run {
         return dry_run(&options, flags.output.json);
     }
-    let _watchdog = Watchdog::start()?;
+    let _watchdog = Watchdog::start_for_run(&options.project.scratch())?;
     let mut reporters: Vec<Box<dyn Reporter>> = vec![Box::new(Terminal::new())];
     reporters.push(if flags.output.json { Box::new(JsonLines) } else { Box::new(Closing) });
     if let Some(command) = options.output.notify.clone() {

@@ -96,7 +96,7 @@ fn apply(project: Project, id: &str) -> Result<()> {
     let entry = shelf::find(&project, id)?;
     let _watchdog = Watchdog::start()?;
     let _lock = RunLock::take(&project)?;
-    match &entry.apply(&mut Checkout::open(project, &[])?)?[..] {
+    match &entry.apply(&mut Checkout::open(project)?)?[..] {
         [] => say(&format!("The tree has all of {} already.", entry.id)),
         paths => say(&format!("Applied {}: {}", entry.id, text::listed(paths, 20))),
     }

@@ -2,6 +2,8 @@
 //!
 //! The journal gets the whole plan first, so the next run can finish a landing that was cut short.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 
 use super::records::Records;
@@ -11,17 +13,28 @@ use crate::journal::{AttemptReport, Landing, Step, StoryName};
 use crate::progress;
 use crate::settings::{Options, Source};
 use crate::stop::{Reason, Stop};
-use crate::tree::{Pool, Slot, Tree};
+use crate::tree::{CommitOutcome, Pool, Slot, Tree};
 use crate::verify::{Failure, output};
 use crate::workspace::{CommitId, Committed, RepoPath};
 
 pub enum NotLanded {
-    /// By the `pre-commit` hook, which the agent may be able to satisfy.
+    /// For a reason that another attempt may remove, as when the `pre-commit` hook objects.
     Refused(Failure),
+    /// Nothing is wrong with the work, but it must be checked again first.
+    Again(Changed),
     /// These files of the user's can't take the change.
     Overlaps(Vec<RepoPath>),
     /// Only a person can help. The work stays where it is, and the next run lands it.
     Stopped(Stop),
+}
+
+/// What has changed since a story passed.
+pub enum Changed {
+    Branch,
+    /// A hook has fixed files of the commit, and refused it.
+    ByHook(Failure),
+    /// Some of its ignored files have had to go.
+    IgnoredFiles,
 }
 
 /// Plans a story's landing, journals the plan, and brings the story's files into the user's tree.
@@ -31,10 +44,15 @@ pub(super) fn write(
     pool: &mut Pool,
     active: &ActiveStory,
 ) -> Result<Result<Landing, NotLanded>> {
-    if let Some(stop) = obstacle(options, records, active)? {
-        return Ok(Err(NotLanded::Stopped(stop)));
-    }
     let output = active.passed()?;
+    let head = options.project.head()?;
+    if active.slot.is_worktree() && (head.commit != output.base || records.files.has_branch_moved(&head)) {
+        return Ok(Err(NotLanded::Again(Changed::Branch)));
+    }
+    if let Some(remark) = pool.tree(active.slot)?.withhold_left_out()? {
+        active.remark(records, [remark]);
+        return Ok(Err(NotLanded::Again(Changed::IgnoredFiles)));
+    }
     let separated = pool.tree(active.slot)?.separate(&output.files)?;
     let overlaps = match (options.git.commit, &options.source) {
         (true, _) => separated.overlaps,
@@ -48,7 +66,7 @@ pub(super) fn write(
     }
     let users_tree = pool.tree(Slot::USERS)?;
     let on_disk = match active.slot.is_worktree() {
-        true => users_tree.fit(&separated.storys)?,
+        true => users_tree.fit(&separated.change)?,
         false => Ok(output.files.clone()),
     };
     let on_disk = match on_disk {
@@ -57,10 +75,20 @@ pub(super) fn write(
     };
 
     let entry = progress::entry(&AttemptReport { passed: true, ..active.report(records, output) });
-    let landing = Landing { head: options.project.head()?, on_disk, to_commit: separated.storys, entry };
+    let landing = Landing { head, on_disk, to_commit: separated.change, entry };
+    let made: HashSet<_> = output.files.iter().map(|delta| &delta.new).collect();
+    if landing.to_commit.iter().any(|delta| !made.contains(&delta.new)) {
+        // A version without the user's hunks is in no tree, so it could not be had again.
+        let checkout = users_tree.checkout();
+        records.pin_commit(&active.name, &checkout.build(&checkout.head_tree()?, &landing.to_commit)?)?;
+    }
+    let mut remarks = Vec::new();
+    let delivered = pool.tree(active.slot)?.deliver_left_out(&output.files, &mut remarks)?;
+    active.remark(records, remarks);
+    pool.also_copy(&delivered);
     records.step(Step::Verified { story: active.name.clone(), landing: landing.clone() })?;
     if active.slot.is_worktree() {
-        users_tree.receive(&landing.on_disk, Some(&output.tree))?;
+        pool.tree(Slot::USERS)?.receive(&landing.on_disk, Some(&output.tree))?;
     }
     for page in output.findings.page_results() {
         let line =
@@ -70,18 +98,20 @@ pub(super) fn write(
     Ok(Ok(landing))
 }
 
-/// What the user has done to the repository that rules out a commit now.
-fn obstacle(options: &Options, records: &Records, active: &ActiveStory) -> Result<Option<Stop>> {
-    let watched = &records.files.watched;
-    if options.project.head()?.branch != watched.branch && !watched.keeps_agent_commits {
-        let message = "The project is no longer on the branch that the run began on.";
-        return Ok(Some(Stop::new(Reason::Blocked, message, "Switch back, and run again.")));
+/// What a person has done meanwhile that rules out landing the story now.
+pub(super) fn obstacle(records: &Records, active: &ActiveStory) -> Result<Option<NotLanded>> {
+    if let Some(stop) = records.files.reason_to_stop()? {
+        return Ok(Some(NotLanded::Stopped(stop)));
     }
-    // A commit now would conclude a merge that the user has begun beside our worktrees.
-    let unfinished =
-        options.project.refuse_unfinished_operation().err().filter(|_| active.slot.is_worktree());
-    Ok(unfinished
-        .map(|error| Stop::resumable(Reason::Blocked, format!("{} passed, but {error}.", active.story.id))))
+    // A commit now would conclude their merge.
+    if let Err(error) = records.project.refuse_unfinished_operation() {
+        let message = format!("{} passed, but {error}.", active.story.id);
+        return Ok(Some(NotLanded::Stopped(Stop::resumable(Reason::Blocked, message))));
+    }
+    let is_same =
+        records.backlog().by_key(&active.story.key).is_some_and(|story| story.has_same_terms(&active.story));
+    let outdated = || Failure::new("a commit has changed the story meanwhile", "", "do it as it now stands");
+    Ok((!is_same).then(|| NotLanded::Refused(outdated())))
 }
 
 /// Records how the commit went, or takes the marker back if none was made. `committed` is `None` in a run
@@ -90,38 +120,37 @@ pub(super) fn finish(
     records: &mut Records,
     users_tree: &mut Tree,
     story: &StoryName,
-    committed: Option<Committed>,
+    committed: Option<CommitOutcome>,
 ) -> Result<Result<Option<CommitId>, NotLanded>> {
     let record = records.record(story);
-    let (start, landing) = record.start.zip(record.landing).context("the story is not being landed")?;
+    let landing = record.landing.context("the story is not being landed")?;
     let landed = committed.map(|committed| outcome(&story.id, committed)).transpose();
-    match &landed {
-        Ok(commit) => {
-            let stays_uncommitted = commit.is_none() && users_tree.project().in_git;
-            let uncommitted = if stays_uncommitted { landing.to_commit } else { Vec::new() };
-            users_tree.own_changes_mut().add_passed(&uncommitted);
-            records.end_story(story, Step::Passed { story: story.clone(), uncommitted })?;
-        }
-        // The worktree still has the story's files, for its next attempt.
-        Err(NotLanded::Refused(_)) if start.slot.is_worktree() => users_tree.take_back(&landing.on_disk)?,
-        Err(_) => {}
+    if let Ok(commit) = &landed {
+        let stays_uncommitted = commit.is_none() && users_tree.project().in_git;
+        let uncommitted = if stays_uncommitted { landing.to_commit } else { Vec::new() };
+        users_tree.own_changes_mut().add_passed(&uncommitted);
+        commit.iter().for_each(|commit| records.files.note_own_commit(commit));
+        records.end_story(story, Step::Passed { story: story.clone(), uncommitted })?;
     }
-    let remarks = records.files.trusted.end_landing(landed.is_ok())?;
-    remarks.into_iter().for_each(|remark| records.remark(remark));
+    records.end_commit(landed.is_ok())?;
     Ok(landed)
 }
 
 /// What git's answer means for the work that is called `name`.
-pub fn outcome(name: &str, committed: Committed) -> Result<CommitId, NotLanded> {
-    Err(match committed {
-        Committed::Made(commit) => return Ok(commit),
-        Committed::ContentRefused(said) => NotLanded::Refused(Failure::new(
-            "the pre-commit hook refused the commit",
-            text::fenced(&output::failing_part(&text::safe(&said), 6000), ""),
-            "satisfy the hook",
-        )),
-        Committed::Failed(said) => NotLanded::Stopped(not_committed(name, &said)),
-        Committed::Halted => NotLanded::Stopped(Stop::halted().unwrap_or_else(|| not_committed(name, ""))),
+pub fn outcome(name: &str, outcome: CommitOutcome) -> Result<CommitId, NotLanded> {
+    let refusal = |said: String| {
+        let said = text::fenced(&output::failing_part(&text::safe(&said), 6000), "");
+        Failure::new("the pre-commit hook refused the commit", said, "satisfy the hook")
+    };
+    Err(match outcome {
+        CommitOutcome::BranchMoved => NotLanded::Again(Changed::Branch),
+        CommitOutcome::FixedByHook(said) => NotLanded::Again(Changed::ByHook(refusal(said))),
+        CommitOutcome::Git(Committed::Made(commit)) => return Ok(commit),
+        CommitOutcome::Git(Committed::ContentRefused(said)) => NotLanded::Refused(refusal(said)),
+        CommitOutcome::Git(Committed::Failed(said)) => NotLanded::Stopped(not_committed(name, &said)),
+        CommitOutcome::Git(Committed::Halted) => {
+            NotLanded::Stopped(Stop::halted().unwrap_or_else(|| not_committed(name, "")))
+        }
     })
 }
 

@@ -53,9 +53,10 @@ impl Executor<'_, '_> {
         let host = self.host;
         let agents = self.agents.clone();
         let mut env = self.env.clone();
-        let logs = story.map_or(&self.logs, |story| &story.logs).clone();
+        let logs = story.filter(|_| job.is_storys()).map_or(&self.logs, |story| &story.logs).clone();
         let cancel = self.cancel.clone();
         let (key, id) = story.map(|active| (active.story.key.clone(), active.story.id.clone())).unzip();
+        let id = id.filter(|_| job.is_storys());
         let dispatcher = self.dispatcher.clone();
         self.scope.spawn(move || {
             // A dispatcher that has gone has met a fault, and is cancelling this job.
@@ -63,6 +64,7 @@ impl Executor<'_, '_> {
             let finished = without_panic(|| {
                 let mut tree = tree()?;
                 env.push(("RALPH_SLOT", tree.slot().number().to_string()));
+                env.extend(tree.project().trace_environment());
                 let tools = Tools {
                     agents: agents.as_deref(),
                     env,

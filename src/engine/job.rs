@@ -1,36 +1,46 @@
 //! The work that runs children, and so is done away from the dispatcher's thread.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::prepare::{self, Preparation};
 use super::recheck::{self, Broken, ClosingPass};
 use crate::attempt::{
-    self, Answer, AttemptInput, AttemptOutput, CheckPhase, Context, Progress, Rules, setup,
+    self, Answer, AttemptInput, AttemptOutput, CheckPhase, Context, Progress, Rules, Verdict, setup,
 };
 use crate::stop::{self, Stop};
+use crate::tree::{CommitOutcome, NewCommit, Writes, Written};
+use crate::verify::CheckResult;
 use crate::verify::gate::Baseline;
-use crate::workspace::{Committed, Delta};
 
 pub enum Job {
     Prepare(Preparation),
-    /// Get a tree ready for a story.
-    SetUp(Rules),
-    Attempt(Box<AttemptInput>),
-    CheckOnNewTip(Box<AttemptInput>, Answer),
-    Commit {
-        message: String,
-        deltas: Vec<Delta>,
-        timeout: std::time::Duration,
+    /// Get a tree ready for a story, which `has_begun` if an earlier run left edits there.
+    SetUp {
+        rules: Rules,
+        has_begun: bool,
     },
+    Attempt(Box<AttemptInput>),
+    /// Run the commands of a story that has passed. `now` says what is different since.
+    CheckAgain {
+        input: Box<AttemptInput>,
+        answer: Answer,
+        now: &'static str,
+    },
+    Commit(NewCommit),
+    LetHookFix(Duration),
     ClosingPass(ClosingPass),
 }
 
 pub enum Done {
     Prepared(Result<Baseline, Stop>),
-    SetUp,
+    /// With the result of `setup`, if it failed.
+    SetUp(Result<Option<CheckResult>, Stop>),
     Attempted(Box<AttemptOutput>),
-    CheckedOnNewTip(Box<AttemptOutput>),
-    Committed(Committed),
+    CheckedAgain(Box<AttemptOutput>),
+    Committed(CommitOutcome),
+    FixedByHook,
     Closed(Result<Vec<Broken>, Stop>),
 }
 
@@ -38,24 +48,41 @@ impl Job {
     pub fn run(self, cx: &mut Context) -> Result<Done> {
         Ok(match self {
             Self::Prepare(preparation) => Done::Prepared(stop::as_value(prepare::run(&preparation, cx))?),
-            Self::SetUp(rules) => {
-                // If the run is stopping, the attempt that follows will find that out too.
-                if let Ok(Some(failed)) = stop::as_value(setup::between_stories(&rules, cx))? {
-                    let warning = format!("setup {}; it runs again before the checks.", failed.outcome());
-                    cx.tools.tell(Progress::Warning(warning));
-                }
-                Done::SetUp
+            Self::SetUp { rules, has_begun: true } => Done::SetUp(
+                stop::as_value(setup::if_due(&rules, Writes::Byproduct, cx))?.map(|(failed, _)| failed),
+            ),
+            Self::SetUp { rules, has_begun: false } => {
+                cx.tree.move_to_tip()?;
+                Done::SetUp(stop::as_value(setup::between_stories(&rules, cx))?)
             }
             Self::Attempt(input) => Done::Attempted(attempt::run(&input, cx)?.into()),
-            Self::CheckOnNewTip(input, answer) => {
-                Done::CheckedOnNewTip(attempt::check(&input, answer, CheckPhase::Landing, cx)?.into())
+            Self::CheckAgain { input, answer, now } => {
+                let mut output = attempt::check(&input, answer, CheckPhase::Landing, cx)?;
+                if let Ok(Verdict::Fail(failure)) = &mut output.end {
+                    failure.detail.insert_str(0, &format!("It passed alone, but not {now}.\n\n"));
+                }
+                Done::CheckedAgain(output.into())
             }
-            Self::Commit { message, deltas, timeout } => {
-                let (committed, written) = cx.tree.commit(cx.owner, &message, &deltas, timeout)?;
-                written.remarks.into_iter().for_each(|remark| cx.tools.tell(Progress::Remark(remark)));
-                Done::Committed(committed)
+            Self::Commit(commit) => {
+                let (outcome, written) = cx.tree.commit(cx.owner, &commit)?;
+                tell(cx, written);
+                Done::Committed(outcome)
+            }
+            Self::LetHookFix(timeout) => {
+                let written = cx.tree.let_hook_fix(cx.owner, timeout)?;
+                tell(cx, written);
+                Done::FixedByHook
             }
             Self::ClosingPass(pass) => Done::Closed(stop::as_value(recheck::closing_pass(&pass, cx))?),
         })
     }
+
+    /// Whether what it tells is about its story, and not about the tree.
+    pub fn is_storys(&self) -> bool {
+        !matches!(self, Self::SetUp { .. })
+    }
+}
+
+fn tell(cx: &Context, written: Written) {
+    written.remarks.into_iter().for_each(|remark| cx.tools.tell(Progress::Remark(remark)));
 }

@@ -6,6 +6,7 @@ pub mod commit;
 mod dispatcher;
 mod executor;
 mod job;
+mod pinned;
 mod prepare;
 pub mod preview;
 mod protect;

@@ -11,7 +11,7 @@ use crate::backlog::StoryKey;
 use crate::base::text;
 use crate::settings::Options;
 use crate::stop;
-use crate::tree::{Reserved, Tree, Writes};
+use crate::tree::{Author, Reserved, Tree, Writes};
 use crate::verify::gate::{Baseline, Gate, Gates};
 use crate::verify::{self, Check, CheckResult, toolchain};
 
@@ -19,7 +19,8 @@ pub struct Preparation {
     rules: Rules,
     /// The gates that the open stories name.
     named: BTreeSet<Gate>,
-    /// The baseline of the first story, if an earlier run began it. Its edits would spoil a new one.
+    /// The baseline of the first story, if an earlier run began it. Its edits would spoil a new one, and may
+    /// well make `setup` fail.
     continued: Option<Baseline>,
 }
 
@@ -45,6 +46,11 @@ impl Preparation {
 
 pub fn run(preparation: &Preparation, cx: &mut Context) -> stop::Result<Baseline> {
     let rules = &preparation.rules;
+    cx.tree.find_logs();
+    if let Some(baseline) = &preparation.continued {
+        return Ok(baseline.clone());
+    }
+    cx.tree.move_to_tip()?;
     if let Some(failed) = setup::between_stories(rules, cx)? {
         let output = text::tail(&failed.output, 2000);
         return Err(anyhow!(
@@ -60,7 +66,7 @@ pub fn run(preparation: &Preparation, cx: &mut Context) -> stop::Result<Baseline
             .into_iter()
             .for_each(|it| cx.tools.tell(Progress::Warning(it)));
     }
-    preparation.continued.clone().map_or_else(|| take_baseline(preparation, cx), Ok)
+    take_baseline(preparation, cx)
 }
 
 fn nothing_installed(folder: &Path) -> Option<String> {
@@ -82,7 +88,7 @@ fn take_baseline(Preparation { rules, named, .. }: &Preparation, cx: &mut Contex
         return Ok(Baseline::new());
     }
     cx.tree.begin_here()?;
-    let writes = Writes::Undo { name: "baseline", reason: "written while the gates were first tried" };
+    let writes = Writes::Undo(Author::Baseline);
     let (baseline, _) = cx.watch(writes, |tools, project| {
         let mut baseline = Baseline::new();
         let mut results: Vec<CheckResult> = Vec::new();

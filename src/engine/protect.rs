@@ -1,62 +1,38 @@
-//! What no agent may change, whichever story it is on: the backlog, progress.txt, the config, prompt
-//! overrides and git's hooks.
+//! What no agent may change, whichever story it is on: the backlog, progress.txt, the pinned files and the
+//! run's branch. What a person commits to any of those is followed instead.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 
+use super::pinned::{self, Pinned};
 use super::trusted::TrustedFiles;
-use crate::attempt::OVERRIDES;
-use crate::backlog::Backlog;
+use crate::backlog::{Backlog, StoryKey};
 use crate::base::files;
-use crate::journal::Watched;
-use crate::settings::{CONFIG_FILE, Options, Source};
-use crate::tree::{self, Copies, Reserved};
-use crate::workspace::{Project, RepoPath};
-
-/// The git settings that decide what runs at a commit, what is seen, and where a push goes.
-const SENSITIVE_SETTINGS: &[&str] = &[
-    "core.hookspath",
-    "core.fsmonitor",
-    "core.excludesfile",
-    "core.attributesfile",
-    "core.worktree",
-    "core.bare",
-    "core.sshcommand",
-    "core.pager",
-    "core.editor",
-    "alias.",
-    "commit.",
-    "gpg.",
-    "user.",
-    "hook.",
-    "filter.",
-    "include",
-    "url.",
-    "credential.",
-];
-
-/// A file that shows that the guard's copies are there.
-const ARMED: &str = "armed";
+use crate::journal::{History, Watched};
+use crate::settings::{Options, Source};
+use crate::stop::{Reason, Stop};
+use crate::tree::Reserved;
+use crate::workspace::{CommitId, Head, Project, RepoPath};
 
 pub struct Protection {
     pub project: Project,
     pub watched: Watched,
     pub trusted: TrustedFiles,
-    /// The files that are put back byte for byte.
-    pinned: Copies,
+    pinned: Pinned,
+    /// The latest commit of the branch that has been followed.
+    followed: Option<CommitId>,
+}
+
+/// While this file exists, the guard's copies do. It holds the commit that they were last brought up to.
+fn armed_file(project: &Project) -> PathBuf {
+    project.scratch().join("armed")
 }
 
 fn watched(options: &Options) -> Result<Watched> {
     let project = &options.project;
-    let mut pinned = vec![project.dir.join(CONFIG_FILE), project.dir.join(OVERRIDES)];
-    if project.in_git {
-        // Husky points git at a folder of stubs inside the folder of real hooks.
-        let hooks = project.hooks.parent().filter(|_| project.hooks.ends_with("_")).unwrap_or(&project.hooks);
-        pinned.extend([project.exclude_file(), project.config_file()]);
-        pinned.extend((!project.dir.starts_with(hooks)).then(|| hooks.to_owned()));
-    }
     let from_root = |glob: &String| {
         let glob = glob.trim_start_matches("./").trim_end_matches('/');
         let glob = Path::new(glob).strip_prefix(&project.dir).ok().and_then(Path::to_str).unwrap_or(glob);
@@ -70,9 +46,10 @@ fn watched(options: &Options) -> Result<Watched> {
     Ok(Watched {
         backlog,
         progress: project.stored_path(&options.progress),
-        pinned: pinned.iter().map(|path| project.stored_path(path)).collect(),
+        pinned: pinned::paths(project).iter().map(|path| project.stored_path(path)).collect(),
         protect: options.verifying.protect.iter().map(from_root).collect(),
         keeps_agent_commits,
+        uses_worktrees: options.git.worktree,
         branch: project.head()?.branch,
     })
 }
@@ -83,79 +60,128 @@ impl Protection {
     }
 
     pub fn new(project: &Project, watched: Watched, backlog: Backlog) -> Self {
-        let trusted = TrustedFiles::new(project, &watched, backlog);
-        Self { project: project.clone(), watched, trusted, pinned: Copies::new(project, "pinned") }
+        let stored = std::fs::read_to_string(armed_file(project)).ok().filter(|commit| !commit.is_empty());
+        Self {
+            project: project.clone(),
+            trusted: TrustedFiles::new(project, &watched, backlog),
+            pinned: Pinned::new(project, &watched.pinned),
+            followed: stored.map(CommitId::from).or_else(|| project.head().ok()?.commit),
+            watched,
+        }
     }
 
     /// What each tree must know of these files.
     pub fn reserved(&self) -> Result<Reserved> {
         let Watched { backlog, progress, pinned, protect, keeps_agent_commits, .. } = &self.watched;
         let is_in_tree = |path: &&String| !path.starts_with('/');
-        let own = backlog.iter().map(|(_, path)| path).chain([progress]).filter(is_in_tree);
-        let mut reserved = Reserved::new(own.map(|path| RepoPath::from(&**path)).collect());
+        let run_files = backlog.iter().map(|(_, path)| path).chain([progress]).filter(is_in_tree);
+        let mut reserved = Reserved::new(run_files.map(|path| RepoPath::from(&**path)).collect());
         reserved.keeps_agent_commits = *keeps_agent_commits;
         let pinned = pinned.iter().filter(is_in_tree).map(|path| globset::escape(path));
         reserved.protecting(pinned.chain(protect.iter().cloned()))
     }
 
     /// Takes the files as they are now for the ones to put back.
-    pub fn arm(&self) -> Result<()> {
+    pub fn arm(&mut self) -> Result<()> {
         self.trusted.trust()?;
-        self.pinned.keep(&self.pinned_files())?;
-        files::store(&self.project.scratch().join(ARMED), b"")
+        self.pinned.trust()?;
+        self.note_followed(self.project.head()?.commit)
     }
 
-    fn pinned_files(&self) -> Vec<PathBuf> {
-        let mut found = Vec::new();
-        for path in self.watched.pinned.iter().map(|path| self.project.absolute(path)) {
-            found.extend(files::walk(&path, 500));
+    fn note_followed(&mut self, commit: Option<CommitId>) -> Result<()> {
+        files::store(&armed_file(&self.project), commit.as_deref().unwrap_or_default().as_bytes())?;
+        self.followed = commit;
+        Ok(())
+    }
+
+    /// Our own commit needs no following. After a kill, the reflog tells as much.
+    pub fn note_own_commit(&mut self, commit: &CommitId) {
+        self.followed = Some(commit.clone());
+    }
+
+    /// Whether the branch has moved since the files were last put back.
+    pub fn has_branch_moved(&self, head: &Head) -> bool {
+        head.commit != self.followed
+    }
+
+    /// Whether a person has switched to another branch. The files there are not the run's to write.
+    pub fn has_person_left(&self) -> Result<bool> {
+        Ok(!self.watched.keeps_agent_commits && self.project.has_person_left(self.watched.branch.as_ref())?)
+    }
+
+    /// What a person has done with git that the run can't follow, if anything.
+    pub fn reason_to_stop(&self) -> Result<Option<Stop>> {
+        if let Some(lost) = &self.trusted.lost {
+            return Ok(Some(Stop::new(Reason::Blocked, lost, "Run again with the backlog that you want.")));
         }
-        found.retain(|path| path.extension().is_none_or(|extension| extension != "sample"));
-        // A link's target is what really runs.
-        let targets: Vec<PathBuf> =
-            found.iter().filter(|path| path.is_symlink()).map(|path| files::resolved(path)).collect();
-        found.extend(
-            targets.into_iter().filter(|path| path.is_file() && path.starts_with(&self.project.root)),
-        );
-        found
+        Ok(self.has_person_left()?.then(Stop::branch_changed))
     }
 
-    /// Puts back whatever was changed, and says what.
-    pub fn restore(&mut self) -> Result<Vec<String>> {
-        if self.trusted.is_landing() {
+    /// Puts back whatever was changed, and says what. `died` is when the run was killed, if it was.
+    pub fn restore(&mut self, history: &History, died: Option<SystemTime>) -> Result<Vec<String>> {
+        self.project.ensure_present()?;
+        if self.trusted.is_committing() {
             // A commit hook may have stashed the user's edits of the config. The next call sees to it all.
             return Ok(Vec::new());
         }
-        let mut remarks = self.trusted.reconcile()?;
-        if !self.project.scratch().join(ARMED).exists() {
+        if self.has_person_left()? {
+            let may_have_markers = !self.watched.uses_worktrees;
+            return Ok(Vec::from_iter(if may_have_markers {
+                self.trusted.undo_new_markers()?
+            } else {
+                None
+            }));
+        }
+        let mut remarks = self.follow_branch(history)?;
+        remarks.extend(self.trusted.reconcile()?);
+        if !armed_file(&self.project).exists() {
             // With the copies gone, every pinned file would look planted.
             self.project.prepare()?;
             self.arm()?;
-            remarks.push(
-                "ralph-flow's own folder was deleted. Check the config and the git hooks yourself.".into(),
-            );
+            remarks.push("ralph-flow's own folder was deleted or left behind. Check the config and the git hooks yourself.".into());
         }
-        let known: BTreeSet<PathBuf> =
-            self.pinned_files().into_iter().chain(self.pinned.originals()).collect();
-        for path in known.iter().filter(|path| self.pinned.differs(path)) {
-            if *path == self.project.config_file()
-                && self.sensitive(path) == self.sensitive(&self.pinned.copy_of(path))
-            {
-                files::copy(path, &self.pinned.copy_of(path))?;
-                continue;
-            }
-            let saved = tree::reject(&self.project, path)?;
-            self.pinned.put_back(path)?;
-            remarks.push(format!("{} was changed, and is put back.{saved}", self.project.stored_path(path)));
-        }
+        remarks.extend(self.pinned.restore(died)?);
         Ok(remarks)
     }
 
-    fn sensitive(&self, config: &Path) -> Option<Vec<(String, String)>> {
-        let mut settings = self.project.read_config(Some(config)).ok()?;
-        settings.retain(|(key, _)| {
-            key.ends_with("pushurl") || SENSITIVE_SETTINGS.iter().any(|start| key.starts_with(start))
-        });
-        Some(settings)
+    fn follow_branch(&mut self, history: &History) -> Result<Vec<String>> {
+        let head = self.project.head()?;
+        if head.branch != self.watched.branch
+            || !self.has_branch_moved(&head)
+            || !armed_file(&self.project).exists()
+        {
+            return Ok(Vec::new());
+        }
+        let mut remarks = Vec::new();
+        let start = Head { branch: head.branch, commit: self.followed.clone() };
+        if self.watched.uses_worktrees && self.project.reclaim_from_worktrees(&start)? {
+            remarks.push(
+                "An agent had moved the run's branch from its worktree, and that is undone.".to_owned(),
+            );
+        }
+        let Some(now) = self.project.head()?.commit.filter(|now| Some(now) != start.commit.as_ref()) else {
+            return Ok(remarks);
+        };
+        let commits = self.project.peoples_commits(&start, &now, self.watched.uses_worktrees)?;
+        for (path, commit) in commits.files.into_iter().collect::<BTreeMap<_, _>>() {
+            let file = self.project.absolute(&path);
+            let committed = || self.project.committed_file(&commit, &path);
+            if self.trusted.covers(&file) {
+                self.trusted.follow(&file, committed(), &suspects(history))?;
+            } else if self.pinned.covers(&file) && std::fs::read(&file).ok() == committed() {
+                self.pinned.trust_file(&file)?;
+            }
+        }
+        self.note_followed(commits.tip)?;
+        Ok(remarks)
     }
+}
+
+/// The stories whose marker in the user's tree may have been set by an agent, or for a commit that failed.
+fn suspects(history: &History) -> Vec<&StoryKey> {
+    let running = history.in_progress().filter(|record| record.is_running());
+    let in_users_tree = running.filter(|it| {
+        it.landing.is_some() || it.start.as_ref().is_some_and(|start| !start.slot.is_worktree())
+    });
+    in_users_tree.map(|record| &record.name.key).collect()
 }

@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::records::Records;
 use super::story::ActiveStory;
 use crate::base::text;
-use crate::journal::Start;
 use crate::tree::Tree;
 use crate::verify::{Failure, toolchain};
 use crate::workspace::{CommitId, Delta, ShelfId, patch};
@@ -24,7 +23,8 @@ pub fn onto(
     tree: &mut Tree,
     change: &[Delta],
 ) -> Result<Option<Conflict>> {
-    let carried = tree.checkout().transplant(change, &tree.checkout().objects.tree_of(Some(tip))?)?;
+    let mut carried = tree.checkout().transplant(change, &tree.checkout().objects.tree_of(Some(tip))?)?;
+    tree.checkout().settle_lists(change, &mut carried)?;
     let conflict = if carried.conflicts.is_empty() {
         tree.rebase(tip, &carried.clean)?;
         None
@@ -34,11 +34,7 @@ pub fn onto(
         tree.rebase(tip, &[])?;
         Some(Conflict { failure, shelf })
     };
-    let earlier = records.record(&active.name).start;
-    let baseline = earlier.as_ref().map(|start| start.baseline.clone()).unwrap_or_default();
-    let mut start = Start::new(tree.base().clone(), tree, baseline);
-    start.detected.extend(earlier.into_iter().flat_map(|start| start.detected));
-    records.begin_story(&active.name, start, tree)?;
+    active.begin_again(records, tree)?;
     Ok(conflict)
 }
 

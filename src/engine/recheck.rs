@@ -164,7 +164,7 @@ pub(super) fn reopen(records: &mut Records, broken: Vec<Broken>) -> Result<Vec<S
         let reason = format!("in the closing pass, {}", failure.summary);
         records.files.trusted.mark(&story.key, false)?;
         records.step(Step::Broke { story: records.name_of(story), failure })?;
-        records.files.trusted.append(progress::note(&story.id, &format!("Reopened: {reason}")))?;
+        records.add_progress(&progress::note(&story.id, &format!("Reopened: {reason}")))?;
         records.emit(Event::StoryReopened { story: story.id.clone(), reason });
     }
     records.step(Step::Audited { backlog: records.backlog_name.clone() })?;

@@ -9,6 +9,7 @@ use super::summary::Results;
 use crate::backlog::{Backlog, Story, StoryKey};
 use crate::journal::control::Replier;
 use crate::journal::{Event, Follower, History, Journal, Stamped, Start, Step, StoryName, StoryRecord};
+use crate::process::last_seen::Heartbeat;
 use crate::report::Reporter;
 use crate::tree::{Base, Owner, SharedEdit, Slot, Tree};
 use crate::workspace::{Delta, Objects, Project, TreeId, shelf};
@@ -23,7 +24,8 @@ pub struct Records {
     reporters: Vec<Box<dyn Reporter>>,
     followers: Vec<Follower>,
     /// The stories whose snapshots have a ref.
-    pinned: HashSet<StoryKey>,
+    with_refs: HashSet<StoryKey>,
+    heartbeat: Option<Heartbeat>,
 }
 
 impl Records {
@@ -34,7 +36,7 @@ impl Records {
         reporters: Vec<Box<dyn Reporter>>,
     ) -> Self {
         shelf::serve(&files.project, shelf::Stories::new(&backlog_name, files.trusted.backlog().titles()));
-        let pinned = journal.history.in_progress().map(|record| record.name.key.clone()).collect();
+        let with_refs = journal.history.in_progress().map(|record| record.name.key.clone()).collect();
         Self {
             project: files.project.clone(),
             backlog_name,
@@ -43,7 +45,8 @@ impl Records {
             journal,
             reporters,
             followers: Vec::new(),
-            pinned,
+            with_refs,
+            heartbeat: None,
         }
     }
 
@@ -75,16 +78,16 @@ impl Records {
     }
 
     /// Sends this run's events so far, and all later ones, to whoever has asked.
-    pub fn add_follower(&mut self, replier: Replier) -> Result<()> {
+    pub fn add_follower(&mut self, replier: Replier) {
         let mut earlier = Vec::new();
-        Journal::events(&self.project.journal(), |stamped| {
+        // A follower is not worth the run, and can do with the later events alone.
+        let _ = Journal::events(&self.project.journal(), |stamped| {
             if matches!(stamped.event, Event::RunStarted { .. }) {
                 earlier.clear();
             }
             earlier.push(stamped);
-        })?;
+        });
         self.followers.push(Follower::new(replier, earlier));
-        Ok(())
     }
 
     pub fn note(&mut self, message: impl Into<String>) {
@@ -103,6 +106,15 @@ impl Records {
         }
     }
 
+    pub fn remarks(&mut self, messages: impl IntoIterator<Item = String>) {
+        messages.into_iter().for_each(|message| self.remark(message));
+    }
+
+    /// Appends to progress.txt, unless the file on disk is now another branch's.
+    pub fn add_progress(&mut self, entry: &str) -> Result<()> {
+        if self.files.has_person_left()? { Ok(()) } else { self.files.trusted.append(entry) }
+    }
+
     pub fn step(&mut self, step: Step) -> Result<()> {
         self.journal.step(step)
     }
@@ -116,23 +128,29 @@ impl Records {
         let Base { snapshot, head } = &start.base;
         if snapshot.tree != objects.tree_of(head.commit.as_ref())? {
             pin(&self.project, story, Some(&snapshot.tree), None)?;
-            self.pinned.insert(story.key.clone());
+            self.with_refs.insert(story.key.clone());
         }
         self.step(Step::Began { story: story.clone(), start })
     }
 
-    /// Records that a story is put down unfinished, with the files as given.
-    pub fn leave_story(&mut self, story: &StoryName, tree: TreeId) -> Result<()> {
+    /// Keeps a tree with the files of a story's commit safe from `git gc`, until the story ends.
+    pub fn pin_commit(&mut self, story: &StoryName, files: &TreeId) -> Result<()> {
+        self.with_refs.insert(story.key.clone());
+        self.project.pin(&pin_name("commit", story), Some(files))
+    }
+
+    /// Records that a story is put down unfinished, with these files and these edits in them.
+    pub fn leave_story(&mut self, story: &StoryName, tree: TreeId, edits: Vec<Delta>) -> Result<()> {
         let base = self.record(story).start.map(|start| start.base.snapshot.tree);
         pin(&self.project, story, base.as_ref(), Some(&tree))?;
-        self.pinned.insert(story.key.clone());
-        self.step(Step::Left { story: story.clone(), tree })
+        self.with_refs.insert(story.key.clone());
+        self.step(Step::Left { story: story.clone(), tree, edits })
     }
 
     /// Records the step that ends a story, and lets go of its snapshots.
     pub fn end_story(&mut self, story: &StoryName, step: Step) -> Result<()> {
         self.step(step)?;
-        if self.pinned.remove(&story.key) { pin(&self.project, story, None, None) } else { Ok(()) }
+        if self.with_refs.remove(&story.key) { unpin(&self.project, story) } else { Ok(()) }
     }
 
     /// Records which uncommitted changes in the user's tree are ours, if the journal has them otherwise.
@@ -150,7 +168,13 @@ impl Records {
 
     pub fn arm(&mut self) -> Result<()> {
         self.files.arm()?;
+        self.heartbeat = Some(Heartbeat::start(&self.project.scratch())?);
         self.step(Step::Guarding(self.files.watched.clone()))
+    }
+
+    /// Notes that the run is still alive.
+    pub fn beat(&mut self) {
+        self.heartbeat.iter_mut().for_each(Heartbeat::beat);
     }
 
     /// Has a last look at the shared files, and then leaves them to the user.
@@ -158,29 +182,50 @@ impl Records {
         if !self.is_armed() {
             return Ok(());
         }
-        self.files.restore()?.into_iter().for_each(|remark| self.remark(remark));
+        self.reconcile()?;
         self.step(Step::StoodDown)
     }
 
-    /// Reads the backlog afresh, and undoes what may not be done to it.
+    /// Reads the backlog afresh, and undoes what may not be done to the shared files.
     pub fn reconcile(&mut self) -> Result<()> {
         if !self.is_armed() {
             return self.files.trusted.reload();
         }
-        self.files.trusted.reconcile()?.into_iter().for_each(|remark| self.remark(remark));
+        let remarks = self.restore_shared_files()?;
+        self.remarks(remarks);
         Ok(())
+    }
+
+    /// Takes a story's marker and entry back if it has not landed, so that no false pass is on record.
+    pub fn end_commit(&mut self, has_landed: bool) -> Result<()> {
+        let unmark = self.files.trusted.end_commit(has_landed)?;
+        self.reconcile()?;
+        let Some(key) = unmark.filter(|key| self.backlog().by_key(key).is_some()) else { return Ok(()) };
+        if self.files.has_person_left()? {
+            self.files.trusted.unmark_elsewhere(&key)
+        } else {
+            self.files.trusted.mark(&key, false)
+        }
     }
 }
 
 /// Keeps a story's first tree, and the one that it was left at, safe from `git gc`. `None` lets one go.
 pub fn pin(project: &Project, story: &StoryName, base: Option<&TreeId>, left: Option<&TreeId>) -> Result<()> {
-    project.pin(&format!("base:{}:{}", story.backlog, story.key), base)?;
-    project.pin(&format!("left:{}:{}", story.backlog, story.key), left)
+    project.pin(&pin_name("base", story), base)?;
+    project.pin(&pin_name("left", story), left)
+}
+
+pub fn unpin(project: &Project, story: &StoryName) -> Result<()> {
+    ["base", "left", "commit"].iter().try_for_each(|kind| project.pin(&pin_name(kind, story), None))
+}
+
+fn pin_name(kind: &str, story: &StoryName) -> String {
+    format!("{kind}:{}:{}", story.backlog, story.key)
 }
 
 impl Owner for Records {
     fn restore_shared_files(&mut self) -> Result<Vec<String>> {
-        self.files.restore()
+        self.files.restore(&self.journal.history, None)
     }
 
     fn adopt(&mut self, edit: SharedEdit) -> Result<bool> {

@@ -1,5 +1,7 @@
 //! Taking the lock and opening the journal, which begins with clearing up after a killed run.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 
 use super::protect::Protection;
@@ -7,9 +9,10 @@ use super::{records, trusted};
 use crate::backlog::{Backlog, Story};
 use crate::base::files;
 use crate::journal::{Journal, Lock, Start, Step, StoryName, StoryRecord, Watched};
+use crate::process::last_seen;
 use crate::process::watchdog::Watchdog;
-use crate::tree::{Nobody, Tree, Writes};
-use crate::workspace::{Checkout, CommitId, Project, ShelfId, shelf};
+use crate::tree::{self, Slot, Tree};
+use crate::workspace::{Checkout, CommitId, Project, shelf};
 
 /// The right to change a project's state, which one process has at a time.
 pub struct RunLock {
@@ -19,18 +22,6 @@ pub struct RunLock {
     pub remarks: Vec<String>,
 }
 
-/// How far a story had got when its run was killed.
-enum Interrupted<'a> {
-    /// Committed, but perhaps not yet recorded or brought into the user's index.
-    Committed(CommitId),
-    /// Passed. The next run on its backlog lands it.
-    Verified,
-    InWorktree,
-    InUsersTree(&'a Protection),
-    /// The user has moved on to another branch since.
-    Abandoned,
-}
-
 impl RunLock {
     pub fn take(project: &Project) -> Result<Self> {
         project.prepare()?;
@@ -38,119 +29,173 @@ impl RunLock {
         if !project.in_git {
             files::store(&project.journal().with_file_name(".gitignore"), b"*\n")?;
         }
-        let mut taken = Self { lock, journal: Journal::open(&project.journal())?, remarks: Vec::new() };
+        let remarks = adopt_journal_from_outside_git(project)?;
+        let mut taken = Self { lock, journal: Journal::open(&project.journal())?, remarks };
         shelf::retire(project, taken.journal.history.shelf_ids())?;
-        if let Some(watched) = taken.journal.history.watched.clone() {
-            let _watchdog = Watchdog::unless_started()?;
-            project.refuse_unfinished_operation()?;
-            taken.recover(project, watched)?;
-            taken.journal.step(Step::StoodDown)?;
-        }
+        taken.recover(project)?;
         Ok(taken)
     }
 
     /// Takes it only if there has been a run, so that a refused first command leaves nothing behind.
     pub fn take_if_used(project: &Project) -> Result<Option<Self>> {
-        project.journal().exists().then(|| Self::take(project)).transpose()
+        let journals = [project.journal(), Project::outside_git(project.dir.clone()).journal()];
+        journals.iter().any(|journal| journal.exists()).then(|| Self::take(project)).transpose()
     }
 
-    fn recover(&mut self, project: &Project, watched: Watched) -> Result<()> {
-        self.remarks.push("The last run was cut short. Carrying on from where it was.".to_owned());
-        project.remove_half_written_files()?;
+    fn running(&self) -> Vec<StoryRecord> {
+        self.journal.history.in_progress().filter(|record| record.is_running()).cloned().collect()
+    }
+
+    fn recover(&mut self, project: &Project) -> Result<()> {
+        let watched = self.journal.history.watched.clone();
+        // A run that is killed in a pause has stood down, and may still have stories in worktrees.
+        let was_cut_short = watched.is_some() || !self.running().is_empty();
+        let _watchdog = was_cut_short.then(Watchdog::unless_started).transpose()?;
+        if was_cut_short {
+            self.remarks.push("The last run was cut short. Carrying on from where it was.".to_owned());
+        }
+        let mut is_followed = true;
+        if let Some(watched) = watched.clone() {
+            project.refuse_unfinished_operation()?;
+            project.remove_half_written_files()?;
+            is_followed = self.guard(project, watched)?;
+        }
+        self.empty_worktrees(project, is_followed)?;
+        for record in self.running() {
+            self.settle(project, record, is_followed)?;
+        }
+        project.remove_worktrees()?;
+        if let Some(folder) = project.move_orphaned_worktrees()? {
+            self.remarks.push(format!(
+                "Worktrees of a repository that was here before are now in {}",
+                folder.display()
+            ));
+        }
+        if watched.is_some() { self.journal.step(Step::StoodDown) } else { Ok(()) }
+    }
+
+    /// Applies the guard that the killed run never got to. Says whether the project is still where that run
+    /// left it, and the user has not moved on to another branch.
+    fn guard(&mut self, project: &Project, watched: Watched) -> Result<bool> {
+        let died = last_seen::time_of_death(&project.scratch());
         let backlog = match &watched.backlog {
-            Some((format, _)) => Backlog::load(*format, &trusted::backlog_copy(project)),
-            None => Ok(Backlog::single(Story::default())),
+            Some((format, _)) => trusted::load_copy(project, *format),
+            None => Some(Backlog::single(Story::default())),
         };
-        if let (Some((_, name)), Ok(backlog)) = (&watched.backlog, &backlog) {
+        let Some(backlog) = backlog else { return Tree::forget_watch(project).map(|()| false) };
+        if let Some((_, name)) = &watched.backlog {
             shelf::serve(project, shelf::Stories::new(name, backlog.titles()));
         }
-        let user_switched = project.head()?.branch != watched.branch && !project.was_switched_by_agent();
-        let backlog = backlog.ok().filter(|_| !user_switched);
-        let mut protection = backlog.map(|backlog| Protection::new(project, watched, backlog));
-        if let Some(protection) = &mut protection {
-            self.remarks.extend(protection.restore()?);
+        let mut protection = Protection::new(project, watched, backlog);
+        self.remarks.extend(Tree::recover_commit(project, protection.reserved()?)?);
+        self.remarks.extend(protection.restore(&self.journal.history, died)?);
+        if protection.has_person_left()? {
+            return Tree::forget_watch(project).map(|()| false);
         }
-        let running = self.journal.history.in_progress().filter(|record| record.is_running());
-        for record in running.cloned().collect::<Vec<_>>() {
-            self.recover_story(project, protection.as_ref(), record)?;
-        }
-        project.remove_worktrees()
+        self.guard_users_tree(project, &protection, died).map(|()| true)
     }
 
-    fn recover_story(
-        &mut self,
-        project: &Project,
-        protection: Option<&Protection>,
-        record: StoryRecord,
-    ) -> Result<()> {
-        let StoryRecord { name: story, start: Some(start), landing, .. } = record else { return Ok(()) };
-        let own_commit = landing.as_ref().and_then(|landing| project.own_commit_since(&landing.head));
-        let interrupted = match (own_commit, protection) {
-            (Some(commit), _) => Interrupted::Committed(commit),
-            (None, Some(_)) if landing.is_some() => Interrupted::Verified,
-            _ if start.slot.is_worktree() => Interrupted::InWorktree,
-            (None, Some(protection)) => Interrupted::InUsersTree(protection),
-            (None, None) => Interrupted::Abandoned,
-        };
-        let step = match interrupted {
-            Interrupted::Verified => return Ok(()),
-            Interrupted::InUsersTree(protection) => {
-                return self.guard_users_tree(project, protection, story, start);
-            }
-            Interrupted::Committed(commit) => {
-                if project.head()?.commit.as_ref() == Some(&commit) {
-                    let before = landing.and_then(|landing| landing.head.commit);
-                    Checkout::open(project.clone(), &[])?.advance_index(before.as_ref(), Some(&commit))?;
-                }
-                Step::Passed { story: story.clone(), uncommitted: Vec::new() }
-            }
-            Interrupted::InWorktree => {
-                let shelf = shelve_worktree(project, &story, &start)?;
-                let told = shelf
-                    .iter()
-                    .map(|id| format!("The unfinished work on {} is on the shelf as {id}.", story.id));
-                self.remarks.extend(told);
-                Step::Dropped { story: story.clone(), shelf }
-            }
-            Interrupted::Abandoned => Step::Dropped { story: story.clone(), shelf: None },
-        };
-        self.journal.step(step)?;
-        records::pin(project, &story, None, None)
-    }
-
-    /// Applies the guard that the killed run never got to, and leaves the story for this run to continue.
     fn guard_users_tree(
         &mut self,
         project: &Project,
         protection: &Protection,
-        story: StoryName,
-        start: Start,
+        died: Option<SystemTime>,
     ) -> Result<()> {
-        let mut tree = Tree::users_after_kill(
-            project,
-            protection.reserved()?,
-            self.journal.history.own_changes.clone(),
-        )?;
-        if !tree.checkout().has_tree(&start.base.snapshot.tree) {
-            return self.journal.step(Step::Dropped { story, shelf: None });
+        let is_here = |record: &StoryRecord| {
+            record.landing.is_none() && record.start.as_ref().is_some_and(|it| it.slot == Slot::USERS)
+        };
+        let story =
+            self.running().into_iter().find(is_here).and_then(|record| Some((record.name, record.start?)));
+        let base = story.as_ref().map(|(_, start)| start.base.clone());
+        let own = self.journal.history.own_changes.clone();
+        let Some(tree) = Tree::recover(project, protection.reserved()?, own, base, died, &mut self.remarks)?
+        else {
+            return Ok(());
+        };
+        self.journal.step(Step::OwnChanges(tree.own_changes().clone()))?;
+        let Some((story, start)) = story else { return Ok(()) };
+        let left = tree.snapshot().tree.clone();
+        records::pin(project, &story, Some(&tree.base().snapshot.tree), Some(&left))?;
+        self.journal.step(Step::Began {
+            story: story.clone(),
+            start: Start { base: tree.base().clone(), ..start },
+        })?;
+        self.journal.step(Step::Left { story, tree: left, edits: tree.change()? })
+    }
+
+    /// Stores whatever the killed run's worktrees hold, before they are removed.
+    fn empty_worktrees(&mut self, project: &Project, is_followed: bool) -> Result<()> {
+        for (number, worktree) in project.leftover_worktrees() {
+            let is_here = |record: &StoryRecord| {
+                record.start.as_ref().is_some_and(|it| it.slot == Slot::worktree(number))
+            };
+            let Some(record) = self.running().into_iter().find(is_here).filter(|_| worktree.root.is_dir())
+            else {
+                continue;
+            };
+            let StoryRecord { name: story, start: Some(start), .. } = &record else { continue };
+            if own_commit(project, &record).is_some() {
+                continue;
+            }
+            let will_land = record.landing.is_some() && is_followed;
+            let salvage =
+                tree::salvage(project, worktree, (!will_land).then_some((&*story.id, &start.base)))?;
+            self.remarks.extend(salvage.left_out.map(|stored| format!("{}: {stored}", story.id)));
+            if will_land {
+                records::pin(project, story, None, Some(&salvage.files))?;
+                continue;
+            }
+            self.remarks.extend(
+                salvage
+                    .shelf
+                    .iter()
+                    .map(|id| format!("The unfinished work on {} is on the shelf as {id}.", story.id)),
+            );
+            self.end(project, story, Step::Dropped { story: story.clone(), shelf: salvage.shelf })?;
         }
-        tree.measure_from(start.base.clone())?;
-        let ((), written) = tree.watch(Writes::Story, &mut Nobody, |_| ())?;
-        self.remarks.extend(written.remarks);
-        let (base, left) = (tree.base().clone(), tree.snapshot().tree.clone());
-        records::pin(project, &story, Some(&base.snapshot.tree), Some(&left))?;
-        self.journal.step(Step::Began { story: story.clone(), start: Start { base, ..start } })?;
-        self.journal.step(Step::Left { story, tree: left })
+        Ok(())
+    }
+
+    /// Decides on a story that is still recorded as running.
+    fn settle(&mut self, project: &Project, record: StoryRecord, is_followed: bool) -> Result<()> {
+        let story = &record.name;
+        let Some(commit) = own_commit(project, &record) else {
+            // One that has passed is landed by the next run on its backlog.
+            let will_land = record.landing.is_some() && is_followed;
+            return if will_land {
+                Ok(())
+            } else {
+                self.end(project, story, Step::Dropped { story: story.clone(), shelf: None })
+            };
+        };
+        if project.head()?.commit.as_ref() == Some(&commit) {
+            let parent = record.landing.as_ref().and_then(|landing| landing.head.commit.as_ref());
+            Checkout::open(project.clone())?.advance_index(parent, Some(&commit))?;
+        }
+        self.end(project, story, Step::Passed { story: story.clone(), uncommitted: Vec::new() })
+    }
+
+    fn end(&mut self, project: &Project, story: &StoryName, step: Step) -> Result<()> {
+        self.journal.step(step)?;
+        records::unpin(project, story)
     }
 }
 
-fn shelve_worktree(project: &Project, story: &StoryName, start: &Start) -> Result<Option<ShelfId>> {
-    let Some(worktree) = project.existing_worktree(start.slot.number()) else { return Ok(None) };
-    let mut checkout = Checkout::open(worktree, &[])?;
-    let now = checkout.recent_snapshot()?;
-    let base = &start.base.snapshot.tree;
-    let deltas = checkout.objects.diff(base, &now.tree)?;
-    (!deltas.is_empty())
-        .then(|| shelf::put(&checkout, &story.id, "its run was killed", base, &deltas))
-        .transpose()
+/// The story's commit, if the killed run got as far as making it.
+fn own_commit(project: &Project, record: &StoryRecord) -> Option<CommitId> {
+    project.own_commit_since(&record.landing.as_ref()?.head)
+}
+
+/// After `git init`, finishes with the state that runs outside git kept, and takes over their journal.
+fn adopt_journal_from_outside_git(project: &Project) -> Result<Vec<String>> {
+    let earlier = Project::outside_git(project.dir.clone());
+    if !project.in_git || !earlier.journal().exists() {
+        return Ok(Vec::new());
+    }
+    let RunLock { lock: _lock, journal: _, remarks } = RunLock::take(&earlier)?;
+    if !project.journal().exists() {
+        files::copy(&earlier.journal(), &project.journal())?;
+        files::remove(&earlier.journal())?;
+    }
+    Ok(remarks)
 }

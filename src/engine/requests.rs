@@ -24,6 +24,9 @@ pub(super) fn mark_in_run(
         bail!("a run on {} is at work here; try again when it has ended", records.backlog_name);
     }
     records.reconcile()?;
+    if let Some(stop) = records.files.reason_to_stop()? {
+        bail!("the run is ending; try again when it has ({})", stop.message);
+    }
     mark_by_user(records, id, done)
 }
 
@@ -46,7 +49,7 @@ fn mark_by_user(records: &mut Records, id: &str, done: bool) -> Result<String> {
         ),
     };
     records.files.trusted.mark(&story.key, done)?;
-    records.files.trusted.append(progress::note(&story.id, note))?;
+    records.add_progress(&progress::note(&story.id, note))?;
     records.step(Step::Overruled { story: records.name_of(&story) })?;
     records.emit(event);
     Ok(format!("Marked {} {state}: {}", story.id, text::one_line(&story.title, 100)))

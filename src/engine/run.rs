@@ -17,12 +17,15 @@ use crate::attempt::{Host, Templates};
 use crate::backlog::Backlog;
 use crate::journal::control::Server;
 use crate::journal::{Event, ListedStory, Summary};
-use crate::process::{self, halt};
+use crate::process::{self, halt, last_seen};
 use crate::report::Reporter;
 use crate::settings::{OnFail, Options, Source};
 use crate::stop::{self, Reason, Stop};
 use crate::tree::Pool;
 use crate::workspace;
+
+const STALE_INDEX: &str = "Another program holds git's index.lock, so the index lacks the latest commits, and a commit \
+                           of yours would undo them. Once the lock is gone, run ralph-flow again, or `git reset -q`.";
 
 /// An error means that the run was refused before any agent was called.
 pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Reporter>>) -> Result<Summary> {
@@ -47,7 +50,7 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
     let mut pool = Pool::new(
         project,
         records.files.reserved()?,
-        options.git.worktree.then(|| options.config.copy.clone()),
+        options.git.worktree.then(|| options.config.copy.iter().map(|path| project.dir.join(path)).collect()),
     );
     let mut scheduler = Scheduler::new(rules.clone(), Default::default(), false);
     let env = workspace::agent_environment(project.config()?, options.agent.dangerous);
@@ -195,7 +198,7 @@ fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: Stri
         jobs: rules.jobs,
         story_list: backlog.stories.iter().map(ListedStory::new).collect(),
     });
-    remarks.into_iter().for_each(|remark| records.remark(remark));
+    records.remarks(remarks);
     warnings.into_iter().for_each(|warnings| records.warn(warnings.trim_start_matches("warning: ")));
     if rules.is_ordered && options.git.jobs() > 1 {
         records.warn(
@@ -208,19 +211,24 @@ fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: Stri
 fn close(records: &mut Records, pool: Pool, stop: Result<Stop>, iterations: u32) -> Result<Stop> {
     let clear_up = || {
         records.stand_down()?;
+        pool.catch_up_index()?;
+        if records.project.is_index_behind() {
+            records.remark(STALE_INDEX.to_owned());
+        }
         pool.close()?;
         if records.history().in_progress().next().is_none() { records.project.tidy() } else { Ok(()) }
     };
     let closed = if stop.is_ok() || iterations == 0 { clear_up() } else { Ok(()) };
     match stop.and_then(|stop| closed.map(|()| stop)) {
         Err(error) if iterations > 0 => {
-            let _ = records.files.restore();
+            if records.is_armed() {
+                let _ = records.reconcile();
+                last_seen::note_death(&last_seen::death_note(&records.project.scratch()));
+            }
             records.warn(format!("{error:#}"));
-            Ok(Stop::new(
-                Reason::Blocked,
-                format!("{error:#}"),
-                "Nothing is lost. Fix that, and run again to carry on.",
-            ))
+            let next_step = "Nothing is lost. Fix that, and run again to carry on.";
+            // A halt cuts git commands short, so it is the cause of a fault that follows it.
+            Ok(Stop::halted().unwrap_or_else(|| Stop::new(Reason::Blocked, format!("{error:#}"), next_step)))
         }
         other => other.inspect(|_| records.project.keep_house()),
     }

@@ -46,7 +46,7 @@ fn trusted_backlog(options: &Options, history: &History, running: bool) -> Resul
     };
     if let Some((format, path)) = history.watched.as_ref().and_then(|watched| watched.backlog.as_ref())
         && is_asked_for(path)
-        && let Ok(trusted) = Backlog::load(*format, &trusted::backlog_copy(&options.project))
+        && let Some(trusted) = trusted::load_copy(&options.project, *format)
     {
         return Ok((path.clone(), trusted));
     }

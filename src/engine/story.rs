@@ -1,6 +1,5 @@
 //! A story in progress: beginning it, recording its attempts, and the ways of putting it down.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,16 +8,16 @@ use super::preview;
 use super::records::Records;
 use super::scheduler::Setback;
 use crate::attempt::{AttemptInput, AttemptNumber, AttemptOutput, Templates, Verdict};
-use crate::backlog::Story;
+use crate::backlog::{Backlog, Story};
 use crate::base::text;
-use crate::journal::{AttemptReport, Event, Start, Step, StoryName, StoryRecord};
+use crate::journal::{AttemptReport, Event, Start, Step, StoryName};
 use crate::progress;
 use crate::settings::Options;
 use crate::stop::Stop;
-use crate::tree::{Base, Slot, Tree};
+use crate::tree::{RolledBack, Slot, Tree};
 use crate::verify::Failure;
 use crate::verify::gate::Baseline;
-use crate::workspace::{Checkout, Delta, RepoPath, ShelfId, Snapshot};
+use crate::workspace::{RepoPath, ShelfId};
 
 /// What the journal does not hold of a story in progress.
 #[derive(Default)]
@@ -31,6 +30,8 @@ pub struct ActiveStory {
     pub logs: PathBuf,
     /// The attempt that is waiting to land.
     pub passed: Option<AttemptOutput>,
+    /// How often that attempt's commit has had to be tried again.
+    pub commit_retries: u32,
 }
 
 pub fn logs_folder(of_run: &Path, story: &Story, number: AttemptNumber) -> PathBuf {
@@ -38,13 +39,38 @@ pub fn logs_folder(of_run: &Path, story: &Story, number: AttemptNumber) -> PathB
 }
 
 impl ActiveStory {
-    /// Starts from the tree as it is, unless an earlier run left this story's edits in it.
+    /// Starts from the tree as it is, less any edits that an earlier run left there for this story.
     pub fn begin(&self, records: &mut Records, tree: &mut Tree, baseline: Baseline) -> Result<()> {
-        let fresh = Start::new(tree.now()?, tree, baseline);
-        let earlier = continued(tree.checkout(), &records.record(&self.name), &fresh).ok().flatten();
-        let start = earlier.unwrap_or(fresh);
+        let record = records.record(&self.name);
+        let earlier = record.start.zip(record.left).filter(|_| !tree.slot().is_worktree());
+        let edits = if tree.slot().is_worktree() { &[] } else { records.history().left_edits(&self.name) };
+        let mut remarks = Vec::new();
+        let base = tree.base_without(
+            earlier.as_ref().map(|(start, left)| (&start.base, left)),
+            edits,
+            &mut remarks,
+        )?;
+        self.remark(records, remarks);
+        let mut start = Start::new(base, tree, baseline);
+        if let Some((earlier, _)) = earlier {
+            start.baseline = earlier.baseline;
+            start.detected.extend(earlier.detected);
+        }
         tree.begin(start.base.clone())?;
         records.begin_story(&self.name, start, tree)
+    }
+
+    /// Records that the story goes on from the tree's present base, and is not being landed.
+    pub fn begin_again(&self, records: &mut Records, tree: &Tree) -> Result<()> {
+        let earlier = records.record(&self.name).start.context("the story has not begun")?;
+        let mut start = Start::new(tree.base().clone(), tree, earlier.baseline);
+        start.detected.extend(earlier.detected);
+        records.begin_story(&self.name, start, tree)
+    }
+
+    /// Whether a person's commit has taken the story out of the backlog, or put another in its place.
+    pub fn is_withdrawn(&self, backlog: &Backlog) -> bool {
+        backlog.by_key(&self.story.key).is_none_or(|story| story.title != self.story.title)
     }
 
     pub fn input(
@@ -65,10 +91,6 @@ impl ActiveStory {
             baseline: start.baseline,
             ..input
         })
-    }
-
-    pub fn pass(&mut self, output: AttemptOutput) {
-        self.passed = Some(output);
     }
 
     pub fn passed(&self) -> Result<&AttemptOutput> {
@@ -111,7 +133,7 @@ impl ActiveStory {
             Err(stop) => Failure::new(format!("the run stopped first ({})", stop.reason), "", "run again"),
         };
         let report = AttemptReport { failure: Some(failure.clone()), ..self.report(records, output) };
-        records.files.trusted.append(progress::entry(&report))?;
+        records.add_progress(&progress::entry(&report))?;
         records.emit(Event::AttemptFinished(report));
         if let Err(stop) = &output.end {
             return Ok(Err(stop.clone()));
@@ -148,12 +170,17 @@ impl ActiveStory {
         tree: &mut Tree,
         reason: &str,
     ) -> Result<(Option<ShelfId>, Vec<RepoPath>)> {
-        if tree.project().in_git {
+        if tree.project().in_git && !tree.slot().is_worktree() {
             self.name_nested_changes(records, tree, "shelved");
         }
-        let rolled_back = tree.roll_back(&self.story.id, reason)?;
+        let RolledBack { shelf, paths, remarks } = tree.roll_back(&self.story.id, reason)?;
+        self.remark(records, remarks);
         records.note_own_changes(tree)?;
-        Ok(rolled_back)
+        Ok((shelf, paths))
+    }
+
+    pub fn remark(&self, records: &mut Records, remarks: impl IntoIterator<Item = String>) {
+        records.remarks(remarks.into_iter().map(|remark| format!("{}: {remark}", self.story.id)));
     }
 
     pub fn name_nested_changes(&self, records: &mut Records, tree: &Tree, verb: &str) {
@@ -193,14 +220,14 @@ impl ActiveStory {
         if tree.differences()?.is_empty() && now.nested == tree.base().snapshot.nested {
             return records.end_story(&self.name, Step::Dropped { story: self.name.clone(), shelf: None });
         }
-        records.leave_story(&self.name, now.tree)
+        records.leave_story(&self.name, now.tree, tree.change()?)
     }
 
     /// Puts the story down with its edits on the shelf, for a tree that can't keep them.
     pub fn shelve(&self, records: &mut Records, tree: &mut Tree) -> Result<()> {
         if records.record(&self.name).landing.is_some() {
             // It has passed and its files are in the user's tree, where the next run lands it.
-            return records.leave_story(&self.name, tree.snapshot().tree.clone());
+            return records.leave_story(&self.name, tree.snapshot().tree.clone(), Vec::new());
         }
         let (shelf, _) = self.roll_back(records, tree, "the run stopped before it was done")?;
         if let Some(id) = &shelf {
@@ -208,25 +235,4 @@ impl ActiveStory {
         }
         records.end_story(&self.name, Step::Dropped { story: self.name.clone(), shelf })
     }
-}
-
-/// The start of a story that an earlier run left, moved past what the user has done since.
-fn continued(checkout: &Checkout, record: &StoryRecord, now: &Start) -> Result<Option<Start>> {
-    let (Some(earlier), Some(left), Slot::USERS) = (&record.start, &record.left, now.slot) else {
-        return Ok(None);
-    };
-    let objects = &checkout.objects;
-    let Base { snapshot, head } = &earlier.base;
-    let touched: HashSet<RepoPath> = Delta::paths(&objects.diff(&snapshot.tree, left)?).into_iter().collect();
-    let committed = objects.diff_commits(head.commit.as_ref(), now.base.head.commit.as_ref())?;
-    let base = checkout.overlay(&snapshot.tree, &committed)?;
-    let mut users = objects.diff(&base, &now.base.snapshot.tree)?;
-    users.retain(|delta| !touched.contains(&delta.path));
-    let snapshot = Snapshot { tree: checkout.build(&base, &users)?, nested: snapshot.nested.clone() };
-    Ok(Some(Start {
-        base: Base { snapshot, head: now.base.head.clone() },
-        slot: now.slot,
-        baseline: earlier.baseline.clone(),
-        detected: now.detected.clone().into_iter().chain(earlier.detected.clone()).collect(),
-    }))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::backlog::{self, Backlog, Format, Reconciled, StoryKey};
+use crate::backlog::{self, Backlog, Format, Reconciled, Story, StoryKey};
 use crate::base::{files, text};
 use crate::journal::Watched;
 use crate::progress::ProgressFile;
@@ -18,23 +18,32 @@ pub struct TrustedFiles {
     backlog: Backlog,
     file: Option<(Format, PathBuf)>,
     progress: ProgressFile,
-    landing: Option<Landing>,
+    commit: Option<PendingCommit>,
+    /// Why the backlog's file is no longer looked after, if a person's commit has removed or broken it.
+    pub lost: Option<String>,
 }
 
 /// A story that is marked, and whose commit is being made. Meanwhile neither file is read or written: a
 /// commit hook may have stashed them, and may take any change for its own doing.
-struct Landing {
+struct PendingCommit {
     story: StoryKey,
     /// Whether a person had approved it, which a refused commit must not undo.
     was_done: bool,
     /// The length of its progress entry.
     appended: u64,
-    /// The entries of other stories.
-    waiting: Vec<String>,
 }
 
-pub fn backlog_copy(project: &Project) -> PathBuf {
-    project.scratch().join("trusted-backlog")
+/// Outside git, our own folder does not move with the project, so a second copy lies beside the journal.
+fn backlog_copies(project: &Project) -> Vec<PathBuf> {
+    let mut copies =
+        vec![project.scratch().join("trusted-backlog"), project.journal().with_file_name("trusted-backlog")];
+    copies.dedup();
+    copies
+}
+
+/// The backlog as a killed run last trusted it.
+pub fn load_copy(project: &Project, format: Format) -> Option<Backlog> {
+    backlog_copies(project).iter().find_map(|copy| Backlog::load(format, copy).ok())
 }
 
 impl TrustedFiles {
@@ -44,7 +53,8 @@ impl TrustedFiles {
             backlog,
             file: watched.backlog.as_ref().map(|(format, path)| (*format, project.absolute(path))),
             progress: ProgressFile::new(project, project.absolute(&watched.progress)),
-            landing: None,
+            commit: None,
+            lost: None,
         }
     }
 
@@ -59,8 +69,71 @@ impl TrustedFiles {
 
     /// Takes the backlog in memory, and progress.txt as it is, for the truth.
     pub fn trust(&self) -> Result<()> {
-        files::store(&backlog_copy(&self.project), &self.backlog.bytes())?;
+        self.store_copies(&self.backlog.bytes())?;
         self.progress.trust()
+    }
+
+    fn store_copies(&self, bytes: &[u8]) -> Result<()> {
+        backlog_copies(&self.project).iter().try_for_each(|copy| files::store(copy, bytes))
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        path == self.progress.path || self.file().is_some_and(|(_, file)| file == path)
+    }
+
+    /// Takes the version that a person has committed for the truth. `None` means that they removed the file.
+    ///
+    /// If it has one of the `suspects` newly done, they have committed somebody else's markers along with their
+    /// own work, and no new marker is believed.
+    pub fn follow(&mut self, path: &Path, committed: Option<Vec<u8>>, suspects: &[&StoryKey]) -> Result<()> {
+        let Some((format, _)) = self.file().filter(|(_, file)| file == path) else {
+            return self.progress.trust_committed(&committed.unwrap_or_default());
+        };
+        let Some(Ok(mut backlog)) = committed.map(|bytes| Backlog::parse(format, path, &bytes)) else {
+            let name = self.project.stored_path(path);
+            self.lost = Some(format!("Somebody's commit has removed {name}, or left it unable to load."));
+            self.file = None;
+            return backlog_copies(&self.project).iter().try_for_each(|copy| files::remove(copy));
+        };
+        let newly_done = self.newly_done_in(&backlog);
+        if newly_done.iter().any(|key| suspects.contains(&key)) {
+            newly_done.iter().try_for_each(|key| backlog.mark(key, false))?;
+        }
+        self.backlog = backlog;
+        self.store_copies(&self.backlog.bytes())
+    }
+
+    fn newly_done_in(&self, other: &Backlog) -> Vec<StoryKey> {
+        let is_open = |story: &Story| {
+            self.backlog.by_key(&story.key).is_some_and(|ours| !ours.done && ours.title == story.title)
+        };
+        other
+            .stories
+            .iter()
+            .filter(|story| story.done && is_open(story))
+            .map(|story| story.key.clone())
+            .collect()
+    }
+
+    /// On another branch the file is not ours to put back. But a switch takes an agent's markers along.
+    pub fn undo_new_markers(&self) -> Result<Option<String>> {
+        let Some((format, path)) = self.file() else { return Ok(None) };
+        let Ok(mut on_disk) = Backlog::load(format, &path) else { return Ok(None) };
+        let name = self.project.stored_path(&path);
+        let committed =
+            self.project.head()?.commit.and_then(|commit| self.project.committed_file(&commit, &name));
+        let committed = committed.and_then(|bytes| Backlog::parse(format, &path, &bytes).ok());
+        let mut keys = self.newly_done_in(&on_disk);
+        keys.retain(|key| !committed.as_ref().and_then(|it| it.by_key(key)).is_some_and(|story| story.done));
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        keys.iter().try_for_each(|key| on_disk.mark(key, false))?;
+        files::replace(&path, &on_disk.bytes())?;
+        Ok(Some(format!(
+            "The done marker of {} in {name} was changed, and is put back.",
+            text::listed(&keys, 5)
+        )))
     }
 
     /// Reads the backlog file afresh, for when only people can have changed it.
@@ -73,10 +146,8 @@ impl TrustedFiles {
 
     /// Undoes what may not be done to the two files, and says what that was.
     pub fn reconcile(&mut self) -> Result<Vec<String>> {
-        if self.is_landing() {
-            return Ok(Vec::new());
-        }
-        Ok(self.reconcile_backlog()?.into_iter().chain(self.progress.reconcile()?).collect())
+        let remarks = self.reconcile_backlog()?.into_iter().chain(self.progress.reconcile()?).collect();
+        self.progress.append_waiting().map(|()| remarks)
     }
 
     fn reconcile_backlog(&mut self) -> Result<Option<String>> {
@@ -101,15 +172,15 @@ impl TrustedFiles {
     }
 
     /// Takes over an edit of a worktree's copy of one of the files, and says whether it could. `None` means
-    /// that it must be offered again when the landing has ended.
+    /// that it must be offered again when the commit has ended.
     pub fn adopt(&mut self, edit: &SharedEdit) -> Result<Option<bool>> {
         let path = self.project.absolute(&edit.path);
         if path == self.progress.path {
             let added = edit.new.strip_prefix(&edit.old).filter(|added| !added.is_empty());
-            return Ok(Some(added.map(|added| self.append(added.to_owned())).transpose()?.is_some()));
+            return Ok(Some(added.map(|added| self.append(added)).transpose()?.is_some()));
         }
         let Some(backlog) = self.with_edit(&path, edit) else { return Ok(Some(false)) };
-        if self.is_landing() {
+        if self.is_committing() {
             return Ok(None);
         }
         self.backlog = backlog;
@@ -132,7 +203,7 @@ impl TrustedFiles {
     fn save(&self, on_disk: Option<&[u8]>) -> Result<()> {
         let Some((_, path)) = &self.file else { return Ok(()) };
         let bytes = self.backlog.bytes();
-        files::store(&backlog_copy(&self.project), &bytes)?;
+        self.store_copies(&bytes)?;
         if self.backlog.is_used_up() {
             backlog::remove_handoff(path)
         } else if on_disk == Some(&bytes) {
@@ -147,55 +218,52 @@ impl TrustedFiles {
         self.save(None)
     }
 
+    /// Takes a marker back after a switch of branch has taken it along.
+    pub fn unmark_elsewhere(&mut self, story: &StoryKey) -> Result<()> {
+        self.backlog.mark(story, false)?;
+        self.store_copies(&self.backlog.bytes())?;
+        self.undo_new_markers().map(drop)
+    }
+
     /// Adds a line of notes to the backlog, which the next marker takes to the disk.
     pub fn note(&mut self, line: &str) {
         self.backlog.note(line);
     }
 
-    pub fn append(&mut self, entry: String) -> Result<()> {
-        match &mut self.landing {
-            Some(landing) => landing.waiting.push(entry),
-            None => _ = self.progress.append(&entry)?,
+    pub fn append(&self, entry: &str) -> Result<()> {
+        if self.is_committing() {
+            self.progress.append_later(entry)
+        } else {
+            self.progress.append(entry).map(drop)
         }
-        Ok(())
     }
 
-    pub fn is_landing(&self) -> bool {
-        self.landing.is_some()
+    pub fn is_committing(&self) -> bool {
+        self.commit.is_some()
     }
 
     /// Marks the story and appends its entry, so that its commit can hold both.
-    pub fn begin_landing(&mut self, story: &StoryKey, entry: &str) -> Result<()> {
+    pub fn begin_commit(&mut self, story: &StoryKey, entry: &str) -> Result<()> {
         let was_done = self.backlog.by_key(story).is_some_and(|story| story.done);
         self.mark(story, true)?;
         let appended = self.progress.append(entry)?;
-        self.landing = Some(Landing { story: story.clone(), was_done, appended, waiting: Vec::new() });
+        self.commit = Some(PendingCommit { story: story.clone(), was_done, appended });
         Ok(())
     }
 
     /// The same where a killed run may have done some of that.
-    pub fn begin_landing_again(&mut self, story: &StoryKey, entry: &str) -> Result<()> {
+    pub fn begin_commit_again(&mut self, story: &StoryKey, entry: &str) -> Result<()> {
         self.mark(story, true)?;
         let appended = if self.progress.ends_with(entry) { 0 } else { self.progress.append(entry)? };
-        self.landing = Some(Landing { story: story.clone(), was_done: false, appended, waiting: Vec::new() });
+        self.commit = Some(PendingCommit { story: story.clone(), was_done: false, appended });
         Ok(())
     }
 
-    /// Takes the marker and the entry back if the story has not landed, so that no false pass is on record.
-    /// Says what had to be undone in the two files.
-    pub fn end_landing(&mut self, has_landed: bool) -> Result<Vec<String>> {
-        let Some(landing) = self.landing.take() else { return Ok(Vec::new()) };
-        if has_landed && landing.waiting.is_empty() {
-            return Ok(Vec::new());
-        }
-        if !has_landed {
-            self.progress.retract(landing.appended)?;
-        }
-        let remarks = self.reconcile()?;
-        if !has_landed {
-            self.mark(&landing.story, landing.was_done)?;
-        }
-        landing.waiting.into_iter().try_for_each(|entry| self.append(entry))?;
-        Ok(remarks)
+    /// Takes the entry back if the story has not landed. Gives the story if its marker must go too, which is
+    /// for after the files have been reconciled.
+    pub fn end_commit(&mut self, has_landed: bool) -> Result<Option<StoryKey>> {
+        let Some(commit) = self.commit.take().filter(|_| !has_landed) else { return Ok(None) };
+        self.progress.retract(commit.appended)?;
+        Ok((!commit.was_done).then_some(commit.story))
     }
 }

@@ -113,7 +113,7 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
 
     let store = LoopStore::new(project, &task.session);
     let replaces = if store.exists() { " It replaces this session's earlier loop." } else { "" };
-    let checkout = Checkout::open(store.workplace(&settings), &[])?;
+    let checkout = Checkout::open(store.workplace(&settings))?;
     let title =
         text::one_line(prompt.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or_default(), 80);
     if let Some(path) = path.as_ref().filter(|path| !path.exists()) {
@@ -153,7 +153,9 @@ pub fn stop(payload: &Payload, terminals: &[String]) -> Result<Reply> {
 
     let _watchdog = Watchdog::start()?;
     halt_when_cancelled(store.clone());
-    let judged = turn::judge(&store, &mut state, &payload.message);
+    let mut remarks = Vec::new();
+    let judged = turn::judge(&store, &mut state, &payload.message, &mut remarks);
+    remarks.iter().for_each(|remark| state.note(&format!("NOTE: {remark}")));
     if !store.load().is_ok_and(|stored| stored.started_at == state.started_at) {
         return Ok(Reply::Silence);
     }
@@ -167,7 +169,11 @@ pub fn stop(payload: &Payload, terminals: &[String]) -> Result<Reply> {
             Failure::new(format!("the work could not be checked: {error:#}"), "", "remove the cause");
         (Verdict::Fail(failure), String::new())
     });
-    decide(&store, state, verdict, work)
+    let mut reply = decide(&store, state, verdict, work)?;
+    if let Reply::Release { notice } | Reply::SendBack { notice, .. } = &mut reply {
+        notice.extend(remarks.iter().map(|remark| format!("\n{remark}")));
+    }
+    Ok(reply)
 }
 
 fn halt_when_cancelled(store: LoopStore) {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::backlog::{Backlog, Format, Story, StoryKey};
 use crate::base::files;
 use crate::engine::commit::{self, NotLanded};
-use crate::tree::{Nobody, Tree};
+use crate::tree::{NewCommit, Nobody, Tree};
 use crate::workspace::{Checkout, Delta, RepoPath, TreeId};
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +78,7 @@ impl Phases {
         tree: &mut Tree,
         handoff: &Path,
         timeout: Duration,
+        remarks: &mut Vec<String>,
     ) -> Result<Result<String, NotLanded>> {
         let [phase, later @ ..] = &self.open[..] else { bail!("every phase is committed already") };
         tree.project().refuse_unfinished_operation()?;
@@ -93,9 +94,12 @@ impl Phases {
         let objects = &tree.checkout().objects;
         let old = objects.file(&tree.checkout().head_tree()?, &handoff)?;
         let new = objects.file(&now, &handoff)?.filter(|_| !later.is_empty());
-        separated.storys.push(Delta { path: handoff, old, new });
+        separated.change.push(Delta { path: handoff, old, new });
 
-        let (committed, _) = tree.commit(&mut Nobody, &phase.message, &separated.storys, timeout)?;
+        let parent = tree.project().head()?.commit;
+        let commit = NewCommit { message: phase.message.clone(), deltas: separated.change, parent, timeout };
+        let (committed, written) = tree.commit(&mut Nobody, &commit)?;
+        remarks.extend(written.remarks);
         Ok(commit::outcome("the phase", committed).map(|_| {
             self.base = now;
             self.open.remove(0).message

@@ -13,20 +13,26 @@ use crate::attempt::{
 };
 use crate::backlog::{self, Backlog, Criterion, Format, Story};
 use crate::base::{files, text};
-use crate::engine::commit::NotLanded;
+use crate::engine::commit::{Changed, NotLanded};
 use crate::tree::{Base, Nobody, OwnChanges, Reserved, Tree};
 use crate::verify::browser::IN_BROWSER;
 use crate::verify::{Failure, promise};
 use crate::workspace::{Snapshot, TreeId};
 
-/// The verdict, and a name for the state of the agent's work.
-pub fn judge(store: &LoopStore, state: &mut State, message: &str) -> Result<(Verdict, String)> {
+/// The verdict, and a name for the state of the agent's work. `remarks` gets what was stored or put back.
+pub fn judge(
+    store: &LoopStore,
+    state: &mut State,
+    message: &str,
+    remarks: &mut Vec<String>,
+) -> Result<(Verdict, String)> {
     let project = store.workplace(&state.settings);
     // The agent stops waiting for the hook after this.
     let deadline = Instant::now() + hooks::time_to_answer(&project.dir);
     let own = OwnChanges { written: state.written.clone(), ..OwnChanges::default() };
-    let tree = Tree::in_use(&project, Reserved::new(status_files::paths(&project)), own)?;
-    let mut turn = Turn { tree, store, state, deadline };
+    let reserved = Reserved::new(status_files::paths(&project));
+    remarks.extend(Tree::recover_commit(&project, reserved.clone())?);
+    let mut turn = Turn { tree: Tree::in_use(&project, reserved, own)?, store, state, deadline, remarks };
     let verdict = turn.verdict(message);
     turn.state.written.clone_from(&turn.tree.own_changes().written);
     turn.measure_from(turn.state.origin.clone())?;
@@ -38,6 +44,7 @@ struct Turn<'a> {
     store: &'a LoopStore,
     state: &'a mut State,
     deadline: Instant,
+    remarks: &'a mut Vec<String>,
 }
 
 impl Turn<'_> {
@@ -101,6 +108,7 @@ impl Turn<'_> {
         };
         let cx = &mut Context { tree: &mut self.tree, owner: &mut Nobody, tools };
         let output = attempt::check(&input, answer, CheckPhase::Story, cx)?;
+        self.remarks.extend(output.remarks);
         Ok((output.end.map_err(|stop| anyhow!(stop.message))?, output.findings))
     }
 
@@ -128,9 +136,19 @@ impl Turn<'_> {
                 .check_timeout
                 .min(self.deadline.saturating_duration_since(Instant::now()));
             let Some(phases) = &mut self.state.phases else { break };
-            let message = match phases.commit_first(&mut self.tree, handoff, timeout)? {
+            let message = match phases.commit_first(&mut self.tree, handoff, timeout, &mut self.remarks)? {
                 Ok(message) => message,
-                Err(NotLanded::Refused(failure)) => return Ok(Some(Verdict::Fail(failure))),
+                Err(NotLanded::Refused(failure) | NotLanded::Again(Changed::ByHook(failure))) => {
+                    return Ok(Some(Verdict::Fail(failure)));
+                }
+                Err(NotLanded::Again(_)) => {
+                    let failure = Failure::new(
+                        "somebody else committed first",
+                        "",
+                        "end your turn, to have the work checked again",
+                    );
+                    return Ok(Some(Verdict::Fail(failure)));
+                }
                 Err(NotLanded::Stopped(stop)) => return Ok(Some(Verdict::Park(stop.message))),
                 Err(NotLanded::Overlaps(paths)) => {
                     let reason =

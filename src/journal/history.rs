@@ -6,7 +6,7 @@ use super::{Landing, Start, Step, StoryName, Watched};
 use crate::backlog::{Story, StoryKey};
 use crate::tree::OwnChanges;
 use crate::verify::Failure;
-use crate::workspace::{ShelfId, TreeId};
+use crate::workspace::{Delta, ShelfId, TreeId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum StoryStatus {
@@ -45,6 +45,8 @@ impl StoryRecord {
 #[derive(Debug, Default)]
 pub struct History {
     stories: HashMap<(String, StoryKey), StoryRecord>,
+    /// Every edit that a stopped story has left. They outlast its record, which another PRD's story can replace.
+    left_edits: HashMap<StoryName, Vec<Delta>>,
     passes: u64,
     /// The backlogs with a story that passed since their last closing pass.
     pub unaudited: HashSet<String>,
@@ -69,6 +71,10 @@ impl History {
 
     pub fn in_progress(&self) -> impl Iterator<Item = &StoryRecord> {
         self.stories.values().filter(|record| record.start.is_some())
+    }
+
+    pub fn left_edits(&self, story: &StoryName) -> &[Delta] {
+        self.left_edits.get(story).map_or(&[], Vec::as_slice)
     }
 
     pub fn shelf_ids(&self) -> impl Iterator<Item = &ShelfId> {
@@ -101,9 +107,14 @@ impl History {
                 let record = self.record(story);
                 (record.failure, record.landing, record.shelf) = (Some(failure), None, shelf);
             }
-            Step::Verified { story, landing } => self.record(story).landing = Some(landing),
+            Step::Verified { story, landing } => {
+                let record = self.record(story);
+                record.landing = Some(landing);
+                record.left = None;
+            }
             Step::Passed { story, uncommitted } => {
                 self.passes += 1;
+                self.left_edits.remove(&story);
                 self.own_changes.add_passed(&uncommitted);
                 self.unaudited.insert(story.backlog.clone());
                 let status = StoryStatus::Passed(self.passes);
@@ -116,7 +127,13 @@ impl History {
                 record.end(StoryStatus::Parked(reason));
                 record.shelf = shelf.or(record.shelf.take());
             }
-            Step::Left { story, tree } => self.record(story).left = Some(tree),
+            Step::Left { story, tree, edits } => {
+                let known = self.left_edits.entry(story.clone()).or_default();
+                let again: HashSet<&Delta> = edits.iter().collect();
+                known.retain(|edit| !again.contains(edit));
+                known.extend(edits);
+                self.record(story).left = Some(tree);
+            }
             Step::Dropped { story, shelf } => {
                 let record = self.record(story);
                 record.end(record.status.clone());
@@ -166,6 +183,7 @@ mod tests {
             ("began failed left", Open, "left failure"),
             ("began left began", Open, "running"),
             ("began verified", Open, "running landing"),
+            ("began verified left verified", Open, "running landing"),
             ("began verified failed", Open, "running failure"),
             ("began failed verified passed", Passed(1), ""),
             ("began failed parked", Parked("why".into()), "failure shelf"),

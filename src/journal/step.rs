@@ -43,6 +43,9 @@ pub enum Step {
     Left {
         story: StoryName,
         tree: TreeId,
+        /// The story's change in that tree.
+        #[serde(default)]
+        edits: Vec<Delta>,
     },
     /// The story is no longer in progress, and whatever it left in the tree is the user's.
     Dropped {
@@ -58,7 +61,7 @@ pub enum Step {
     Overruled {
         story: StoryName,
     },
-    /// The closing pass found nothing wrong.
+    /// A closing pass has ended, and what it found is on record.
     Audited {
         backlog: String,
     },
@@ -69,7 +72,7 @@ pub enum Step {
     OwnChanges(OwnChanges),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StoryName {
     pub backlog: String,
     pub key: StoryKey,
@@ -94,6 +97,8 @@ pub struct Watched {
     /// Globs from the root.
     pub protect: Vec<String>,
     pub keeps_agent_commits: bool,
+    #[serde(default)]
+    pub uses_worktrees: bool,
     /// The branch that the run is on.
     pub branch: Option<String>,
 }

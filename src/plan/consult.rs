@@ -13,7 +13,7 @@ use crate::journal::{Event, Stamped};
 use crate::report::Reporter;
 use crate::settings::Options;
 use crate::stop::{self, Reason, Stop};
-use crate::tree::{Nobody, Tree, Writes};
+use crate::tree::{Author, Nobody, Tree, Writes};
 use crate::workspace;
 
 /// Asks twice at most for an answer that fits `schema`. Whatever the agent changes is undone.
@@ -46,7 +46,7 @@ pub fn consult<T: DeserializeOwned>(
     cx.tools.tell(Progress::Note(format!("Asking {agent}, read-only.")));
 
     for number in 1..=2 {
-        let writes = Writes::Undo { name: "plan", reason: "written while an agent studied the project" };
+        let writes = Writes::Undo(Author::Planner);
         let (reply, _) = cx.watch(writes, |tools, project| {
             tools.call_agent(&Request {
                 role: Role::Plan,

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::io::{self, PipeWriter, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal};
 
 use super::supervise::PATIENCE;
-use super::{descendants, halt};
+use super::{descendants, halt, last_seen};
 
 /// The first argument of the watchdog process.
 const COMMAND: &str = "__watchdog";
@@ -40,11 +41,21 @@ impl Watchdog {
     }
 
     pub fn start() -> Result<Self> {
+        Self::start_with(Path::new(""))
+    }
+
+    /// One that also notes in `folder` when we were [last seen](last_seen).
+    pub fn start_for_run(folder: &Path) -> Result<Self> {
+        Self::start_with(&last_seen::death_note(folder))
+    }
+
+    fn start_with(death_note: &Path) -> Result<Self> {
         let start = || -> io::Result<Self> {
             halt::catch_signals()?;
             let run = descendants::lock().found().to_owned();
             let (reader, writer) = io::pipe()?;
-            let watchdog = duct::cmd!(std::env::current_exe()?, COMMAND, run).dir("/").unchecked();
+            let watchdog =
+                duct::cmd!(std::env::current_exe()?, COMMAND, run, death_note).dir("/").unchecked();
             let apart = watchdog.stdin_file(reader).stdout_null().stderr_null().before_spawn(|command| {
                 command.process_group(0);
                 Ok(())
@@ -101,13 +112,13 @@ fn send(kind: u8, pid: i32) {
 pub fn serve_if_asked() -> bool {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
     match &args[..] {
-        [command, run] if command == COMMAND => serve(&run.to_string_lossy()),
+        [command, run, note] if command == COMMAND => serve(&run.to_string_lossy(), note.as_ref()),
         _ => return false,
     }
     true
 }
 
-fn serve(run: &str) {
+fn serve(run: &str, death_note: &Path) {
     let (mut groups, mut message) = (HashMap::new(), [0; 5]);
     while io::stdin().read_exact(&mut message).is_ok() {
         let [kind, pid @ ..] = message;
@@ -131,6 +142,7 @@ fn serve(run: &str) {
             let _ = rustix::process::kill_process(pid, Signal::KILL);
         }
     }
+    last_seen::note_death(death_note);
 }
 
 fn end_groups(groups: Vec<Pid>) {

@@ -13,6 +13,8 @@ use crate::workspace::Project;
 
 /// A larger file is never read into memory, so it may only grow at its end.
 const LARGEST_COMPARED: u64 = 4 << 20;
+/// Room for the entries of the other jobs.
+const NEAR_THE_END: u64 = 1 << 20;
 
 pub struct ProgressFile {
     pub path: PathBuf,
@@ -32,6 +34,27 @@ impl ProgressFile {
         } else {
             files::store(&self.trusted, b"")
         }
+    }
+
+    /// Takes what a person has committed for the truth.
+    pub fn trust_committed(&self, bytes: &[u8]) -> Result<()> {
+        files::store(&self.trusted, bytes)
+    }
+
+    /// Keeps an entry back, on disk so that a kill does not lose it.
+    pub fn append_later(&self, entry: &str) -> Result<()> {
+        let waiting = fs::read_to_string(self.waiting()).unwrap_or_default();
+        files::store(&self.waiting(), format!("{waiting}{}", secrets::mask(entry)).as_bytes())
+    }
+
+    pub fn append_waiting(&self) -> Result<()> {
+        let Ok(waiting) = fs::read_to_string(self.waiting()) else { return Ok(()) };
+        self.append(&waiting)?;
+        files::remove(&self.waiting())
+    }
+
+    fn waiting(&self) -> PathBuf {
+        self.trusted.with_file_name("waiting-progress")
     }
 
     /// Keeps what has been added. If text has been lost, puts the file back and says so.
@@ -93,7 +116,7 @@ impl ProgressFile {
         let bytes = notes::appendix(&self.path, entry);
         let mut end = Vec::new();
         let read = File::open(&self.path).and_then(|mut file| {
-            let start = file.metadata()?.len().saturating_sub(bytes.len() as u64 + 4096);
+            let start = file.metadata()?.len().saturating_sub(bytes.len() as u64 + NEAR_THE_END);
             file.seek(io::SeekFrom::Start(start))?;
             io::copy(&mut file, &mut end)
         });

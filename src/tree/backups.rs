@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::base::files;
-use crate::workspace::Project;
+use crate::workspace::{self, Project, RepoPath};
 
 /// A larger file is hard-linked, which saves it from deletion but not from being overwritten.
 const LARGEST_COPIED: u64 = 1 << 20;
@@ -78,6 +78,11 @@ impl Copies {
         !files::starts_with(original, &copy).unwrap_or(false)
     }
 
+    /// The same, going by its length and time alone unless those differ.
+    pub fn seems_changed(&self, original: &Path) -> bool {
+        workspace::stamp(original) != workspace::stamp(&self.copy_of(original)) && self.differs(original)
+    }
+
     /// Makes the file as it was, which is absent if there is no copy.
     pub fn put_back(&self, original: &Path) -> Result<()> {
         let copy = self.copy_of(original);
@@ -102,4 +107,20 @@ pub fn reject(project: &Project, path: &Path) -> Result<String> {
         files::remove(path)?;
     }
     Ok(saved.map(|saved| format!(" The rejected version is {}", saved.display())).unwrap_or_default())
+}
+
+/// Stores files for good in a new folder, each under its own path, and gives the folder.
+pub fn store(
+    project: &Project,
+    name: &str,
+    paths: &[RepoPath],
+    source: impl Fn(&RepoPath) -> PathBuf,
+) -> Result<PathBuf> {
+    let time = chrono::Local::now().format("%Y%m%d-%H%M%S%.6f");
+    let folder = project.scratch().join("kept").join(format!("{time}-{name}"));
+    for path in paths {
+        let place = project.absolute(path);
+        files::copy(&source(path), &folder.join(place.strip_prefix(&project.root)?))?;
+    }
+    Ok(folder)
 }

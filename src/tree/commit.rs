@@ -1,107 +1,179 @@
-//! Bringing a story's change into the user's tree and into a commit, without the user's own work.
+//! Making a commit, and dealing with what its hooks do to the tree.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use super::{Owner, Tree, Writes, Written};
-use crate::base::text;
-use crate::workspace::{Commit, Committed, Delta, RepoPath, TreeId};
+use super::{Kind, Owner, Reserved, Tree, Writes, Written};
+use crate::base::{files, text};
+use crate::process::Transcript;
+use crate::workspace::{Commit, CommitId, Committed, Delta, Project, RepoPath, TreeId};
 
-/// A story's change, told apart from the user's uncommitted work in the same files.
-#[derive(Default)]
-pub struct Separated {
-    /// The change as it applies to files without the user's work.
-    pub storys: Vec<Delta>,
-    /// The user's files where the two can't be told apart, so that no commit can hold only the story.
-    pub overlaps: Vec<RepoPath>,
-    /// Those of the overlaps in which none of the user's lines are left.
-    pub replaced: Vec<RepoPath>,
+pub struct NewCommit {
+    pub message: String,
+    pub deltas: Vec<Delta>,
+    /// The commit that the change was checked on.
+    pub parent: Option<CommitId>,
+    pub timeout: Duration,
+}
+
+pub enum CommitOutcome {
+    /// Git's own answer.
+    Git(Committed),
+    /// Somebody else committed first.
+    BranchMoved,
+    /// A hook changed files of the commit and then refused it, as a formatter does. Holds its output.
+    FixedByHook(String),
+}
+
+/// The user's uncommitted work while commit hooks run in a tree that the guard leaves alone. It is on disk
+/// for that time, since a hook that stashes the work and is then killed never brings it back.
+#[derive(Serialize, Deserialize)]
+struct AtRisk {
+    /// The files, which a ref keeps safe.
+    before: TreeId,
+    /// Each as a change to what the commit holds.
+    work: Vec<Delta>,
+}
+
+fn at_risk_file(project: &Project) -> PathBuf {
+    project.scratch().join("at-risk.json")
 }
 
 impl Tree {
-    pub fn separate(&mut self, change: &[Delta]) -> Result<Separated> {
-        self.tracker.note_renames(&self.checkout, change);
-        let head = self.checkout.head_tree()?;
-        let mut separated = Separated::default();
-        for delta in change {
-            // A commit would take their work in under its new name.
-            separated.overlaps.extend(self.tracker.renamed.get(&delta.path).cloned());
-            let Some(theirs) = self.tracker.users.get(&delta.path) else {
-                let old = match self.tracker.own.passed.get(&delta.path) {
-                    Some(passed) => passed.new.clone(),
-                    None => self.checkout.objects.file(&head, &delta.path)?,
-                };
-                separated.storys.push(Delta { old, ..delta.clone() });
-                continue;
-            };
-            if let Some(carried) = self.checkout.carry(delta, &theirs.old)? {
-                separated.storys.push(carried);
-                continue;
-            }
-            separated.overlaps.push(delta.path.clone());
-            if self.checkout.has_lost(theirs, &delta.new) {
-                separated.replaced.push(delta.path.clone());
-            }
+    /// Commits the deltas, and the run's own files as they are on disk.
+    pub fn commit(&mut self, owner: &mut dyn Owner, commit: &NewCommit) -> Result<(CommitOutcome, Written)> {
+        // Only a watch moves the base past somebody else's commit.
+        if !self.checkout.has_hooks() && self.project().head()?.commit == commit.parent {
+            return Ok((self.run_git_commit(commit)?, Written::default()));
         }
-        separated.storys.retain(|delta| delta.old != delta.new);
-        Ok(separated)
-    }
-
-    /// Counts only these files as the user's, for a base that is older than some of the branch's commits.
-    pub fn limit_users_files(&mut self, paths: &BTreeSet<RepoPath>) {
-        self.tracker.users.retain(|path, _| paths.contains(path));
-    }
-
-    /// A change from another tree as it applies to the files here, or else the paths where it can't.
-    pub fn fit(&mut self, change: &[Delta]) -> Result<Result<Vec<Delta>, Vec<RepoPath>>> {
-        let carried = self.checkout.transplant_here(change)?;
-        if !carried.conflicts.is_empty() {
-            return Ok(Err(Delta::paths(&carried.conflicts)));
-        }
-        self.checkout.keep_exact(&carried.clean.iter().map(Delta::reversed).collect::<Vec<_>>())?;
-        Ok(Ok(carried.clean))
-    }
-
-    /// Writes a change that [fits](Self::fit). `result` is the tree that the change was made in.
-    pub fn receive(&mut self, change: &[Delta], result: Option<&TreeId>) -> Result<()> {
-        // With nothing of the user's here, the tree simply becomes the other one, in one git call.
-        if let Some(result) = result
-            && self.checkout.objects.diff(&self.snapshot().tree, result)? == change
-            && self.checkout.fast_forward(result).is_ok()
-        {
-            return Ok(());
-        }
-        self.checkout.write(change)
-    }
-
-    /// Commits `deltas`, and ralph-flow's own files as they are on disk.
-    pub fn commit(
-        &mut self,
-        owner: &mut dyn Owner,
-        message: &str,
-        deltas: &[Delta],
-        timeout: Duration,
-    ) -> Result<(Committed, Written)> {
-        // In a tree that is in use, what changes meanwhile is more likely the user's doing than a hook's.
-        let is_watched = self.is_guarded() && self.checkout.has_hooks();
-        let message = &text::safe(message);
-        let commit = |tree: &mut Self| {
-            let committed =
-                tree.checkout.commit(&Commit { message, deltas, from_disk: &tree.reserved.own, timeout })?;
-            deltas.iter().for_each(|delta| _ = tree.tracker.own.written.remove(&delta.path));
-            if is_watched && matches!(committed, Committed::Made(_)) {
-                // The guard must not take our own commit for something to undo.
-                tree.project().save_index()?;
-                tree.tracker.follow_commits(&tree.checkout, &tree.reserved, tree.checkout.project.head()?)?;
-            }
-            anyhow::Ok(committed)
+        let before = self.rescan()?.tree;
+        let (outcome, written) = if self.is_guarded() {
+            self.watch_mut(Writes::Byproduct, owner, |tree| {
+                let outcome = tree.run_git_commit(commit)?;
+                if matches!(outcome, CommitOutcome::Git(Committed::Made(_))) {
+                    // The guard must not take our own commit for something to undo.
+                    tree.project().save_index()?;
+                    tree.tracker.follow_commits(
+                        &tree.checkout,
+                        &tree.reserved,
+                        tree.checkout.project.head()?,
+                    )?;
+                }
+                anyhow::Ok(outcome)
+            })?
+        } else {
+            self.commit_beside_user(commit)?
         };
-        if !is_watched {
-            return Ok((commit(self)?, Written::default()));
+        let is_in_commit = |path: &RepoPath| {
+            self.reserved.is_run_file(path) || commit.deltas.iter().any(|it| it.path == *path)
+        };
+        let changed = self.checkout.objects.diff(&before, &self.snapshot().tree)?;
+        Ok(match outcome? {
+            CommitOutcome::Git(Committed::ContentRefused(said))
+                if changed.iter().any(|delta| is_in_commit(&delta.path)) =>
+            {
+                (CommitOutcome::FixedByHook(said), written)
+            }
+            outcome => (outcome, written),
+        })
+    }
+
+    fn run_git_commit(
+        &mut self,
+        NewCommit { message, deltas, parent, timeout }: &NewCommit,
+    ) -> Result<CommitOutcome> {
+        let has_moved = |project: &Project| project.head().map(|head| head.commit != *parent);
+        if has_moved(self.project())? {
+            return Ok(CommitOutcome::BranchMoved);
         }
-        let (committed, written) = self.watch_mut(Writes::Byproduct, owner, commit)?;
-        Ok((committed?, written))
+        let message = &text::safe(message);
+        let committed = self.checkout.commit(&Commit {
+            message,
+            deltas,
+            from_disk: &self.reserved.run_files,
+            timeout: *timeout,
+        })?;
+        deltas.iter().for_each(|delta| _ = self.tracker.own.written.remove(&delta.path));
+        Ok(match committed {
+            Committed::Failed(_) | Committed::ContentRefused(_) if has_moved(self.project())? => {
+                CommitOutcome::BranchMoved
+            }
+            committed => CommitOutcome::Git(committed),
+        })
+    }
+
+    /// Here a file that changes meanwhile is more likely the user's doing than a hook's, so it stays.
+    fn commit_beside_user(&mut self, commit: &NewCommit) -> Result<(Result<CommitOutcome>, Written)> {
+        let before = self.snapshot().tree.clone();
+        let in_commit: HashMap<&RepoPath, &Delta> =
+            commit.deltas.iter().map(|delta| (&delta.path, delta)).collect();
+        let mut work = self.checkout.objects.diff(&self.checkout.head_tree()?, &before)?;
+        for theirs in &mut work {
+            in_commit.get(&theirs.path).into_iter().for_each(|delta| theirs.old.clone_from(&delta.new));
+        }
+        work.retain(|theirs| theirs.old != theirs.new && !self.is_run_file(&theirs.path));
+        let at_risk = AtRisk { before, work };
+        if !at_risk.work.is_empty() {
+            self.checkout.keep_exact(&at_risk.work)?;
+            self.project().pin("at-risk", Some(&at_risk.before))?;
+            files::store(&at_risk_file(self.project()), &serde_json::to_vec(&at_risk)?)?;
+        }
+        let started = std::time::Instant::now();
+        let outcome = self.run_git_commit(commit);
+        let was_cut_short = matches!(outcome, Ok(CommitOutcome::Git(Committed::Halted)))
+            || started.elapsed() >= commit.timeout;
+        Ok((outcome, self.rescue(&at_risk, was_cut_short)?))
+    }
+
+    /// Does what a run that was killed during a commit beside the user never got to. Says what that was.
+    pub fn recover_commit(project: &Project, reserved: Reserved) -> Result<Vec<String>> {
+        let stored =
+            std::fs::read(at_risk_file(project)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let Some(at_risk) = stored else { return Ok(Vec::new()) };
+        Ok(Self::in_use(project, reserved, Default::default())?.rescue(&at_risk, true)?.remarks)
+    }
+
+    /// Puts back what a hook that was cut short had stashed, and shelves whatever else has gone missing.
+    fn rescue(&mut self, at_risk: &AtRisk, was_cut_short: bool) -> Result<Written> {
+        let now = self.rescan()?.tree;
+        let mut written = Written::default();
+        if at_risk.work.is_empty() {
+            return Ok(written);
+        }
+        let [mut stashed, mut lost] = [(); 2].map(|()| Vec::new());
+        for theirs in &at_risk.work {
+            let here = self.checkout.objects.file(&now, &theirs.path)?;
+            if here == theirs.old && was_cut_short {
+                stashed.push(theirs.clone());
+            } else if here != theirs.new && self.checkout.has_lost(theirs, &here) {
+                lost.push(theirs.clone());
+            }
+        }
+        self.shelve_users_work(&lost, &mut written)?;
+        if !stashed.is_empty() {
+            self.checkout.write(&stashed)?;
+            let paths = text::listed(&Delta::paths(&stashed), 10);
+            written
+                .remarks
+                .push(format!("A commit hook had stashed your uncommitted work, which is put back: {paths}"));
+        }
+        files::remove(&at_risk_file(self.project()))?;
+        self.project().pin("at-risk", None)?;
+        Ok(written)
+    }
+
+    /// Lets the `pre-commit` hook fix the story's files in a worktree. It did so in the user's tree too, but
+    /// there its changes can't be told from theirs.
+    pub fn let_hook_fix(&mut self, owner: &mut dyn Owner, timeout: Duration) -> Result<Written> {
+        let Kind::Worktree(worktree) = &self.kind else { return Ok(Written::default()) };
+        let hook = worktree.users.hooks.join("pre-commit");
+        self.checkout.current_snapshot()?;
+        let child = self.checkout.hook(&hook)?.timeout(timeout);
+        // The commit that follows shows whether it is satisfied.
+        Ok(self.watch(Writes::Byproduct, owner, |_| child.transcribe(&mut Transcript::default()))?.1)
     }
 }

@@ -1,11 +1,14 @@
 //! Undoing what no child may do: to the shared files, the branch, the index, protected paths and the
 //! user's uncommitted work.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 
-use super::{Base, Slot, Tree, Written, ignored};
+use super::watch::Watch;
+use super::{Base, Slot, Tree, Writes, Written};
 use crate::base::text;
-use crate::workspace::{Delta, RepoPath, shelf};
+use crate::workspace::{Delta, RepoPath, Trace, stamp};
 
 /// Whoever keeps the journal and the files that all trees share. A tree asks, and waits for the answer.
 pub trait Owner {
@@ -52,52 +55,99 @@ impl Owner for Nobody {
 
 impl Tree {
     /// Puts back all but the user's work, which [`Self::restore_users_work`] does last.
-    pub(super) fn guard(&mut self, owner: &mut dyn Owner, written: &mut Written) -> Result<()> {
+    pub(super) fn guard(
+        &mut self,
+        watch: &Watch,
+        owner: &mut dyn Owner,
+        died: Option<SystemTime>,
+        written: &mut Written,
+    ) -> Result<()> {
         written.remarks.extend(owner.restore_shared_files()?);
         self.checkout.reopen_if_lost()?;
-        if self.project().in_git && !self.reserved.keeps_agent_commits {
-            self.reclaim_branch(owner, written)?;
+        let mut trace = self.project().trace();
+        let is_index_newer = |died| stamp(&self.project().real_index()).is_some_and(|(time, _)| time > died);
+        trace.staged &= !died.is_some_and(is_index_newer);
+        written.stop = self.persons_operation(&trace)?;
+        if written.stop.is_some() {
+            return self.keep_what_they_staged(owner);
         }
-        let mut protected = ignored::put_back(self.project(), &self.reserved, &mut written.remarks)?;
+        if self.project().in_git && !self.reserved.keeps_agent_commits {
+            self.reclaim_branch_and_index(watch.writes, &trace, owner, written)?;
+        }
+        if watch.writes == Writes::Story {
+            self.checkout.follow_letter_case()?;
+        }
+        let mut protected = if self.slot().is_worktree() { Vec::new() } else { self.check_ignored(written)? };
         self.checkout.snapshot()?;
+        if let Some(died) = died {
+            self.keep_later_edits(&watch.before, died, owner, written)?;
+        }
+        self.follow_stash(&watch.stash, &trace, owner, written)?;
 
-        let changed = self.protected_changes(owner)?;
+        let changed = self.protected_changes(watch.writes, owner)?;
         written.tampered = !protected.is_empty() || changed.iter().any(|delta| delta.old.is_some());
-        self.undo("guard", "changes to protected files", &self.base().snapshot.tree.clone(), &changed)?;
+        let shelf =
+            self.undo("guard", "changes to protected files", &self.base().snapshot.tree.clone(), &changed)?;
         protected.extend(Delta::paths(&changed));
         if !protected.is_empty() {
             let paths = text::listed(&protected, 10);
-            written.remarks.push(format!("Protected files were changed, and are put back: {paths}"));
+            let shelf =
+                shelf.map(|id| format!(" (the changes are on the shelf as {id})")).unwrap_or_default();
+            written.remarks.push(format!("Protected files were changed, and are put back: {paths}{shelf}"));
         }
         Ok(())
     }
 
-    fn reclaim_branch(&mut self, owner: &mut dyn Owner, written: &mut Written) -> Result<()> {
+    fn reclaim_branch_and_index(
+        &mut self,
+        writes: Writes,
+        trace: &Trace,
+        owner: &mut dyn Owner,
+        written: &mut Written,
+    ) -> Result<()> {
         let old = self.base().head.clone();
+        self.project().quit_unfinished_operation()?;
         let (head, undone) = self.checkout.reclaim_branch(&old)?;
-        self.project().restore_index()?;
         if undone {
             let remark = "The agent's commits or change of branch are undone; its edits are kept.";
             written.remarks.push(remark.to_owned());
         }
+        // What no child of ours staged, a person did.
+        if trace.staged || undone {
+            let staged = if writes == Writes::Story {
+                self.checkout.newly_staged(head.commit.as_ref())?
+            } else {
+                Vec::new()
+            };
+            self.project().restore_index()?;
+            if head != old {
+                self.checkout.advance_index(old.commit.as_ref(), head.commit.as_ref())?;
+            }
+            let untracked = self.checkout.adopt_staged(&staged)?;
+            self.checkout.stage(&untracked)?;
+            self.tracker.untracked.extend(untracked.into_iter().map(|delta| (delta.path.clone(), delta)));
+        }
+        self.checkout.catch_up_index()?;
+        self.project().save_index()?;
         if head == old {
             return Ok(());
         }
-        self.checkout.advance_index(old.commit.as_ref(), head.commit.as_ref())?;
-        self.project().save_index()?;
         self.tracker.follow_commits(&self.checkout, &self.reserved, head)?;
         owner.base_moved(self.slot(), self.base().clone())
     }
 
     /// The changes that must be undone. A worktree has its own copy of the PRD and of progress.txt, and
     /// harmless edits of those move to the real ones instead.
-    fn protected_changes(&mut self, owner: &mut dyn Owner) -> Result<Vec<Delta>> {
+    fn protected_changes(&mut self, writes: Writes, owner: &mut dyn Owner) -> Result<Vec<Delta>> {
         let objects = &self.checkout.objects;
         let mut forbidden = Vec::new();
         let mut adopted = Vec::new();
         for delta in objects.diff(&self.base().snapshot.tree, &self.snapshot().tree)? {
-            if !self.reserved.is_own(&delta.path) {
-                forbidden.extend(self.reserved.is_protected(&delta.path).then_some(delta));
+            if !self.reserved.is_run_file(&delta.path) {
+                let is_forbidden = writes != Writes::Setup
+                    && self.reserved.is_protected(&delta.path)
+                    && !self.is_run_file(&delta.path);
+                forbidden.extend(is_forbidden.then_some(delta));
             } else if self.slot().is_worktree() {
                 let texts = objects.text(delta.old.as_ref()).zip(objects.text(delta.new.as_ref()));
                 let edit = texts.map(|(old, new)| SharedEdit { path: delta.path.clone(), old, new });
@@ -116,7 +166,8 @@ impl Tree {
         let edits = self.differences()?;
         self.tracker.note_renames(&self.checkout, &edits);
         let mut discarded = Vec::new();
-        for edit in &edits {
+        let mut overwritten = Vec::new();
+        for edit in edits.iter().filter(|edit| !self.tracker.untracked.contains_key(&edit.path)) {
             let Some(theirs) = self.tracker.users.get(&edit.path) else { continue };
             let carried = match edit.new {
                 None => Some(edit.reversed()),
@@ -125,12 +176,11 @@ impl Tree {
             match carried {
                 Some(carried) if carried.old == carried.new => {}
                 Some(carried) => discarded.push(carried),
-                None if self.tracker.rescued.insert(edit.path.clone()) => {
-                    written.remarks.push(self.shelve_users_version(theirs)?);
-                }
+                None if self.tracker.rescued.insert(edit.path.clone()) => overwritten.push(theirs.clone()),
                 None => {}
             }
         }
+        self.shelve_users_work(&overwritten, written)?;
         if !discarded.is_empty() {
             self.checkout.write(&discarded)?;
             self.checkout.snapshot()?;
@@ -140,15 +190,5 @@ impl Tree {
                 .push(format!("The user's uncommitted work was discarded, and is put back: {paths}"));
         }
         Ok(())
-    }
-
-    fn shelve_users_version(&self, theirs: &Delta) -> Result<String> {
-        let path = &theirs.path;
-        let without = self.checkout.build(&self.base().snapshot.tree, &[theirs.reversed()])?;
-        let reason = format!("your uncommitted {path}, before an agent edited it");
-        let id = shelf::put(&self.checkout, "yours", &reason, &without, std::slice::from_ref(theirs))?;
-        Ok(format!(
-            "The agent edited the user's uncommitted lines in {path}; theirs are on the shelf as {id}."
-        ))
     }
 }

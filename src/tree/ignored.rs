@@ -1,13 +1,16 @@
 //! The user's ignored files, which no snapshot holds.
+//!
+//! One that has changed is never rewound, since it may be a live database. Its earlier version is stored.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Copies, Reserved, set_aside};
+use super::backups::{self, Copies};
+use super::{Tree, Written};
 use crate::base::{files, text};
-use crate::workspace::{self, Checkout, Project, RepoPath};
+use crate::workspace::{self, Project, RepoPath};
 
 /// How many ignored files are copied, so that `git clean` does not cost the user their `.env`.
 const MOST_IGNORED_FILES: usize = 1000;
@@ -26,80 +29,113 @@ const TRANSIENT: &[&str] = &[
     ".DS_Store",
     ".tsbuildinfo",
 ];
-/// Ignored files that the user's own programs may be writing.
-const LIVE: &[&str] = &[".log", ".db", ".sqlite", ".sqlite3", ".out"];
+/// Ignored files that programs are expected to keep writing.
+const LOGS: &[&str] = &[".log", ".out"];
+const DATABASES: &[&str] = &[".db", ".sqlite", ".sqlite3"];
 
 fn copies(project: &Project) -> Copies {
     Copies::new(project, "ignored")
 }
 
-fn list_file(project: &Project) -> PathBuf {
-    project.scratch().join("ignored.json")
+/// What was ignored when the run first looked, and what has been copied for the story in progress.
+const AT_FIRST: &str = "ignored.json";
+const COPIED: &str = "ignored-copied.json";
+
+fn read_list(project: &Project, name: &str) -> Vec<RepoPath> {
+    serde_json::from_slice(&std::fs::read(project.scratch().join(name)).unwrap_or_default())
+        .unwrap_or_default()
 }
 
-/// What was ignored when the killed run's story began.
+fn write_list(project: &Project, name: &str, paths: &[RepoPath]) -> Result<()> {
+    if paths == read_list(project, name) {
+        Ok(())
+    } else {
+        files::store(&project.scratch().join(name), &serde_json::to_vec(paths)?)
+    }
+}
+
+/// What the killed run knew to be ignored.
 pub fn listed(project: &Project) -> Vec<RepoPath> {
-    serde_json::from_slice(&std::fs::read(list_file(project)).unwrap_or_default()).unwrap_or_default()
-}
-
-/// Copies them as they are now.
-pub fn keep(checkout: &Checkout, reserved: &Reserved) -> Result<()> {
-    let project = &checkout.project;
-    let mut excluded = checkout.excluded();
-    if excluded != listed(project) {
-        files::store(&list_file(project), &serde_json::to_vec(&excluded)?)?;
-    }
-    excluded.retain(|path| {
-        reserved.is_protected(path) || !(workspace::is_installed_or_built(path) || path.contains(".ralph/"))
-    });
-    excluded.sort_by_cached_key(|path| (!reserved.is_protected(path), project.absolute(path).is_dir()));
-    let mut kept = Vec::new();
-    for path in
-        excluded.iter().filter(|path| !reserved.is_own(path) && !project.absolute(path).join(".git").exists())
-    {
-        let found = files::walk(&project.absolute(path), MOST_IGNORED_FILES - kept.len());
-        kept.extend(found.into_iter().filter(|file| !has_ending(file, TRANSIENT)));
-    }
-    copies(project).keep(&kept)
+    read_list(project, AT_FIRST)
 }
 
 fn has_ending(path: &Path, endings: &[&str]) -> bool {
     endings.iter().any(|ending| path.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()))
 }
 
-/// Brings back ignored files that were swept away, and gives the protected ones that had been changed.
-pub fn put_back(project: &Project, reserved: &Reserved, remarks: &mut Vec<String>) -> Result<Vec<RepoPath>> {
-    let copies = copies(project);
-    let mut protected = Vec::new();
-    let mut deleted = Vec::new();
-    for (path, name) in copies.originals().iter().filter_map(|path| Some((path, project.relative(path)?))) {
-        if reserved.is_protected(&name) && copies.differs(path) {
-            set_aside(project, path)?;
-            protected.push(name);
-        } else if path.symlink_metadata().is_err() {
-            deleted.push(name);
-        } else {
-            continue;
+impl Tree {
+    /// Copies them as they are now.
+    pub(super) fn copy_ignored(&mut self) -> Result<()> {
+        let project = &self.checkout.project;
+        let mut excluded = self.checkout.excluded();
+        write_list(project, AT_FIRST, &excluded)?;
+        // Earlier stories may have added some that their checks need.
+        excluded.extend(self.checkout.left_out()?);
+        excluded.sort();
+        excluded.dedup();
+        let is_protected = |path: &RepoPath| self.reserved.is_protected(path);
+        excluded.retain(|path| {
+            is_protected(path) || !(workspace::is_installed_or_built(path) || path.contains(".ralph/"))
+        });
+        excluded.retain(|path| !self.is_run_file(path) && !project.absolute(path).join(".git").exists());
+        excluded.sort_by_cached_key(|path| (!is_protected(path), project.absolute(path).is_dir()));
+        write_list(project, COPIED, &excluded)?;
+        let mut kept = Vec::new();
+        for path in &excluded {
+            let found = files::walk(&project.absolute(path), MOST_IGNORED_FILES - kept.len());
+            kept.extend(found.into_iter().filter(|file| !has_ending(file, TRANSIENT)));
         }
-        copies.put_back(path)?;
+        // A file that people edit is stored again for each story, and what a service writes only once.
+        let by_itself: HashSet<&RepoPath> = excluded.iter().collect();
+        self.stored_ignored
+            .retain(|path| !by_itself.contains(path) || has_ending(Path::new(&**path), DATABASES));
+        copies(project).keep(&kept)
     }
-    if !deleted.is_empty() {
-        remarks.push(format!("Ignored files were deleted, and are put back: {}", text::listed(&deleted, 10)));
-    }
-    Ok(protected)
-}
 
-/// Those that have been edited since they were copied.
-pub fn edited(project: &Project) -> BTreeSet<PathBuf> {
-    let copies = copies(project);
-    copies.originals().into_iter().filter(|path| !has_ending(path, LIVE) && copies.differs(path)).collect()
-}
-
-/// Undoes edits to all but `spared`, saving each edited file first.
-pub fn roll_back(project: &Project, spared: &BTreeSet<PathBuf>) -> Result<()> {
-    for path in edited(project).difference(spared) {
-        set_aside(project, path)?;
-        copies(project).put_back(path)?;
+    /// Brings back the ignored files that were swept away, and stores the earlier version of those that have
+    /// changed. Gives the protected ones that had changed, which are put back too.
+    pub(super) fn check_ignored(&mut self, written: &mut Written) -> Result<Vec<RepoPath>> {
+        let project = &self.checkout.project;
+        let copies = copies(project);
+        let folders: Vec<PathBuf> = read_list(project, COPIED)
+            .iter()
+            .map(|path| project.absolute(path))
+            .filter(|it| it.is_dir())
+            .collect();
+        let [mut protected, mut deleted, mut changed] = [(); 3].map(|()| Vec::new());
+        for path in copies.originals() {
+            let Some(name) = project.relative(&path) else { continue };
+            if self.reserved.is_protected(&name) && copies.differs(&path) {
+                backups::set_aside(project, &path)?;
+                protected.push(name);
+            } else if path.symlink_metadata().is_err()
+                && !folders.iter().any(|folder| path.starts_with(folder))
+            {
+                // In a folder that is still there, it may be a service that has removed a file of its own.
+                deleted.push(name);
+            } else if copies.seems_changed(&path)
+                && !has_ending(&path, LOGS)
+                && self.stored_ignored.insert(name.clone())
+            {
+                changed.push(name);
+            }
+        }
+        protected.iter().chain(&deleted).try_for_each(|name| copies.put_back(&project.absolute(name)))?;
+        if !deleted.is_empty() {
+            written.remarks.push(format!(
+                "Ignored files were deleted, and are put back: {}",
+                text::listed(&deleted, 10)
+            ));
+        }
+        if !changed.is_empty() {
+            let folder =
+                backups::store(project, "ignored", &changed, |name| copies.copy_of(&project.absolute(name)))?;
+            written.remarks.push(format!(
+                "Ignored files have changed, and are left as they are: {}. Their earlier versions are in {}",
+                text::listed(&changed, 5),
+                folder.display()
+            ));
+        }
+        Ok(protected)
     }
-    Ok(())
 }

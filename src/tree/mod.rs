@@ -3,32 +3,40 @@
 //! [`Tree::watch`] runs a child in it and then sorts out what the child wrote.
 
 mod backups;
+mod change;
 mod commit;
 mod guard;
 mod ignored;
+mod left_out;
 mod own_changes;
+mod person;
 mod pool;
 mod reserved;
+mod resume;
 mod rollback;
 mod tracker;
 mod watch;
 mod worktree;
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use self::backups::set_aside;
 pub use self::backups::{Copies, reject};
+pub use self::commit::{CommitOutcome, NewCommit};
 pub use self::guard::{Nobody, Owner, SharedEdit};
 pub use self::own_changes::OwnChanges;
 pub use self::pool::{Loan, Pool, Slot};
 pub use self::reserved::Reserved;
+pub use self::resume::salvage;
+pub use self::rollback::RolledBack;
 use self::tracker::ChangeTracker;
-pub use self::watch::{Writes, Written};
+pub use self::watch::{Author, Writes, Written};
 use self::worktree::Worktree;
 use crate::base::text;
 use crate::verify::toolchain;
-use crate::workspace::{Checkout, CommitId, Delta, Head, Project, RepoPath, Snapshot, TreeId};
+use crate::workspace::{Checkout, CommitId, Delta, Head, Project, RepoPath, Snapshot, Stash, TreeId};
 
 /// What a story's change is measured from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,28 +60,34 @@ pub struct Tree {
     tracker: ChangeTracker,
     /// The files as they were when `setup` last succeeded here.
     set_up_for: Option<TreeId>,
+    stash: Stash,
+    /// The ignored files whose earlier version has been stored.
+    stored_ignored: HashSet<RepoPath>,
 }
 
 impl Tree {
     /// The user's own tree, for a run that has it to itself.
     pub fn users(project: &Project, reserved: Reserved, own: OwnChanges) -> Result<Self> {
-        Self::new(Checkout::open(project.clone(), &[])?, Kind::Users, reserved, own)
-    }
-
-    /// The same after a kill. What was ignored then stays so, even if the agent has changed the rules since.
-    pub fn users_after_kill(project: &Project, reserved: Reserved, own: OwnChanges) -> Result<Self> {
-        Self::new(Checkout::open(project.clone(), &ignored::listed(project))?, Kind::Users, reserved, own)
+        Self::new(Checkout::open(project.clone())?, Kind::Users, reserved, own)
     }
 
     /// The user's own tree while they may be working in it: in a conversation, or beside worktrees.
     pub fn in_use(project: &Project, reserved: Reserved, own: OwnChanges) -> Result<Self> {
-        Self::new(Checkout::open(project.clone(), &[])?, Kind::InUse, reserved, own)
+        Self::new(Checkout::open(project.clone())?, Kind::InUse, reserved, own)
     }
 
     fn new(checkout: Checkout, kind: Kind, reserved: Reserved, own: OwnChanges) -> Result<Self> {
         let base = Base { snapshot: checkout.last_snapshot().clone(), head: checkout.project.head()? };
         let tracker = ChangeTracker::new(&checkout, &reserved, base, own)?;
-        Ok(Self { checkout, kind, reserved, tracker, set_up_for: None })
+        Ok(Self {
+            checkout,
+            kind,
+            reserved,
+            tracker,
+            set_up_for: None,
+            stash: Stash::default(),
+            stored_ignored: HashSet::new(),
+        })
     }
 
     /// For reading snapshots and objects.
@@ -131,7 +145,7 @@ impl Tree {
             self.checkout.keep_exact(self.checkout.unchanged_among(self.tracker.users.values()))?;
         }
         if matches!(self.kind, Kind::Users) {
-            ignored::keep(&self.checkout, &self.reserved)?;
+            self.copy_ignored()?;
         }
         if self.is_guarded() { self.project().save_index() } else { Ok(()) }
     }
@@ -165,7 +179,7 @@ impl Tree {
 
     fn differences_in(&self, files: &TreeId) -> Result<Vec<Delta>> {
         let mut deltas = self.checkout.objects.diff(&self.base().snapshot.tree, files)?;
-        deltas.retain(|delta| !self.reserved.is_own(&delta.path));
+        deltas.retain(|delta| !self.is_run_file(&delta.path));
         Ok(deltas)
     }
 
@@ -207,6 +221,16 @@ impl Tree {
             worktree.prepared = is_reusable.then(|| self.tracker.own.written.values().cloned().collect());
         }
         Ok(())
+    }
+
+    /// Whether the file is one that the run itself writes: the backlog, progress.txt or a log of its output.
+    fn is_run_file(&self, path: &RepoPath) -> bool {
+        self.reserved.is_run_file(path) || self.checkout.logs.contains(path)
+    }
+
+    /// Looks again for the files that the run's output goes to.
+    pub fn find_logs(&mut self) {
+        self.checkout.find_logs();
     }
 
     fn is_guarded(&self) -> bool {

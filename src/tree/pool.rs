@@ -1,12 +1,13 @@
 //! The working trees of a run: the user's own, and with `--worktree` one more for each job.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{OwnChanges, Reserved, Tree};
-use crate::workspace::{Delta, Project};
+use super::{Kind, OwnChanges, Reserved, Tree};
+use crate::workspace::{Delta, Project, RepoPath};
 
 /// Which of a run's trees: the user's own, or a worktree by its number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ pub struct Pool {
     project: Project,
     reserved: Reserved,
     /// The files to copy into each worktree. `None` if stories run in the user's own tree.
-    worktrees: Option<Vec<String>>,
+    worktrees: Option<Vec<PathBuf>>,
     /// All but those that are lent out.
     trees: HashMap<Slot, Tree>,
     free: Vec<Slot>,
@@ -45,7 +46,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(project: &Project, reserved: Reserved, worktrees: Option<Vec<String>>) -> Self {
+    pub fn new(project: &Project, reserved: Reserved, worktrees: Option<Vec<PathBuf>>) -> Self {
         Self {
             project: project.clone(),
             reserved,
@@ -61,6 +62,7 @@ impl Pool {
     pub fn open_users_tree(&mut self, known: &OwnChanges) -> Result<&mut Tree> {
         let open = if self.worktrees.is_some() { Tree::in_use } else { Tree::users };
         let mut tree = open(&self.project, self.reserved.clone(), OwnChanges::default())?;
+        tree.checkout.catch_up_index()?;
         let now = tree.now()?;
         tree.checkout.find_converted()?;
         let uncommitted = tree.checkout.objects.diff(&tree.checkout.head_tree()?, &now.snapshot.tree)?;
@@ -85,13 +87,23 @@ impl Pool {
         self.free.extend(slot.is_worktree().then_some(slot));
     }
 
+    /// Has these files of the user's tree copied into every worktree from now on.
+    pub fn also_copy(&mut self, paths: &[RepoPath]) {
+        self.worktrees
+            .iter_mut()
+            .for_each(|copy| copy.extend(paths.iter().map(|path| self.project.absolute(path))));
+    }
+
     pub fn tree(&mut self, slot: Slot) -> Result<&mut Tree> {
         self.trees.get_mut(&slot).context("the working tree is in use")
     }
 
-    /// Hands a tree to another thread, which must [give it back](Self::take_back).
+    /// Hands a tree to another thread, which must [give it back](Self::put_back).
     pub fn lend(&mut self, slot: Slot) -> Result<Loan> {
-        if let Some(tree) = self.trees.remove(&slot) {
+        if let Some(mut tree) = self.trees.remove(&slot) {
+            if let (Kind::Worktree(worktree), Some(copy)) = (&mut tree.kind, &self.worktrees) {
+                worktree.copy.clone_from(copy);
+            }
             return Ok(Box::new(|| Ok(tree)));
         }
         let copy =
@@ -101,8 +113,13 @@ impl Pool {
         Ok(Box::new(move || Tree::worktree(&project, slot.number(), reserved, copy)))
     }
 
-    pub fn take_back(&mut self, tree: Tree) {
+    pub fn put_back(&mut self, tree: Tree) {
         self.trees.insert(tree.slot(), tree);
+    }
+
+    /// Brings the user's index up to date, if another program's lock on it has kept it behind.
+    pub fn catch_up_index(&self) -> Result<()> {
+        self.trees.get(&Slot::USERS).map_or(Ok(()), |tree| tree.checkout.catch_up_index())
     }
 
     /// Removes the worktrees, and keeps work that passed without a commit safe from `git gc`.

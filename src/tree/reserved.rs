@@ -10,15 +10,15 @@ use crate::workspace::RepoPath;
 #[derive(Clone, Default)]
 pub struct Reserved {
     /// The files that ralph-flow itself writes, such as the PRD. They are no part of any story's change.
-    pub own: Vec<RepoPath>,
+    pub run_files: Vec<RepoPath>,
     /// Whether the agent may move the branch, as it may in a prompt loop.
     pub keeps_agent_commits: bool,
     protected: GlobSet,
 }
 
 impl Reserved {
-    pub fn new(own: Vec<RepoPath>) -> Self {
-        Self { own, ..Self::default() }
+    pub fn new(run_files: Vec<RepoPath>) -> Self {
+        Self { run_files, ..Self::default() }
     }
 
     /// Protects what these globs match, and everything in a folder that they match.
@@ -31,8 +31,8 @@ impl Reserved {
         Ok(Self { protected: protected.build()?, ..self })
     }
 
-    pub fn is_own(&self, path: &RepoPath) -> bool {
-        self.own.iter().any(|own| Path::new(&**path).starts_with(&**own))
+    pub fn is_run_file(&self, path: &RepoPath) -> bool {
+        self.run_files.iter().any(|file| Path::new(&**path).starts_with(&**file))
     }
 
     pub fn is_protected(&self, path: &RepoPath) -> bool {

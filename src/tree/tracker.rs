@@ -16,8 +16,10 @@ pub struct ChangeTracker {
     pub rescued: HashSet<RepoPath>,
     /// The new names that the agent gave to files of theirs, each with the old one.
     pub renamed: BTreeMap<RepoPath, RepoPath>,
-    /// The paths that have been committed since the story began.
-    pub committed: HashSet<RepoPath>,
+    /// The paths where the base has moved since the story began.
+    pub moved: HashSet<RepoPath>,
+    /// The files that the story has stopped tracking, and that are still on disk.
+    pub untracked: BTreeMap<RepoPath, Delta>,
     /// What checks had written before the story began, which a rollback brings back.
     pub written_before: BTreeMap<RepoPath, Delta>,
 }
@@ -28,7 +30,8 @@ impl ChangeTracker {
             users: users_work(checkout, reserved, &base, &own)?,
             rescued: HashSet::new(),
             renamed: BTreeMap::new(),
-            committed: HashSet::new(),
+            moved: HashSet::new(),
+            untracked: BTreeMap::new(),
             written_before: own.written.clone(),
             base,
             own,
@@ -41,7 +44,15 @@ impl ChangeTracker {
         let committed = objects.diff_commits(self.base.head.commit.as_ref(), head.commit.as_ref())?;
         self.base.snapshot.tree = checkout.overlay(&self.base.snapshot.tree, &committed)?;
         self.base.head = head;
-        self.committed.extend(Delta::paths(&committed));
+        self.moved.extend(Delta::paths(&committed));
+        self.users = users_work(checkout, reserved, &self.base, &self.own)?;
+        Ok(())
+    }
+
+    /// Gives each path of the base its `new` content, as the user's uncommitted work.
+    pub fn add_to_base(&mut self, checkout: &Checkout, reserved: &Reserved, deltas: &[Delta]) -> Result<()> {
+        self.base.snapshot.tree = checkout.build(&self.base.snapshot.tree, deltas)?;
+        self.moved.extend(Delta::paths(deltas));
         self.users = users_work(checkout, reserved, &self.base, &self.own)?;
         Ok(())
     }
@@ -73,6 +84,6 @@ fn users_work(
     }
     let committed = checkout.objects.tree_of(base.head.commit.as_ref())?;
     let mut users = own.users_part(checkout.objects.diff(&committed, &base.snapshot.tree)?);
-    users.retain(|path, _| !reserved.is_own(path));
+    users.retain(|path, _| !reserved.is_run_file(path) && !checkout.logs.contains(path));
     Ok(users)
 }

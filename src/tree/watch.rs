@@ -1,23 +1,37 @@
 //! The one way to run a child in a tree, and to decide whose the files are that it wrote.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use super::{Owner, Tree, ignored};
-use crate::base::text;
+use super::{Base, Kind, Owner, Tree};
+use crate::base::{files, text};
+use crate::stop::Stop;
 use crate::verify::toolchain;
-use crate::workspace::{Delta, Project, RepoPath, TreeId};
+use crate::workspace::{Delta, Project, RepoPath, Stash, TreeId};
 
 /// Whose the files are that a child writes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Writes {
     /// The story's. This is for its agent.
     Story,
-    /// Nobody's: they stay in the tree and out of commits. This is for checks, `setup` and commit hooks.
+    /// Nobody's: they stay in the tree and out of commits. This is for checks and commit hooks.
     Byproduct,
-    /// Nobody's, and unwanted. They go to the shelf under this name and reason.
-    Undo { name: &'static str, reason: &'static str },
+    /// The same for `setup` between stories, which may also generate protected files.
+    Setup,
+    /// Nobody's, and unwanted. They go to the shelf.
+    Undo(Author),
+}
+
+/// A child that should write nothing.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Author {
+    Reviewer,
+    Planner,
+    Baseline,
 }
 
 /// What came of a child's writing.
@@ -27,8 +41,26 @@ pub struct Written {
     pub anything: bool,
     /// Whether it changed a protected file. One that it only added, such as a log, does not count.
     pub tampered: bool,
-    /// What was put back, in words.
+    /// What was put back or stored, in words.
     pub remarks: Vec<String>,
+    /// Set if a person has done something with git that the run can't follow. Nothing was then undone.
+    pub stop: Option<Stop>,
+}
+
+/// How things stood when a child started. It is on disk while the child runs, so that after a kill the
+/// next run can finish the watch.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Watch {
+    pub writes: Writes,
+    pub base: Base,
+    pub before: TreeId,
+    pub stash: Stash,
+}
+
+impl Watch {
+    pub fn file(project: &Project) -> PathBuf {
+        project.scratch().join("watch.json")
+    }
 }
 
 impl Tree {
@@ -48,59 +80,114 @@ impl Tree {
         owner: &mut dyn Owner,
         child: impl FnOnce(&mut Self) -> T,
     ) -> Result<(T, Written)> {
-        let before = self.checkout.current_snapshot()?.tree;
-        let edited_before = matches!(writes, Writes::Undo { .. }).then(|| ignored::edited(self.project()));
+        self.project().ensure_present()?;
+        self.project().clear_trace()?;
+        self.stash = self.stash.read_again(self.project());
+        let before = self.checkout.current_snapshot()?;
+        let watch = Watch {
+            writes,
+            base: self.base().clone(),
+            before: before.tree.clone(),
+            stash: self.stash.clone(),
+        };
+        if matches!(self.kind, Kind::Users) {
+            files::store(&Watch::file(self.project()), &serde_json::to_vec(&watch)?)?;
+        }
+        let left_out = if writes == Writes::Story { self.list_left_out()? } else { None };
+
         let outcome = child(self);
 
-        let mut written = Written::default();
-        if self.is_guarded() {
-            self.guard(owner, &mut written)?;
-        } else {
-            self.checkout.snapshot()?;
-        }
-        let mut deltas = self.written_since(&before)?;
-        written.anything = !deltas.is_empty();
-        match writes {
-            Writes::Story => {}
-            Writes::Byproduct => {
-                let storys_files: HashSet<RepoPath> =
-                    Delta::paths(&self.change_in(&before)?).into_iter().collect();
-                deltas.retain(|delta| !storys_files.contains(&delta.path));
-                if !storys_files.is_empty() {
-                    self.give_lock_files_to_story(&mut deltas);
-                }
-                self.keep_byproducts(&before, deltas, owner, &mut written)?;
-            }
-            Writes::Undo { name, reason } => self.undo(name, reason, &before, &deltas)?,
-        }
-        if self.is_guarded() {
-            edited_before.iter().try_for_each(|spared| ignored::roll_back(self.project(), spared))?;
-            self.restore_users_work(&mut written)?;
+        let mut written = self.finish_watch(&watch, owner, None)?;
+        Self::forget_watch(self.project())?;
+        if let Some(earlier) = left_out {
+            self.note_left_out(&earlier, &before, &mut written)?;
         }
         Ok((outcome, written))
     }
 
-    /// What has changed since `before`, apart from our own files and what has been committed.
-    fn written_since(&self, before: &TreeId) -> Result<Vec<Delta>> {
-        let objects = &self.checkout.objects;
-        let mut written = Vec::new();
-        for delta in objects.diff(before, &self.snapshot().tree)? {
-            let was_committed = self.tracker.committed.contains(&delta.path)
-                && objects.file(&self.base().snapshot.tree, &delta.path)? == delta.new;
-            if !was_committed && !self.reserved.is_own(&delta.path) {
-                written.push(delta);
+    /// `died` is when the run was killed, if it was. What has changed since then is the user's.
+    pub(super) fn finish_watch(
+        &mut self,
+        watch: &Watch,
+        owner: &mut dyn Owner,
+        died: Option<SystemTime>,
+    ) -> Result<Written> {
+        self.project().ensure_present()?;
+        let mut written = Written::default();
+        if self.is_guarded() {
+            self.guard(watch, owner, died, &mut written)?;
+        } else {
+            self.checkout.snapshot()?;
+        }
+        if written.stop.is_none() {
+            self.sort_out(watch, owner, &mut written)?;
+            if self.is_guarded() {
+                self.restore_users_work(&mut written)?;
             }
+        }
+        if !self.checkout.too_large.is_empty() {
+            let paths = text::listed(&std::mem::take(&mut self.checkout.too_large), 10);
+            written.remarks.push(format!("Files of over 64 MiB are never committed or rolled back: {paths}"));
         }
         Ok(written)
     }
 
-    /// A lock file that a check updates belongs with the story's change. Alone it is no change, or an
-    /// agent could do nothing and still have one to show.
-    fn give_lock_files_to_story(&mut self, byproducts: &mut Vec<Delta>) {
-        byproducts.retain(|delta| !toolchain::is_lock_file(&delta.path));
-        let tracker = &mut self.tracker;
-        let is_older = |path: &RepoPath| tracker.written_before.contains_key(path);
-        tracker.own.written.retain(|path, _| !toolchain::is_lock_file(path) || is_older(path));
+    fn sort_out(
+        &mut self,
+        Watch { writes, before, .. }: &Watch,
+        owner: &mut dyn Owner,
+        written: &mut Written,
+    ) -> Result<()> {
+        let mut deltas = self.written_since(before)?;
+        written.anything = !deltas.is_empty();
+        match writes {
+            Writes::Story => Ok(()),
+            Writes::Setup => self.keep_byproducts(before, deltas, owner, written),
+            Writes::Byproduct => {
+                let in_story: HashSet<RepoPath> =
+                    Delta::paths(&self.change_in(before)?).into_iter().collect();
+                deltas.retain(|delta| !in_story.contains(&delta.path));
+                // A lock file that a check updates belongs with the story's change. Alone it must go, or an
+                // agent could do nothing and still have a change to show.
+                let locks: Vec<Delta> =
+                    deltas.extract_if(.., |delta| toolchain::is_lock_file(&delta.path)).collect();
+                if in_story.is_empty() && self.is_guarded() {
+                    self.undo("checks", "a lock file, written with no change to go with", before, &locks)?;
+                }
+                self.keep_byproducts(before, deltas, owner, written)
+            }
+            Writes::Undo(author) => {
+                let (name, reason) = match author {
+                    Author::Reviewer => ("review", "written during a review"),
+                    Author::Planner => ("plan", "written while an agent studied the project"),
+                    Author::Baseline => ("baseline", "written while the gates were first tried"),
+                };
+                if let Some(id) = self.undo(name, reason, before, &deltas)? {
+                    let paths = text::listed(&Delta::paths(&deltas), 10);
+                    // The gates leave the same few files every night, which is no news.
+                    let is_news =
+                        *author != Author::Baseline || deltas.iter().any(|delta| delta.old.is_some());
+                    written.remarks.extend(
+                        is_news.then(|| format!("What was {reason} is on the shelf as {id}: {paths}")),
+                    );
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// What has changed since `before`, apart from the run's own files and what a person did.
+    fn written_since(&self, before: &TreeId) -> Result<Vec<Delta>> {
+        let objects = &self.checkout.objects;
+        let mut written = Vec::new();
+        for delta in objects.diff(before, &self.snapshot().tree)? {
+            let is_in_base = self.tracker.moved.contains(&delta.path)
+                && objects.file(&self.base().snapshot.tree, &delta.path)? == delta.new;
+            if !is_in_base && !self.is_run_file(&delta.path) {
+                written.push(delta);
+            }
+        }
+        Ok(written)
     }
 
     fn keep_byproducts(
@@ -110,14 +197,18 @@ impl Tree {
         owner: &mut dyn Owner,
         written: &mut Written,
     ) -> Result<()> {
-        let is_users = |delta: &Delta| self.is_guarded() && self.tracker.users.contains_key(&delta.path);
-        let (over_users, byproducts): (Vec<Delta>, Vec<Delta>) = deltas.into_iter().partition(is_users);
-        if !over_users.is_empty() {
-            self.undo("checks", "written over your uncommitted files", before, &over_users)?;
+        let is_users = |delta: &Delta| self.tracker.users.contains_key(&delta.path);
+        let (over_users, mut byproducts): (Vec<Delta>, Vec<Delta>) = deltas.into_iter().partition(is_users);
+        if !self.is_guarded() {
+            self.shelve_lost_work(&over_users, written)?;
+            byproducts.extend(over_users);
+        } else if let Some(id) =
+            self.undo("checks", "written over your uncommitted files", before, &over_users)?
+        {
             let paths = text::listed(&Delta::paths(&over_users), 10);
-            written
-                .remarks
-                .push(format!("The user's uncommitted work was overwritten, and is put back: {paths}"));
+            written.remarks.push(format!(
+                "The user's uncommitted work in {paths} was overwritten, and is put back. What replaced it is on the shelf as {id}."
+            ));
         }
         self.tracker.own.add_written(&byproducts);
         // A worktree does not outlive its run, so no later run needs to know of what is in it.

@@ -1,18 +1,25 @@
 //! What only a worktree does: following the user's branch as other stories land on it.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail};
 
+use super::left_out::LeftOut;
 use super::{Base, Kind, OwnChanges, Reserved, Tree};
 use crate::base::files;
-use crate::workspace::{Checkout, CommitId, Delta, Project, Snapshot};
+use crate::workspace::{Checkout, CommitId, Delta, Project, RepoPath, Snapshot, Stamp, stamp};
 
 pub struct Worktree {
     /// From 1.
     pub number: usize,
     /// The user's own tree, whose branch this one follows.
-    users: Project,
+    pub users: Project,
     /// The files to copy from there, which no commit holds.
-    copy: Vec<String>,
+    pub copy: Vec<PathBuf>,
+    /// The files that have been copied, each with the state of the user's at that time.
+    pub copied: HashMap<RepoPath, Option<Stamp>>,
+    pub left_out: LeftOut,
     /// What `setup` wrote. `None` once it has run on a story's edits, which may never land.
     pub prepared: Option<Vec<Delta>>,
 }
@@ -28,10 +35,17 @@ impl Tree {
         users: &Project,
         number: usize,
         reserved: Reserved,
-        copy: Vec<String>,
+        copy: Vec<PathBuf>,
     ) -> Result<Self> {
-        let checkout = Checkout::open(users.add_worktree(number, &tip_of(users)?)?, &[])?;
-        let worktree = Worktree { number, users: users.clone(), copy, prepared: None };
+        let checkout = Checkout::open(users.add_worktree(number, &tip_of(users)?)?)?;
+        let worktree = Worktree {
+            number,
+            users: users.clone(),
+            copy,
+            copied: HashMap::new(),
+            left_out: LeftOut::default(),
+            prepared: None,
+        };
         Self::new(checkout, Kind::Worktree(Box::new(worktree)), reserved, OwnChanges::default())
     }
 
@@ -43,8 +57,10 @@ impl Tree {
 
     /// Gets ready for new work. A worktree moves to the tip of the user's branch, and their own tree is there.
     pub fn move_to_tip(&mut self) -> Result<()> {
-        let Kind::Worktree(worktree) = &self.kind else { return Ok(()) };
-        self.move_to_commit(&tip_of(&worktree.users)?)
+        let Kind::Worktree(worktree) = &mut self.kind else { return Ok(()) };
+        worktree.left_out = LeftOut::default();
+        let tip = tip_of(&worktree.users)?;
+        self.move_to_commit(&tip)
     }
 
     /// Begins again from `tip`, with `change` made to it already.
@@ -63,7 +79,7 @@ impl Tree {
     }
 
     pub(super) fn move_to_commit(&mut self, commit: &CommitId) -> Result<()> {
-        let Kind::Worktree(worktree) = &self.kind else {
+        let Kind::Worktree(worktree) = &mut self.kind else {
             bail!("only a worktree of ralph-flow's own can be moved to another commit")
         };
         self.checkout.reset_worktree(commit)?;
@@ -80,19 +96,21 @@ impl Tree {
             }
             None => self.set_up_for = None,
         }
-        worktree.copy_files(self.project())?;
+        worktree.copy_files(&self.checkout.project)?;
         if worktree.copy.is_empty() { self.checkout.current_snapshot() } else { self.checkout.snapshot() }
             .map(drop)
     }
 }
 
 impl Worktree {
-    fn copy_files(&self, to: &Project) -> Result<()> {
-        let from = &self.users.dir;
-        for original in self.copy.iter().flat_map(|name| files::walk(&from.join(name), usize::MAX)) {
-            let place = original.strip_prefix(from).map(|relative| to.dir.join(relative));
-            if let Some(place) = place.ok().filter(|place| place.symlink_metadata().is_err()) {
-                files::copy(&original, &place)?;
+    /// Copies the user's files that are missing here, and those that they have changed since the last copy.
+    pub(super) fn copy_files(&mut self, to: &Project) -> Result<()> {
+        for original in self.copy.iter().flat_map(|path| files::walk(path, usize::MAX)) {
+            let Some(path) = self.users.relative(&original) else { continue };
+            let is_outdated = self.copied.get(&path).is_some_and(|copied| *copied != stamp(&original));
+            if is_outdated || to.absolute(&path).symlink_metadata().is_err() {
+                files::copy(&original, &to.absolute(&path))?;
+                self.copied.insert(path, stamp(&original));
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The git settings that agents and checks get.
 
-use super::branch::AGENT_ACTION;
 use super::git;
+use super::reflog::AGENT_ACTION;
 
 /// An address, and a program, that can't exist. Git names it when a push fails.
 const NOWHERE: &str = "/dev/null/ralph-flow-does-not-let-agents-push/";

@@ -7,11 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::CommitId;
 use super::project::UNFINISHED;
+use super::reflog::{Actor, Move, UNDO_ACTION};
 use super::{Checkout, Project};
-
-/// What the reflog says of the agent's git commands, and of our own commits.
-pub(super) const AGENT_ACTION: &str = "ralph-flow agent";
-pub(super) const COMMIT_ACTION: &str = "ralph-flow commit";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
@@ -22,17 +19,13 @@ pub struct Head {
 }
 
 impl Head {
-    fn reference(&self) -> &str {
+    pub(super) fn reference(&self) -> &str {
         self.branch.as_deref().unwrap_or("HEAD")
     }
 
     pub fn branch_name(&self) -> Option<&str> {
         self.branch.as_deref()?.strip_prefix("refs/heads/")
     }
-}
-
-fn is_switch(reflog_message: &str) -> bool {
-    reflog_message == AGENT_ACTION || reflog_message.starts_with("checkout: ")
 }
 
 impl Project {
@@ -81,31 +74,39 @@ impl Project {
         Ok(true)
     }
 
-    /// Reflog entries as `(commit, message)`, newest first.
-    fn reflog(&self, reference: &str) -> Vec<(CommitId, String)> {
-        let log = ["log", "-g", "-n500", "--no-show-signature", "--format=%H %gs", reference, "--"];
-        let log = self.git.command(log).run().unwrap_or_default();
-        log.lines().filter_map(|line| line.split_once(' ')).map(|(id, why)| (id.into(), why.into())).collect()
-    }
-
-    /// How the branch has moved since it stood at `start`, oldest first.
-    fn moves_since(&self, start: &Head) -> Vec<(CommitId, String)> {
-        let is_later = |(id, why): &(CommitId, String)| {
-            start.commit.as_ref() != Some(id) || why.starts_with(AGENT_ACTION)
+    /// Takes off the branch here what agents have put on it from their worktrees since it stood at `start`.
+    /// Says whether there was anything. The files and the index here never had it, so they stay as they are.
+    pub fn reclaim_from_worktrees(&self, start: &Head) -> Result<bool> {
+        let now = self.head()?;
+        let moves = self.moves_since_beside_worktrees(start);
+        let Some(tip) = now.commit.as_ref().filter(|_| moves.iter().any(|entry| entry.by == Actor::Agent))
+        else {
+            return Ok(false);
         };
-        let mut moves: Vec<_> = self.reflog(start.reference()).into_iter().take_while(is_later).collect();
-        moves.reverse();
-        moves
+        // A job may be using our index of this tree.
+        let checkout = Checkout::reopen(self.clone().with_scratch(self.scratch().join("reclaim")), &[])?;
+        let Some(kept) = checkout.without_agent_commits(start, moves)?.filter(|kept| kept != tip) else {
+            return Ok(false);
+        };
+        // This fails if the branch has moved again meanwhile, and the next look sees to that.
+        Ok(self.git.command(["update-ref", "-m", UNDO_ACTION, now.reference(), &kept, tip]).run().is_ok())
     }
 
-    /// The commit that we made on top of `start`, if we got that far.
-    pub fn own_commit_since(&self, start: &Head) -> Option<CommitId> {
-        self.moves_since(start).into_iter().find(|(_, why)| why.starts_with(COMMIT_ACTION)).map(|(id, _)| id)
+    /// Ends a merge or the like that was left half done, and keeps the files as they are.
+    pub fn quit_unfinished_operation(&self) -> Result<()> {
+        for (_, command) in UNFINISHED.iter().filter(|(marker, _)| self.git_dir.join(marker).exists()) {
+            self.git.command([command, "--quit"]).output()?;
+        }
+        Ok(())
     }
 
-    /// Whether the latest change of branch was an agent's.
-    pub fn was_switched_by_agent(&self) -> bool {
-        self.reflog("HEAD").iter().find(|(_, why)| is_switch(why)).is_some_and(|(_, why)| why == AGENT_ACTION)
+    /// A file as a checkout of this commit would write it. `None` if the commit has no such file.
+    pub fn committed_file(&self, commit: &CommitId, path: &str) -> Option<Vec<u8>> {
+        self.git
+            .command(["cat-file", "--filters"])
+            .arg(super::git::to_os(&format!("{commit}:{path}")))
+            .bytes()
+            .ok()
     }
 
     /// The subjects of the latest commits that lead from `old` to `new`.
@@ -119,16 +120,14 @@ impl Checkout {
     /// Returns to the branch of `start` and takes the agent's commits off it, keeping their content in
     /// the tree and other people's commits on the branch. Gives the new head, and whether it undid anything.
     pub fn reclaim_branch(&mut self, start: &Head) -> Result<(Head, bool)> {
-        for (marker, command) in UNFINISHED {
-            if self.project.git_dir.join(marker).exists() {
-                self.project.git.command([command, "--quit"]).output()?;
-            }
-        }
         let now = self.project.head()?;
         if now == *start {
             return Ok((now, false));
         }
-        let kept = Head { branch: start.branch.clone(), commit: self.without_agent_commits(start)? };
+        let kept = Head {
+            branch: start.branch.clone(),
+            commit: self.without_agent_commits(start, self.project.moves_since(start))?,
+        };
         if now == kept {
             return Ok((now, false));
         }
@@ -136,7 +135,7 @@ impl Checkout {
             self.undo_checkout()?;
         }
         let git = &self.project.git;
-        let update = ["update-ref", "--no-deref", "-m", "ralph-flow: undo the agent's git commands"];
+        let update = ["update-ref", "--no-deref", "-m", UNDO_ACTION];
         match &kept.commit {
             Some(commit) => git.command(update).arg(start.reference()).arg(&**commit).run()?,
             None => git.command(update).arg("-d").arg(start.reference()).run()?,
@@ -148,25 +147,25 @@ impl Checkout {
     }
 
     /// Where the branch would be if only other people had moved it.
-    fn without_agent_commits(&self, start: &Head) -> Result<Option<CommitId>> {
-        let (mut tip, mut previous) = (start.commit.clone(), start.commit.clone());
-        let moves = self.project.moves_since(start);
+    fn without_agent_commits(&self, start: &Head, moves: Vec<Move>) -> Result<Option<CommitId>> {
+        let mut tip = start.commit.clone();
+        let mut previous = start.commit.clone();
         if moves.is_empty() {
             // With no reflog to go by, keep every commit.
             return Ok(self.project.resolve(start.reference()).or(tip));
         }
-        for (commit, why) in moves {
-            if why.starts_with("ralph-flow: undo") || (!why.starts_with(AGENT_ACTION) && previous == tip) {
-                tip = Some(commit.clone());
-            } else if !why.starts_with(AGENT_ACTION) {
-                tip = Some(self.replay(previous.as_ref(), &commit, tip.as_ref())?);
-            }
-            previous = Some(commit);
+        for Move { to, by, .. } in moves {
+            tip = match by {
+                Actor::Agent => tip,
+                _ if by == Actor::OurUndo || previous == tip => Some(to.clone()),
+                _ => Some(self.replay(previous.as_ref(), &to, tip.as_ref())?),
+            };
+            previous = Some(to);
         }
         Ok(tip)
     }
 
-    /// Makes a commit again on another parent, with its author and message.
+    /// Makes a commit again on another parent, with its author and message, and signed if it was.
     fn replay(
         &self,
         parent: Option<&CommitId>,
@@ -180,18 +179,30 @@ impl Checkout {
         let fields =
             self.project.git.command(["log", "-1", "--no-show-signature", format, commit, "--"]).list()?;
         let [name, email, date, message] = &fields[..] else { bail!("cannot read commit {commit}") };
-        let mut command = self.project.git.command(["commit-tree", &tree]).env("GIT_AUTHOR_DATE", date);
-        if let Some(onto) = onto {
-            command = command.arg("-p").arg(&**onto);
-        }
-        let command = command.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email);
-        command.input(format!("{}\n", message.trim_end()).into_bytes()).id()
+        let make = |signing: &str| {
+            let mut command = self.project.git.command(["commit-tree", signing, &tree]);
+            if let Some(onto) = onto {
+                command = command.arg("-p").arg(&**onto);
+            }
+            let author = command
+                .env("GIT_AUTHOR_NAME", name)
+                .env("GIT_AUTHOR_EMAIL", email)
+                .env("GIT_AUTHOR_DATE", date);
+            author.input(format!("{}\n", message.trim_end()).into_bytes()).id()
+        };
+        let object = self.project.git.command(["cat-file", "commit", commit]).run()?;
+        let was_signed =
+            object.lines().take_while(|line| !line.is_empty()).any(|line| line.starts_with("gpgsig"));
+        // A key that can't be used just now must not cost the user their commit.
+        if was_signed && let Ok(signed) = make("--gpg-sign") { Ok(signed) } else { make("--no-gpg-sign") }
     }
 
     /// Takes back what switching branches did to the files, so that it does not pass for the story's work.
     fn undo_checkout(&mut self) -> Result<()> {
         let log = self.project.reflog("HEAD");
-        if let Some([(arrived, _), (left, _)]) = log.windows(2).find(|pair| is_switch(&pair[0].1)) {
+        if let Some([Move { to: arrived, .. }, Move { to: left, .. }]) =
+            log.windows(2).find(|pair| pair[0].is_switch())
+        {
             let (arrived, left) = (self.objects.tree_of(Some(arrived))?, self.objects.tree_of(Some(left))?);
             let back = self.transplant_here(&self.objects.diff(&arrived, &left)?)?;
             self.write(&back.clean)?;

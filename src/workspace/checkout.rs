@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::excluded::{self, Excluded};
-use super::first_scan::FirstScan;
+use super::first_scan::{FirstScan, LARGEST_UNTRACKED};
 use super::git::{self, Command, Git};
 use super::objects::Entry;
 use super::{Delta, Objects, Project};
@@ -55,6 +55,10 @@ pub struct Checkout {
     pub(super) excluded: Excluded,
     /// The files whose bytes on disk are not those that git stores.
     pub(super) converted: Vec<Delta>,
+    /// The files that our own output goes to.
+    pub logs: Vec<RepoPath>,
+    /// The files that were left out for their size, and that nobody has been told of yet.
+    pub too_large: Vec<RepoPath>,
     /// The files that have gone from one snapshot to the next.
     deleted: BTreeSet<RepoPath>,
     /// The tree when we first saw it.
@@ -62,12 +66,22 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    /// `ignored_before` is what [`Self::excluded`] gave to a run that was then killed.
-    pub fn open(project: Project, ignored_before: &[RepoPath]) -> Result<Self> {
+    pub fn open(project: Project) -> Result<Self> {
+        let checkout = Self::reopen(project, &[])?;
+        if let Some(path) = &checkout.first_scan.conflict {
+            bail!("{path} has an unresolved merge conflict; resolve it and `git add` it, then try again");
+        }
+        Ok(checkout)
+    }
+
+    /// Opens a tree in whatever state an agent has left it. `ignored_before` is what [`Self::excluded`] gave then.
+    pub fn reopen(project: Project, ignored_before: &[RepoPath]) -> Result<Self> {
         project.prepare()?;
         let (index, objects) = (project.scratch().join("index"), Objects::open(&project));
         let mut excluded = Excluded::new(&project, project.config()?)?;
         ignored_before.iter().for_each(|path| excluded.remember(path));
+        let logs = output_files_in(&project);
+        logs.iter().try_for_each(|log| excluded.leave_out(log))?;
         let first_scan = FirstScan::take(&project, &index, &mut excluded)?;
         let first = objects.tree_of(project.head()?.commit.as_ref())?;
         let last = Snapshot { tree: first.clone(), nested: BTreeMap::new() };
@@ -81,21 +95,29 @@ impl Checkout {
             first_scan,
             excluded,
             converted: Vec::new(),
+            logs,
+            too_large: Vec::new(),
             deleted: BTreeSet::new(),
             first,
         };
         if checkout.first_scan.is_clean() {
             (checkout.edited, checkout.scanned) = (false, Some(Instant::now()));
         } else {
+            checkout.follow_letter_case()?;
             checkout.first = checkout.snapshot()?.tree;
         }
         Ok(checkout)
     }
 
+    /// Looks again for the files that our output goes to, which `tee` may have been slow to open.
+    pub fn find_logs(&mut self) {
+        self.logs = output_files_in(&self.project);
+    }
+
     /// Takes the first look again if somebody has deleted our files.
     pub fn reopen_if_lost(&mut self) -> Result<()> {
         if !self.excluded.is_on_disk() {
-            *self = Self::open(self.project.clone(), &self.excluded())?;
+            *self = Self::reopen(self.project.clone(), &self.excluded())?;
         }
         Ok(())
     }
@@ -107,6 +129,14 @@ impl Checkout {
     /// The ignored files and folders, and the others that snapshots leave out.
     pub fn excluded(&self) -> Vec<RepoPath> {
         self.excluded.paths().cloned().collect()
+    }
+
+    /// The untracked files and folders that snapshots leave out, as they are now.
+    pub fn left_out(&self) -> Result<Vec<RepoPath>> {
+        let listed = self
+            .git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+            .list()?;
+        Ok(listed.iter().map(|path| path.trim_end_matches('/').into()).collect())
     }
 
     pub fn head_tree(&self) -> Result<TreeId> {
@@ -154,7 +184,7 @@ impl Checkout {
                 self.deleted.remove(&delta.path)
             };
         }
-        let unwanted = self.unwanted(&deltas)?;
+        let unwanted = if deltas.is_empty() { Vec::new() } else { self.unwanted(&deltas)? };
         if !unwanted.is_empty() {
             self.git(&["update-index", "--force-remove", "-z", "--stdin"]).records(unwanted).run()?;
             tree = self.git(&["write-tree"]).id()?;
@@ -207,6 +237,7 @@ impl Checkout {
 
     /// The files that have just appeared and belong in no snapshot.
     fn unwanted(&mut self, deltas: &[Delta]) -> Result<Vec<RepoPath>> {
+        let head = self.head_tree()?;
         let mut unwanted = Vec::new();
         for Delta { path, new, .. } in deltas.iter().filter(|delta| delta.old.is_none()) {
             if new.as_ref().is_some_and(Entry::is_repository) {
@@ -218,16 +249,22 @@ impl Checkout {
             }
             if !self.excluded.covers(path)
                 && let Some(folder) = excluded::output_folder(&self.project, path)
-                && self.objects.lookup(&self.head_tree()?, folder)?.is_none()
+                && self.objects.lookup(&head, folder)?.is_none()
             {
                 self.excluded.leave_out(folder)?;
             }
-            if self.excluded.covers(path) && self.objects.file(&self.head_tree()?, path)?.is_none() {
+            let is_huge = || {
+                self.project.absolute(path).symlink_metadata().is_ok_and(|it| it.len() > LARGEST_UNTRACKED)
+            };
+            if is_huge() && self.objects.file(&head, path)?.is_none() {
+                self.excluded.leave_out(path)?;
+                self.too_large.push(path.clone());
+            }
+            if self.excluded.covers(path) && self.objects.file(&head, path)?.is_none() {
                 unwanted.push(path.clone());
             }
         }
         if self.last.tree != self.first && deltas.iter().any(|delta| delta.path.ends_with(".gitignore")) {
-            let head = self.head_tree()?;
             for path in self.git(&["ls-files", "-c", "-i", "-z", "--exclude-standard"]).list()? {
                 if self.objects.file(&self.first, &path)?.or(self.objects.file(&head, &path)?).is_none() {
                     unwanted.push(path.into());
@@ -260,6 +297,21 @@ impl Checkout {
         };
         let prefixes = [format!("--src-prefix=a/{path}/"), format!("--dst-prefix=b/{path}/")];
         git.command(["diff-tree", "-p", &prefixes[0], &prefixes[1], &*tree(old)?, &*tree(new)?]).run()
+    }
+
+    /// The files inside a submodule that its own commits do not hold.
+    pub fn nested_edits(&self, path: &str) -> Result<Vec<RepoPath>> {
+        let git = Git::at(&self.project.absolute(path));
+        let edited =
+            git.command(["ls-files", "-z", "--modified", "--others", "--exclude-standard"]).list()?;
+        Ok(edited.iter().map(|inside| format!("{path}/{inside}").into()).collect())
+    }
+
+    /// Makes a submodule hold just its own `HEAD`. Its [edits](Self::nested_edits) must be stored first.
+    pub fn reset_nested(&self, path: &str) -> Result<()> {
+        let git = Git::at(&self.project.absolute(path));
+        git.command(["reset", "-q", "--hard"]).run()?;
+        git.command(["clean", "-qfd"]).run().map(drop)
     }
 
     /// Gives each path its `new` content on disk. What is there now must be in a snapshot.
@@ -310,7 +362,16 @@ impl Checkout {
         command.index(index).records(deltas.iter().map(record)).run().map(drop)
     }
 
+    /// Whether this version of a file is still stored. No file needs no storing.
+    pub fn has_file(&self, file: Option<&Entry>) -> bool {
+        file.is_none_or(|file| self.objects.blob(file, 0).is_ok())
+    }
+
     pub fn has_tree(&self, tree: &TreeId) -> bool {
         self.project.git.command(["cat-file", "-e", tree]).run().is_ok()
     }
+}
+
+fn output_files_in(project: &Project) -> Vec<RepoPath> {
+    crate::process::output_files().iter().filter_map(|path| project.relative(path)).collect()
 }

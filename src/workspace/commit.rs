@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::branch::COMMIT_ACTION;
+use super::reflog::COMMIT_ACTION;
 use super::{Checkout, Delta, Project};
 use super::{CommitId, RepoPath, TreeId};
 use crate::base::{files, text};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -31,8 +31,19 @@ const ALWAYS: &[&str] = &[
     ".pnpm-store",
     ".terraform",
 ];
-const PATTERNS: &[&str] =
-    &["**/target/debug/", "**/target/release/", "*.egg-info/", "**/.ralph/runs/", "**/.ralph/ralph-flow/"];
+const PATTERNS: &[&str] = &[
+    "**/target/debug/",
+    "**/target/release/",
+    "*.egg-info/",
+    "**/.ralph/runs/",
+    "**/.ralph/ralph-flow/",
+    // File managers and editors leave these wherever a person looks.
+    ".DS_Store",
+    "._*",
+    "Thumbs.db",
+    ".*.sw[a-p]",
+    ".#*",
+];
 
 /// Folders that are a tool's output only beside one of these files. An empty name means the project's top.
 const BESIDE: &[(&str, &[&str])] = &[
@@ -57,6 +68,19 @@ pub fn is_installed_or_built(path: &str) -> bool {
         ["out", "tmp", "cache", ".cache"].contains(&name) || BESIDE.iter().any(|(folder, _)| *folder == name)
     };
     path.split('/').any(|name| ALWAYS.contains(&name) || is_output(name))
+}
+
+/// Whether the folder holds installed packages or a tool's cache, which belong to the place where they are.
+pub fn is_installed(folder: &Path) -> bool {
+    const NAMES: &[&str] = &["target", "venv", ".cache", "coverage", "_build", ".build", ".ralph"];
+    const SIGNS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "project.assets.json"];
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    ALWAYS.iter().chain(NAMES).any(|known| *known == name)
+        || name.ends_with(".egg-info")
+        || (name == "deps" && folder.with_file_name("mix.exs").exists())
+        || (name == "vendor"
+            && ["autoload.php", "bundle", "modules.txt"].iter().any(|it| folder.join(it).exists()))
+        || SIGNS.iter().any(|sign| folder.join(sign).exists())
 }
 
 /// The folder above `path` that a tool seems to have made.
@@ -124,6 +148,10 @@ impl Excluded {
     /// Notes a path that git ignores now.
     pub fn remember(&mut self, path: &str) {
         self.paths.insert(path.trim_end_matches('/').into());
+    }
+
+    pub fn forget(&mut self, path: &str) {
+        self.paths.remove(path);
     }
 
     /// Leaves out a path that git does not ignore.

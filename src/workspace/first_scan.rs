@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::excluded::Excluded;
 use super::{Project, RepoPath};
 use crate::base::files;
 
 /// An untracked file above this size is treated like an ignored one, not hashed into the repository.
-const LARGEST_UNTRACKED: u64 = 64 << 20;
+pub(super) const LARGEST_UNTRACKED: u64 = 64 << 20;
 
-/// Tells one version of an index file from another.
-pub(super) type Stamp = (SystemTime, u64);
+/// Tells one version of a file from another.
+pub type Stamp = (SystemTime, u64);
 
-pub(super) fn stamp(path: &Path) -> Option<Stamp> {
+pub fn stamp(path: &Path) -> Option<Stamp> {
     let metadata = std::fs::metadata(path).ok()?;
     Some((metadata.modified().ok()?, metadata.len()))
 }
@@ -28,6 +28,8 @@ pub(super) struct FirstScan {
     pub plain_index: Option<Stamp>,
     /// Whether git may convert files on their way in.
     pub has_attributes: bool,
+    /// One of the files with an unresolved merge conflict.
+    pub conflict: Option<RepoPath>,
     has_changes: bool,
 }
 
@@ -36,8 +38,13 @@ impl FirstScan {
         let real = project.git_dir.join("index");
         let has_attributes = project.common_dir.join("info/attributes").exists()
             || project.root.join(".gitattributes").exists();
-        let mut first_scan =
-            Self { nested: BTreeSet::new(), plain_index: stamp(&real), has_attributes, has_changes: false };
+        let mut first_scan = Self {
+            nested: BTreeSet::new(),
+            plain_index: stamp(&real),
+            has_attributes,
+            conflict: None,
+            has_changes: false,
+        };
         files::remove(&index.with_extension("lock"))?;
         // The copy keeps the time, by which git knows which files it must compare by content.
         if real.exists() { files::copy(&real, index) } else { files::remove(index) }?;
@@ -57,7 +64,7 @@ impl FirstScan {
         for record in project.git.command(["ls-files", "-s", "-v", "-z"]).index(index).list()? {
             let Some((fields, path)) = record.split_once('\t') else { continue };
             if !fields.ends_with(" 0") {
-                bail!("{path} has an unresolved merge conflict; resolve it and `git add` it, then try again");
+                self.conflict = Some(path.into());
             }
             self.has_attributes |= path.ends_with(".gitattributes");
             if fields.contains(" 160000 ") {

@@ -1,14 +1,15 @@
 //! Looking after the user's index, which holds what they have staged.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::first_scan::stamp;
+use super::first_scan::{FirstScan, stamp};
 use super::{Checkout, CommitId, Delta, Project, RepoPath};
 use crate::base::files;
+use crate::process::Child;
 
 impl Checkout {
     /// Brings the user's index up to a commit that we have just made from `index`.
@@ -18,23 +19,45 @@ impl Checkout {
         parent: Option<&CommitId>,
         made: &CommitId,
     ) -> Result<()> {
-        let real = self.project.git_dir.join("index");
-        if self.first_scan.plain_index.is_none() || self.first_scan.plain_index != stamp(&real) {
+        let real = self.project.real_index();
+        let is_plain = |first_scan: &FirstScan| {
+            first_scan.plain_index.is_some() && first_scan.plain_index == stamp(&real)
+        };
+        if self.project.is_index_behind() || !self.project.wait_for_index() || !is_plain(&self.first_scan) {
             return self.advance_index(parent, Some(made));
         }
-        self.project.install_index(index)?;
+        link_or_copy(index, &real)?;
         self.first_scan.plain_index = stamp(&real);
         Ok(())
     }
 
-    /// Brings the user's index from one commit to another, keeping what they have staged.
+    /// Brings the user's index from one commit to another, keeping what they have staged. While another
+    /// program holds git's lock on it, that is put off until [`Self::catch_up_index`] can do it.
     pub fn advance_index(&self, old: Option<&CommitId>, new: Option<&CommitId>) -> Result<()> {
-        let [old, new] = [&self.objects.tree_of(old)?, &self.objects.tree_of(new)?];
-        let real = self.project.git_dir.join("index");
-        let staged =
-            Delta::parse_raw(&self.project.git.command(["diff-index", "--cached", "-z", old]).list()?);
+        if !self.project.is_index_behind() {
+            if self.project.wait_for_index() && self.move_index(old, new).is_ok() {
+                return Ok(());
+            }
+            files::store(&self.project.index_behind(), old.map_or("", |old| old).as_bytes())?;
+        }
+        self.catch_up_index()
+    }
+
+    pub fn catch_up_index(&self) -> Result<()> {
+        let Ok(old) = std::fs::read_to_string(self.project.index_behind()) else { return Ok(()) };
+        let old = (!old.is_empty()).then(|| CommitId::from(old));
+        match self.move_index(old.as_ref(), self.project.head()?.commit.as_ref()) {
+            Err(_) if self.project.is_index_locked() => Ok(()),
+            moved => files::remove(&self.project.index_behind()).and(moved),
+        }
+    }
+
+    fn move_index(&self, old: Option<&CommitId>, new: Option<&CommitId>) -> Result<()> {
+        anyhow::ensure!(!self.project.is_index_locked(), "another git process holds the index");
+        let real = self.project.real_index();
+        let staged = self.staged_in(&real, old)?;
         let staged: HashMap<&RepoPath, &Delta> = staged.iter().map(|delta| (&delta.path, delta)).collect();
-        let mut deltas = self.objects.diff(old, new)?;
+        let mut deltas = self.objects.diff_commits(old, new)?;
         for delta in &mut deltas {
             if let Some(staged) = staged.get(&delta.path)
                 && let Some(merged) = self.carry(delta, &staged.new)?
@@ -42,22 +65,73 @@ impl Checkout {
                 *delta = merged;
             }
         }
-        self.project.wait_for_index();
         self.update_index(&real, &deltas)
+    }
+
+    fn staged_in(&self, index: &Path, commit: Option<&CommitId>) -> Result<Vec<Delta>> {
+        let diff = ["diff-index", "--cached", "-z", &self.objects.tree_of(commit)?];
+        Ok(Delta::parse_raw(&self.project.git.command(diff).index(index).list()?))
+    }
+
+    /// What has been staged on top of `commit` since [`Project::save_index`].
+    pub fn newly_staged(&self, commit: Option<&CommitId>) -> Result<Vec<Delta>> {
+        let [real, saved] = [self.project.real_index(), self.project.saved_index()];
+        if stamp(&real) == stamp(&saved) {
+            return Ok(Vec::new());
+        }
+        let earlier: HashSet<Delta> =
+            self.staged_in(&saved, commit).unwrap_or_default().into_iter().collect();
+        Ok(self.staged_in(&real, commit)?.into_iter().filter(|delta| !earlier.contains(delta)).collect())
+    }
+
+    /// A git hook, set to run here as if the last snapshot were about to be committed.
+    pub fn hook(&self, program: &Path) -> Result<Child> {
+        let index = self.project.scratch().join("commit-index");
+        files::copy(&self.index, &index)?;
+        Ok(Child::shell(r#""$0""#).args([program]).dir(&self.project.root).env("GIT_INDEX_FILE", index))
+    }
+
+    /// Makes these changes in the user's index, where they then count as saved.
+    pub fn stage(&self, deltas: &[Delta]) -> Result<()> {
+        if deltas.is_empty() || !self.project.wait_for_index() {
+            return Ok(());
+        }
+        self.update_index(&self.project.real_index(), deltas)?;
+        self.project.save_index()
     }
 }
 
 impl Project {
-    /// An editor's `git status` holds the lock for a moment now and then.
-    fn wait_for_index(&self) {
-        let is_locked = |_: &u32| self.git_dir.join("index.lock").exists();
-        (0..100).take_while(is_locked).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
+    pub fn real_index(&self) -> PathBuf {
+        self.git_dir.join("index")
     }
 
-    /// Takes no lock of its own, because one that a crash left behind would stop the user's git.
-    pub(super) fn install_index(&self, from: &Path) -> Result<()> {
-        self.wait_for_index();
-        link_or_copy(from, &self.git_dir.join("index"))
+    /// While it exists, this file names the commit that the user's index still stands at.
+    fn index_behind(&self) -> PathBuf {
+        self.git_dir.join("ralph-flow/index-behind")
+    }
+
+    pub fn is_index_behind(&self) -> bool {
+        self.index_behind().exists()
+    }
+
+    /// Whether the index has been given unresolved conflicts since it was saved.
+    pub fn has_new_conflicts(&self) -> bool {
+        stamp(&self.real_index()) != stamp(&self.saved_index())
+            && self.git.command(["ls-files", "--unmerged"]).run().is_ok_and(|listed| !listed.is_empty())
+    }
+
+    fn is_index_locked(&self) -> bool {
+        self.git_dir.join("index.lock").exists()
+    }
+
+    /// Says whether the index is free. An editor's `git status` holds the lock for a moment now and then.
+    /// We take no lock of our own, because one that a crash left behind would stop the user's git.
+    fn wait_for_index(&self) -> bool {
+        (0..100)
+            .take_while(|_| self.is_index_locked())
+            .for_each(|_| std::thread::sleep(Duration::from_millis(20)));
+        !self.is_index_locked()
     }
 
     fn saved_index(&self) -> PathBuf {
@@ -66,7 +140,7 @@ impl Project {
 
     /// Remembers what the user has staged. An empty file stands for no index.
     pub fn save_index(&self) -> Result<()> {
-        let real = self.git_dir.join("index");
+        let real = self.real_index();
         if real.exists() {
             link_or_copy(&real, &self.saved_index())
         } else {
@@ -76,12 +150,12 @@ impl Project {
 
     /// Undoes whatever was staged or unstaged since [`Self::save_index`].
     pub fn restore_index(&self) -> Result<()> {
-        let (real, saved) = (self.git_dir.join("index"), self.saved_index());
+        let [real, saved] = [self.real_index(), self.saved_index()];
         match stamp(&saved) {
             same if same == stamp(&real) => Ok(()),
             Some((_, 0)) => files::remove(&real),
-            Some(_) => self.install_index(&saved),
-            None => Ok(()),
+            Some(_) if self.wait_for_index() => link_or_copy(&saved, &real),
+            _ => Ok(()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use git2::MergeFileInput;
+use git2::{FileFavor, MergeFileInput, MergeFileOptions};
 
 use super::TreeId;
 use super::objects::Entry;
@@ -21,7 +21,7 @@ pub struct Transplant {
 
 impl Checkout {
     pub fn transplant(&self, deltas: &[Delta], onto: &TreeId) -> Result<Transplant> {
-        let removed: Vec<&str> = deltas.iter().filter(|d| d.new.is_none()).map(|d| &*d.path).collect();
+        let removed: HashSet<&str> = deltas.iter().filter(|d| d.new.is_none()).map(|d| &*d.path).collect();
         let mut result = Transplant::default();
         for delta in deltas {
             let current = self.objects.file(onto, &delta.path)?;
@@ -41,10 +41,49 @@ impl Checkout {
     pub fn transplant_here(&mut self, deltas: &[Delta]) -> Result<Transplant> {
         let here = self.snapshot()?;
         let mut result = self.transplant(deltas, &here.tree)?;
-        let is_taken =
-            |delta: &mut Delta| delta.old.is_none() && self.project.absolute(&delta.path).is_file();
+        // On a disk that ignores case, a file that is only renamed seems to be in its own way.
+        let removed: HashSet<String> = deltas
+            .iter()
+            .filter(|delta| delta.new.is_none())
+            .map(|delta| delta.path.to_lowercase())
+            .collect();
+        let is_taken = |delta: &mut Delta| {
+            delta.old.is_none()
+                && self.project.absolute(&delta.path).is_file()
+                && !removed.contains(&delta.path.to_lowercase())
+        };
         result.conflicts.extend(result.clean.extract_if(.., is_taken));
         Ok(result)
+    }
+
+    /// Settles the conflicts in files that are lists of lines, by keeping the lines of both sides. Those are
+    /// the files with `merge=union`, and the notes that every story is asked to add to.
+    pub fn settle_lists(&self, deltas: &[Delta], carried: &mut Transplant) -> Result<()> {
+        for conflict in std::mem::take(&mut carried.conflicts) {
+            let delta = deltas.iter().find(|delta| delta.path == conflict.path);
+            let merged = match (delta, &conflict.old, &conflict.new) {
+                (Some(delta), Some(there), Some(ours)) if self.is_list(delta)? => {
+                    self.merge(delta.old.as_ref(), there, ours, FileFavor::Union)?
+                }
+                _ => None,
+            };
+            match merged {
+                Some(merged) => carried.clean.push(Delta { new: Some(merged), ..conflict }),
+                None => carried.conflicts.push(conflict),
+            }
+        }
+        carried.clean.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(())
+    }
+
+    fn is_list(&self, delta: &Delta) -> Result<bool> {
+        let is_notes =
+            ["AGENTS.md", "CLAUDE.md"].contains(&delta.path.rsplit('/').next().unwrap_or_default());
+        if is_notes && self.count_kept(&delta.reversed(), &None).is_some_and(|(removed, _)| removed == 0) {
+            return Ok(true);
+        }
+        let attribute = self.git(&["check-attr", "-z", "--stdin", "merge"]).records([&delta.path]).list()?;
+        Ok(attribute.last().is_some_and(|value| value == "union"))
     }
 
     /// `tree` with `deltas`, which win wherever the two overlap.
@@ -54,15 +93,15 @@ impl Checkout {
     }
 
     /// Whether a folder is where the file should go, or a file where one of its folders should.
-    fn is_obstructed(&self, tree: &TreeId, path: &str, removed: &[&str]) -> Result<bool> {
+    fn is_obstructed(&self, tree: &TreeId, path: &str, removed: &HashSet<&str>) -> Result<bool> {
         for (end, _) in path.match_indices('/') {
             if self.objects.file(tree, &path[..end])?.is_some() {
-                return Ok(!removed.contains(&&path[..end]));
+                return Ok(!removed.contains(&path[..end]));
             }
         }
         let Some(folder) = self.objects.lookup(tree, path)? else { return Ok(false) };
         let inside = self.objects.diff(&self.objects.tree_of(None)?, &folder.id.into())?;
-        Ok(inside.iter().any(|file| !removed.contains(&format!("{path}/{}", file.path).as_str())))
+        Ok(inside.iter().any(|file| !removed.contains(&*format!("{path}/{}", file.path))))
     }
 
     /// One file's change, made to `onto` instead. `None` where the two overlap.
@@ -72,17 +111,25 @@ impl Checkout {
             (old, new, _) if old == onto || new == onto => Ok(Some(carried(new.clone()))),
             (old, new, _) if old == new => Ok(Some(carried(onto.clone()))),
             (Some(base), Some(ours), Some(theirs)) => {
-                Ok(self.merge(base, ours, theirs)?.map(Some).map(carried))
+                Ok(self.merge(Some(base), ours, theirs, FileFavor::Normal)?.map(Some).map(carried))
             }
             _ => Ok(None),
         }
     }
 
-    fn merge(&self, base: &Entry, ours: &Entry, theirs: &Entry) -> Result<Option<Entry>> {
+    fn merge(
+        &self,
+        base: Option<&Entry>,
+        ours: &Entry,
+        theirs: &Entry,
+        favor: FileFavor,
+    ) -> Result<Option<Entry>> {
         let content = |entry: &Entry| -> Result<_> {
             Ok(self.objects.blob(entry, LARGEST_MERGED)?.filter(|_| entry.is_file()))
         };
-        let (Some(old), Some(mine), Some(other)) = (content(base)?, content(ours)?, content(theirs)?) else {
+        let (Some(old), Some(mine), Some(other)) =
+            (base.map_or(Ok(Some(Vec::new())), content)?, content(ours)?, content(theirs)?)
+        else {
             return Ok(None);
         };
         // This works on bytes alone, so it also serves repositories that git2 can't open.
@@ -90,23 +137,41 @@ impl Checkout {
             MergeFileInput::new().content(&old),
             MergeFileInput::new().content(&mine),
             MergeFileInput::new().content(&other),
-            None,
+            Some(MergeFileOptions::new().favor(favor)),
         )?;
         if !merged.is_automergeable() {
             return Ok(None);
         }
         let store = self.project.git.command(["hash-object", "-w", "--stdin"]);
         let id = store.input(merged.content().to_vec()).run()?;
-        Ok(Some(Entry { mode: if ours.mode == base.mode { theirs.mode } else { ours.mode }, id }))
+        Ok(Some(Entry {
+            mode: if base.is_some_and(|base| base.mode == ours.mode) { theirs.mode } else { ours.mode },
+            id,
+        }))
     }
 
     /// Whether `later` has none of the lines that `delta` added.
     pub fn has_lost(&self, delta: &Delta, later: &Option<Entry>) -> bool {
+        self.count_kept(delta, later).is_none_or(|(added, kept)| added > 0 && kept == 0)
+    }
+
+    /// Whether `later` has all that `delta` added.
+    pub fn has_kept(&self, delta: &Delta, later: &Option<Entry>) -> bool {
+        delta.new == *later
+            || self.count_kept(delta, later).is_some_and(|(added, kept)| added > 0 && kept == added)
+    }
+
+    pub fn has_kept_most(&self, delta: &Delta, later: &Option<Entry>) -> bool {
+        self.count_kept(delta, later).is_some_and(|(added, kept)| kept > 0 && kept * 2 >= added)
+    }
+
+    /// How many distinct lines `delta` added, and how many of them `later` has. `None` if one is not text.
+    fn count_kept(&self, delta: &Delta, later: &Option<Entry>) -> Option<(usize, usize)> {
         let texts = [&delta.old, &delta.new, later].map(|entry| self.objects.text(entry.as_ref()));
-        let [Some(old), Some(new), Some(later)] = texts else { return true };
+        let [Some(old), Some(new), Some(later)] = texts else { return None };
         let [old, new, later] =
             [&old, &new, &later].map(|text| text.lines().map(str::trim).collect::<HashSet<_>>());
-        let mut added = new.difference(&old).filter(|line| !line.is_empty()).peekable();
-        added.peek().is_some() && added.all(|line| !later.contains(line))
+        let added: Vec<_> = new.difference(&old).filter(|line| !line.is_empty()).collect();
+        Some((added.len(), added.iter().filter(|line| later.contains(**line)).count()))
     }
 }

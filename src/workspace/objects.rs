@@ -1,6 +1,7 @@
 //! Reading trees and blobs: in process with git2, or with the git program where git2 can't.
 
 use std::collections::BTreeMap;
+use std::sync::Once;
 
 use anyhow::{Context, Result};
 use git2::{Odb, Oid, Repository};
@@ -10,6 +11,7 @@ use super::Project;
 use super::git::{self, Git};
 use super::{CommitId, RepoPath, TreeId};
 
+const CACHE_SIZE: usize = 16 << 20;
 const TREE: u32 = 0o040_000;
 const GITLINK: u32 = 0o160_000;
 
@@ -34,7 +36,7 @@ impl Entry {
     }
 
     /// A submodule or nested repository.
-    pub(super) fn is_repository(&self) -> bool {
+    pub fn is_repository(&self) -> bool {
         self.mode == GITLINK
     }
 }
@@ -79,6 +81,13 @@ pub struct Objects {
 
 impl Objects {
     pub fn open(project: &Project) -> Self {
+        static CACHE: Once = Once::new();
+        // By default git2 parses a large folder again for every file that is looked up in it.
+        // SAFETY: the options are set before any object is read, and only once.
+        CACHE.call_once(|| unsafe {
+            let _ = git2::opts::set_cache_object_limit(git2::ObjectType::Tree, CACHE_SIZE);
+            let _ = git2::opts::set_cache_max_size(CACHE_SIZE as isize);
+        });
         let open = || {
             let odb = Odb::new().ok()?;
             odb.add_disk_alternate(project.common_dir.join("objects").to_str()?).ok()?;
@@ -186,6 +195,13 @@ impl Objects {
         let size: usize =
             self.git.command(["cat-file", "-s", &entry.id]).run()?.parse().context("no size")?;
         (size <= limit).then(|| self.git.command(["cat-file", "blob", &entry.id]).bytes()).transpose()
+    }
+
+    /// Whether `part` is missing, or holds only the start of `whole`, as after a write that was cut short.
+    pub fn is_start_of(&self, part: Option<&Entry>, whole: Option<&Entry>) -> bool {
+        let content =
+            |entry: Option<&Entry>| entry.map_or(Some(Vec::new()), |it| self.blob(it, 64 << 20).ok()?);
+        content(part).zip(content(whole)).is_some_and(|(part, whole)| whole.starts_with(&part))
     }
 
     /// A file as text: empty if there is none, `None` if it is binary, very large or lost.

@@ -37,7 +37,7 @@ pub struct Project {
     pub(super) git: Git,
     pub(super) git_dir: PathBuf,
     pub(super) common_dir: PathBuf,
-    /// Git's settings, read once for the site and its worktrees.
+    /// Git's settings, read once for the project and its worktrees.
     pub(super) settings: Arc<OnceLock<Vec<(String, String)>>>,
     /// Whose stories the work that is shelved from here belongs to. Clones and worktrees share it.
     pub(super) stories: Arc<Mutex<Option<shelf::Stories>>>,
@@ -87,7 +87,7 @@ impl Project {
         })
     }
 
-    fn outside_git(dir: PathBuf) -> Self {
+    pub fn outside_git(dir: PathBuf) -> Self {
         let store = cache_for(&dir).join("snapshots.git");
         Self {
             git: Git::apart(&dir, &store),
@@ -103,7 +103,7 @@ impl Project {
         }
     }
 
-    /// Every site whose state may concern `folder`, nearest first. Git is run only for repositories.
+    /// Every project whose state may concern `folder`, nearest first. Git is run only for repositories.
     pub fn enclosing(folder: &Path) -> impl Iterator<Item = Self> {
         let folders: Vec<PathBuf> = files::resolved(folder).ancestors().map(Path::to_owned).collect();
         folders.into_iter().flat_map(|folder| {
@@ -118,8 +118,17 @@ impl Project {
         Self { own_scratch: Some(folder), ..self }
     }
 
+    /// Fails if the folder has been moved or removed. Any write would then make a stray new one.
+    pub fn ensure_present(&self) -> Result<()> {
+        if !self.root.is_dir() {
+            bail!("{} has been moved or removed; run ralph-flow again where it is now", self.root.display());
+        }
+        Ok(())
+    }
+
     /// Creates the places for our own files.
     pub fn prepare(&self) -> Result<()> {
+        self.ensure_present()?;
         let scratch = self.scratch();
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&scratch);
         made.with_context(|| format!("cannot create {}", scratch.display()))?;
@@ -139,7 +148,17 @@ impl Project {
 
     /// Drops our copies of the user's files, once no story needs them.
     pub fn tidy(&self) -> Result<()> {
-        let copies = ["exact", "ignored", "pinned", "armed", "trusted-progress", "users-index"];
+        let copies = [
+            "exact",
+            "ignored",
+            "pinned",
+            "armed",
+            "trusted-progress",
+            "users-index",
+            "git-trace",
+            "ignored.json",
+            "ignored-copied.json",
+        ];
         copies.iter().try_for_each(|name| files::remove(&self.scratch().join(name)))?;
         if !self.in_git {
             ["HEAD", "objects", "refs"]

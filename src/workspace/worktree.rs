@@ -6,11 +6,16 @@
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+
+use super::git::Git;
 
 use super::{Checkout, Project, project};
 use super::{CommitId, TreeId};
 use crate::base::{files, locked};
+
+/// The file in git's record of a worktree that says which working tree's run added it.
+const OWNER: &str = "ralph-flow-owner";
 
 impl Project {
     fn worktrees(&self) -> PathBuf {
@@ -21,12 +26,31 @@ impl Project {
         self.worktrees().join(format!("ralph-flow-{slot}"))
     }
 
-    /// The worktree that a killed run left for this slot.
-    pub fn existing_worktree(&self, slot: usize) -> Option<Self> {
-        let root = self.worktree_root(slot);
-        let mut project = Self::find(&root.join(self.prefix())).ok()?;
-        project.stories = self.stories.clone();
-        (project.root == root && project.common_dir == self.common_dir).then_some(project)
+    /// The worktrees that a killed run left, each with its slot. The project may have been moved or copied
+    /// since, so they are found through git's records and not by where they should be.
+    pub fn leftover_worktrees(&self) -> Vec<(usize, Self)> {
+        let open = |record: PathBuf| {
+            let link =
+                files::resolved(&record.join(files::read_text(&record.join("gitdir")).ok()?.trim_end()));
+            let root = link.parent()?.to_owned();
+            let slot = root.file_name()?.to_str()?.strip_prefix("ralph-flow-")?.parse().ok()?;
+            // Other working trees of this repository have runs of their own.
+            let owner = files::read_text(&record.join(OWNER)).ok();
+            let is_ours =
+                owner.map_or(root.starts_with(self.worktrees()), |owner| owner == self.name_in_repository());
+            let mut worktree = self.clone();
+            worktree.git = Git::apart(&root, &record);
+            worktree.dir = root.join(self.prefix());
+            worktree.git_dir = record;
+            worktree.root = root;
+            is_ours.then_some((slot, worktree))
+        };
+        files::entries(&self.common_dir.join("worktrees")).into_iter().filter_map(open).collect()
+    }
+
+    /// Tells this working tree from the repository's others, wherever the repository is.
+    fn name_in_repository(&self) -> String {
+        self.git_dir.strip_prefix(&self.common_dir).unwrap_or(&self.git_dir).display().to_string()
     }
 
     /// Adds a worktree with `commit` checked out and no branch.
@@ -44,24 +68,40 @@ impl Project {
         let project = root.join(self.prefix());
         std::fs::create_dir_all(&project)?;
         let mut worktree = Self::find(&project)?;
+        files::store(&worktree.git_dir.join(OWNER), self.name_in_repository().as_bytes())?;
         worktree.settings = self.settings.clone();
         worktree.stories = self.stories.clone();
         Ok(worktree)
     }
 
-    /// Removes our worktrees, and git's record of them.
+    /// Removes our worktrees, and git's record of them. What they held must be stored first.
     pub fn remove_worktrees(&self) -> Result<()> {
-        let folder = self.worktrees();
         // Not `git worktree prune`, which would also forget the user's worktrees on an unplugged disk.
-        for record in files::entries(&self.common_dir.join("worktrees")) {
-            let place = files::read_text(&record.join("gitdir")).unwrap_or_default();
-            if files::resolved(&record.join(place.trim_end())).starts_with(&folder) {
-                files::remove(&record)?;
+        for (_, worktree) in self.leftover_worktrees() {
+            // In a copy of the project, the record leads to a worktree that is the original's.
+            let link = files::read_text(&worktree.root.join(".git")).unwrap_or_default();
+            let record = link
+                .trim_end()
+                .strip_prefix("gitdir: ")
+                .map(|path| files::resolved(&worktree.root.join(path)));
+            if record.is_none_or(|record| record == worktree.git_dir || !record.exists()) {
+                files::remove_with_empty_folders(&worktree.root, 2)?;
             }
+            files::remove(&worktree.git_dir)?;
         }
-        files::remove(&folder)?;
-        let _ = std::fs::remove_dir(project::cache_for(&self.git_dir));
         Ok(())
+    }
+
+    /// Moves aside the worktrees of a repository that was here before this one, and says where to.
+    pub fn move_orphaned_worktrees(&self) -> Result<Option<PathBuf>> {
+        let folder = self.worktrees();
+        if files::entries(&folder).is_empty() {
+            return Ok(None);
+        }
+        let aside =
+            folder.with_file_name(chrono::Local::now().format("orphaned-%Y%m%d-%H%M%S%.3f").to_string());
+        std::fs::rename(&folder, &aside).with_context(|| format!("cannot move {}", folder.display()))?;
+        Ok(Some(aside))
     }
 }
 

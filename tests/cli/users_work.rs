@@ -180,12 +180,12 @@ fn what_a_hook_writes_is_neither_the_users_nor_the_storys() {
 }
 
 #[test]
-fn the_reviewers_edit_of_an_ignored_file_is_undone_and_the_agents_is_not() {
+fn an_ignored_file_that_changed_stays_so_and_its_earlier_version_is_stored() {
     let project = Project::new(&stories(1), &[(".gitignore", "*.env\n")]);
     project.sh("echo mine | tee a.env b.env");
     let review = format!("echo reviewer > a.env; {}", verdict(Some(true), "seen"));
     project.start_with(&[], &format!("echo agent > b.env; {HONEST}"), &review).finish().exits(0);
-    assert_eq!(project.sh("cat a.env b.env"), "mine\nagent");
+    assert_eq!(project.sh("cat a.env b.env .git/ralph-flow/kept/*/*.env"), "reviewer\nagent\nmine\nmine");
 }
 
 #[test]
@@ -230,6 +230,9 @@ proptest! {
             let ignored = || project.command("git").args(["check-ignore", "-q", path]).status().unwrap().success();
             path.starts_with("./") && !before.contains(&format!("{path} ")) && ignored()
         };
+        // An ignored file that changed is never rewound, but the user can do that from the stored version.
+        project.sh(r#"for kept in .git/ralph-flow/kept/*-ignored; do [ ! -d "$kept" ] ||
+            (cd "$kept"; find . ! -type d) | while IFS= read -r f; do rm -rf "$f"; cp -pP "$kept/$f" "$f"; done; done"#);
         let after = project.sh(STATE);
         prop_assert_eq!(after.lines().filter(|line| !is_new_and_ignored(line)).collect::<Vec<_>>().join("\n"), before.clone());
     }

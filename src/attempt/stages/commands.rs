@@ -9,7 +9,7 @@ use crate::verify::Failure;
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     let rules = &attempt.input.rules;
-    let (failed_setup, written) = setup::if_due(rules, attempt.cx)?;
+    let (failed_setup, written) = setup::if_due(rules, Writes::Byproduct, attempt.cx)?;
     fail_if_tampered(attempt, Stage::Commands, &written);
     attempt.remarks.extend(written.remarks);
     if let Some(result) = failed_setup {

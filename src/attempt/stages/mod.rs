@@ -6,6 +6,7 @@ mod commands;
 mod criteria;
 mod promise;
 mod review;
+mod submodules;
 mod test_edits;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ use crate::stop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stage {
+    Submodules,
     Commands,
     Browser,
     Promise,
@@ -28,6 +30,7 @@ pub enum Stage {
 impl Stage {
     /// In the order in which they run. A stage runs only if those before it found no failure.
     pub const ALL: &[Self] = &[
+        Self::Submodules,
         Self::Commands,
         Self::Browser,
         Self::Promise,
@@ -42,6 +45,7 @@ impl Stage {
 
     pub(super) fn run(self, attempt: &mut Attempt) -> stop::Result<()> {
         match self {
+            Self::Submodules => submodules::run(attempt),
             Self::Commands => commands::run(attempt),
             Self::Browser => browser::run(attempt),
             Self::Promise => promise::run(attempt),

@@ -10,7 +10,7 @@ use crate::attempt::{Attempt, Call, Progress, prompt};
 use crate::backlog::Story;
 use crate::base::text;
 use crate::stop;
-use crate::tree::Writes;
+use crate::tree::{Author, Writes};
 use crate::verify::{self, Answer, Failure, toolchain};
 use crate::workspace::patch;
 
@@ -34,8 +34,7 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
         context["complaint"] = json!(complaint);
         let prompt = attempt.input.templates.render("review.md", &context)?;
         let call = Call { role: Role::Review, prompt: &prompt, schema: Some(verify::REVIEW_SCHEMA), log };
-        let (reply, _) =
-            attempt.ask(&call, Writes::Undo { name: "review", reason: "written during a review" })?;
+        let (reply, _) = attempt.ask(&call, Writes::Undo(Author::Reviewer))?;
         match verify::read_answers(reply.answer.as_ref(), count) {
             Ok(answers) => {
                 let questions = attempt.findings.all.iter_mut().filter(|finding| is_question(finding));

@@ -15,6 +15,7 @@ use crate::engine::story::{ActiveStory, logs_folder};
 use crate::journal::Event;
 use crate::stop;
 use crate::tree::Slot;
+use crate::verify::CheckResult;
 
 /// How many of a person's notes a prompt gets.
 const MOST_STEERING: usize = 20;
@@ -55,12 +56,58 @@ impl Dispatcher<'_, '_, '_> {
     pub(super) fn attempt(&mut self, key: &StoryKey, number: AttemptNumber) -> Result<()> {
         let story = self.records.backlog().by_key(key).context("the story has left the backlog")?.clone();
         let logs = logs_folder(&self.executor.logs, &story, number);
-        let earlier = self.memory.stories.remove(key);
-        let is_retry = earlier.is_some();
-        let (name, slot) = match earlier {
-            Some(earlier) => (earlier.name, earlier.slot),
-            None => (self.records.name_of(&story), self.pool.reserve()),
-        };
+        if self.memory.stories.get(key).is_some_and(|earlier| earlier.is_withdrawn(self.records.backlog())) {
+            self.leave(key)?;
+        }
+        let earlier = self.memory.stories.remove(key).map(|earlier| earlier.slot);
+        let slot = earlier.unwrap_or_else(|| self.pool.reserve());
+        let name = self.records.name_of(&story);
+        let has_begun = !slot.is_worktree() && self.records.record(&name).start.is_some();
+        self.memory
+            .stories
+            .insert(key.clone(), ActiveStory { story, name, slot, number, logs, ..ActiveStory::default() });
+        if earlier.is_some() {
+            return self.start_attempt(key);
+        }
+        if has_begun {
+            self.begin(key)?;
+        }
+        self.start_job(key, Job::SetUp { rules: self.options.rules(self.records.backlog()), has_begun })
+    }
+
+    /// `failed` is the result of a `setup` that failed.
+    pub(super) fn set_up(&mut self, key: &StoryKey, failed: Option<CheckResult>) -> Result<Option<News>> {
+        let ActiveStory { slot, name, .. } = self.memory.story(key)?;
+        let slot = *slot;
+        let has_begun = self.records.record(name).is_running();
+        // It has worked in the first slot, so the fault is this one's, as when its port is taken.
+        let is_unproven = slot.number() > 1 && self.memory.used_slots.insert(slot);
+        if let Some(failed) = failed {
+            let outcome = failed.outcome();
+            if is_unproven {
+                self.records.remark(format!(
+                    "setup {outcome} in slot {}, so the run has one job fewer.",
+                    slot.number()
+                ));
+                self.memory.stories.remove(key);
+                return Ok(Some(News::NoTree(key.clone())));
+            }
+            self.records.warn(format!("setup {outcome}; it runs again before the checks."));
+        }
+        if !has_begun {
+            self.begin(key)?;
+        }
+        self.start_attempt(key).map(|()| None)
+    }
+
+    fn begin(&mut self, key: &StoryKey) -> Result<()> {
+        let baseline = self.memory.baseline.clone().unwrap_or_default();
+        let active = self.memory.story(key)?;
+        active.begin(self.records, self.pool.tree(active.slot)?, baseline)
+    }
+
+    fn start_attempt(&mut self, key: &StoryKey) -> Result<()> {
+        let ActiveStory { story, number, slot, .. } = self.memory.story(key)?;
         self.records.emit(Event::AttemptStarted {
             story: story.id.clone(),
             title: story.title.clone(),
@@ -68,16 +115,6 @@ impl Dispatcher<'_, '_, '_> {
             iteration: number.of_run,
             slot: slot.number(),
         });
-        self.memory
-            .stories
-            .insert(key.clone(), ActiveStory { story, name, slot, number, logs, passed: None });
-        if is_retry {
-            return self.start_attempt(key);
-        }
-        self.start_job(key, Job::SetUp(self.options.rules(self.records.backlog())))
-    }
-
-    pub(super) fn start_attempt(&mut self, key: &StoryKey) -> Result<()> {
         let input = self.input(key)?;
         self.start_job(key, Job::Attempt(input.into()))
     }
@@ -111,7 +148,9 @@ impl Dispatcher<'_, '_, '_> {
     pub(super) fn leave(&mut self, key: &StoryKey) -> Result<()> {
         let active = self.put_down(key)?;
         let tree = self.pool.tree(active.slot)?;
-        if active.slot.is_worktree() {
+        if self.records.record(&active.name).start.is_none() {
+            Ok(())
+        } else if active.slot.is_worktree() || active.is_withdrawn(self.records.backlog()) {
             active.shelve(self.records, tree)
         } else {
             active.leave(self.records, tree)

@@ -6,18 +6,25 @@ use super::Dispatcher;
 use crate::attempt::{AttemptInput, AttemptOutput, Stage, Verdict};
 use crate::backlog::StoryKey;
 use crate::base::text;
-use crate::engine::commit::{self, NotLanded};
+use crate::engine::commit::{self, Changed, NotLanded};
 use crate::engine::job::Job;
 use crate::engine::rebase;
 use crate::engine::scheduler::News;
 use crate::journal::{AttemptReport, Event};
 use crate::stop::{Reason, Stop};
-use crate::tree::Slot;
-use crate::workspace::{CommitId, Committed};
+use crate::tree::{CommitOutcome, NewCommit, Slot};
+use crate::workspace::CommitId;
+
+/// How often a commit is tried again after somebody else has committed first, and after a hook's fixes.
+const MOST_RACES: u32 = 10;
+const MOST_HOOK_FIXES: u32 = 2;
 
 impl Dispatcher<'_, '_, '_> {
     pub(super) fn land(&mut self, key: &StoryKey) -> Result<Vec<News>> {
         let active = self.memory.story(key)?;
+        if let Some(obstacle) = commit::obstacle(self.records, active)? {
+            return self.not_landed(key, obstacle);
+        }
         if let Some(tip) = self.pool.tree(active.slot)?.newer_tip()? {
             return self.move_to_tip(key, &tip).map(Vec::from_iter);
         }
@@ -26,13 +33,13 @@ impl Dispatcher<'_, '_, '_> {
             Err(not_landed) => return self.not_landed(key, not_landed),
         };
         let message = self.templates.commit_message(&active.story, &self.records.backlog().project)?;
-        self.records.files.trusted.begin_landing(key, &landing.entry)?;
+        self.records.files.trusted.begin_commit(key, &landing.entry)?;
         if !self.options.git.commit {
             return self.committed(key, None);
         }
-        let job =
-            Job::Commit { message, deltas: landing.to_commit, timeout: self.options.limits.check_timeout() };
-        self.executor.start(job, self.pool.lend(Slot::USERS)?, Some(active));
+        let timeout = self.options.limits.check_timeout();
+        let commit = NewCommit { message, deltas: landing.to_commit, parent: landing.head.commit, timeout };
+        self.executor.start(Job::Commit(commit), self.pool.lend(Slot::USERS)?, Some(active));
         Ok(Vec::new())
     }
 
@@ -45,28 +52,37 @@ impl Dispatcher<'_, '_, '_> {
             let output = AttemptOutput { end: Ok(Verdict::Fail(conflict.failure)), ..passed };
             return self.attempted(key, output, conflict.shelf).map(Some);
         }
+        self.check_again(key, "on top of the stories that landed meanwhile").map(|()| None)
+    }
+
+    /// `now` says what is different from when the story passed.
+    pub(super) fn check_again(&mut self, key: &StoryKey, now: &'static str) -> Result<()> {
+        let passed = self.memory.story(key)?.passed()?.clone();
         let mut earlier = passed.findings.all;
         earlier.retain(|finding| !Stage::ON_NEW_TIP.contains(&finding.stage));
         let input = AttemptInput { stages: Stage::ON_NEW_TIP.to_vec(), earlier, ..self.input(key)? };
-        self.start_job(key, Job::CheckOnNewTip(input.into(), passed.answer)).map(|()| None)
+        self.start_job(key, Job::CheckAgain { input: input.into(), answer: passed.answer, now })
     }
 
-    pub(super) fn checked_on_new_tip(&mut self, key: &StoryKey, mut output: AttemptOutput) -> Result<News> {
-        if let Ok(Verdict::Fail(failure)) = &mut output.end {
-            failure
-                .detail
-                .insert_str(0, "It passed alone, but not on top of the stories that landed meanwhile.\n\n");
-        }
+    pub(super) fn checked_again(&mut self, key: &StoryKey, mut output: AttemptOutput) -> Result<News> {
         output.remarks.splice(..0, self.memory.story(key)?.passed()?.remarks.clone());
         self.attempted(key, output, None)
     }
 
     /// `committed` is `None` in a run that makes no commits.
-    pub(super) fn committed(&mut self, key: &StoryKey, committed: Option<Committed>) -> Result<Vec<News>> {
+    pub(super) fn committed(
+        &mut self,
+        key: &StoryKey,
+        committed: Option<CommitOutcome>,
+    ) -> Result<Vec<News>> {
         let name = self.memory.story(key)?.name.clone();
         let commit = match commit::finish(self.records, self.pool.tree(Slot::USERS)?, &name, committed)? {
             Ok(commit) => commit,
-            Err(not_landed) => return self.not_landed(key, not_landed),
+            Err(stopped @ NotLanded::Stopped(_)) => return self.not_landed(key, stopped),
+            Err(not_landed) => {
+                self.withdraw(key)?;
+                return self.not_landed(key, not_landed);
+            }
         };
         let active = self.put_down(key)?;
         let output = active.passed()?;
@@ -81,17 +97,55 @@ impl Dispatcher<'_, '_, '_> {
             passed: true,
             ..active.report(self.records, output)
         }));
-        if commit.is_some() {
+        if commit.is_some() && !active.slot.is_worktree() {
             active.name_nested_changes(self.records, self.pool.tree(active.slot)?, "committed");
         }
         self.records.emit(Event::StoryPassed { story: active.story.id, title: active.story.title, commit });
         Ok(vec![News::Landed(key.clone())])
     }
 
+    /// Calls a landing off. A worktree still has the story's files, so they leave the user's tree.
+    fn withdraw(&mut self, key: &StoryKey) -> Result<()> {
+        let active = self.memory.story(key)?;
+        if let Some(landing) = self.records.record(&active.name).landing.filter(|_| active.slot.is_worktree())
+        {
+            active.remark(self.records, self.pool.tree(Slot::USERS)?.withdraw(&landing.on_disk)?);
+        }
+        active.begin_again(self.records, self.pool.tree(active.slot)?)
+    }
+
+    fn try_again(&mut self, key: &StoryKey, changed: Changed) -> Result<Vec<News>> {
+        let active = self.memory.story(key)?;
+        active.commit_retries += 1;
+        match changed {
+            Changed::ByHook(failure) if active.commit_retries > MOST_HOOK_FIXES => {
+                return self.not_landed(key, NotLanded::Refused(failure));
+            }
+            _ if active.commit_retries > MOST_RACES => {
+                let message =
+                    format!("{} passed, but something else keeps moving the branch.", active.story.id);
+                return self.not_landed(key, NotLanded::Stopped(Stop::resumable(Reason::Blocked, message)));
+            }
+            Changed::ByHook(_) => {
+                self.start_job(key, Job::LetHookFix(self.options.limits.check_timeout()))?
+            }
+            Changed::Branch if active.slot.is_worktree() => {
+                self.records.reconcile()?;
+                return self.land(key);
+            }
+            Changed::Branch => self.check_again(key, "on top of what somebody committed meanwhile")?,
+            Changed::IgnoredFiles => {
+                self.check_again(key, "without the ignored files that can't go with it")?
+            }
+        }
+        Ok(Vec::new())
+    }
+
     fn not_landed(&mut self, key: &StoryKey, not_landed: NotLanded) -> Result<Vec<News>> {
         let active = self.memory.story(key)?;
         let (verdict, stop) = match not_landed {
             NotLanded::Stopped(stop) => return Ok(vec![News::Interrupted(key.clone(), stop)]),
+            NotLanded::Again(changed) => return self.try_again(key, changed),
             NotLanded::Refused(failure) => (Verdict::Fail(failure), None),
             NotLanded::Overlaps(paths) => {
                 let reason =

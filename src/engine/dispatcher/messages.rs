@@ -24,7 +24,9 @@ const TICK: Duration = Duration::from_millis(50);
 impl Dispatcher<'_, '_, '_> {
     /// Deals with the next message. Most of them are no news to the scheduler.
     pub(super) fn receive(&mut self) -> Result<Vec<News>> {
-        let may_write = !self.records.files.trusted.is_landing();
+        self.records.beat();
+        self.pool.catch_up_index()?;
+        let may_write = !self.records.files.trusted.is_committing();
         let postponed =
             (may_write && !self.memory.postponed.is_empty()).then(|| self.memory.postponed.remove(0));
         let Some(message) = postponed.or_else(|| self.inbox.recv_timeout(TICK).ok()) else {
@@ -40,7 +42,7 @@ impl Dispatcher<'_, '_, '_> {
                 if story.is_none() {
                     self.pool.release(tree.slot());
                 }
-                self.pool.take_back(*tree);
+                self.pool.put_back(*tree);
                 let news = self.finished(story, done)?;
                 if !news.is_empty() {
                     // The PRD is read afresh before the next story is picked.
@@ -82,18 +84,15 @@ impl Dispatcher<'_, '_, '_> {
             }
             Done::Closed(Ok(broken)) => vec![News::Closed(Ok(recheck::reopen(self.records, broken)?))],
             Done::Closed(Err(stop)) => vec![News::Closed(Err(stop))],
-            Done::SetUp => self.begin(&story?).map(|()| Vec::new())?,
+            Done::SetUp(Ok(failed)) => Vec::from_iter(self.set_up(&story?, failed)?),
+            Done::SetUp(Err(stop)) => vec![News::Interrupted(story?, stop)],
+            Done::FixedByHook => {
+                self.check_again(&story?, "with what the pre-commit hook fixed").map(|()| Vec::new())?
+            }
             Done::Attempted(output) => vec![self.attempted(&story?, *output, None)?],
-            Done::CheckedOnNewTip(output) => vec![self.checked_on_new_tip(&story?, *output)?],
+            Done::CheckedAgain(output) => vec![self.checked_again(&story?, *output)?],
             Done::Committed(committed) => self.committed(&story?, Some(committed))?,
         })
-    }
-
-    fn begin(&mut self, key: &StoryKey) -> Result<()> {
-        let baseline = self.memory.baseline.clone().unwrap_or_default();
-        let active = self.memory.story(key)?;
-        active.begin(self.records, self.pool.tree(active.slot)?, baseline)?;
-        self.start_attempt(key)
     }
 
     /// `shelf` is where the attempt's edits are, if they have had to leave the tree.
@@ -105,7 +104,7 @@ impl Dispatcher<'_, '_, '_> {
     ) -> Result<News> {
         let active = self.memory.story(key)?;
         if output.end == Ok(Verdict::Pass) {
-            active.pass(output);
+            active.passed = Some(output);
             return Ok(News::Passed(key.clone()));
         }
         Ok(match active.record_failure(self.records, &output, shelf)? {
@@ -127,7 +126,10 @@ impl Dispatcher<'_, '_, '_> {
                 ));
                 return Ok(vec![News::BacklogChanged]);
             }
-            Request::Follow => return self.records.add_follower(replier).map(|()| Vec::new()),
+            Request::Follow => {
+                self.records.add_follower(replier);
+                return Ok(Vec::new());
+            }
             Request::Pause => (
                 "Pausing after the current attempt. `ralph-flow resume` carries on.".to_owned(),
                 Some(News::Paused),
@@ -157,14 +159,20 @@ impl Dispatcher<'_, '_, '_> {
     /// Takes the files as the user has left them during a pause.
     fn resume(&mut self) -> Result<News> {
         let project = &self.options.project;
-        project.refuse_unfinished_operation()?;
         if project.head()?.branch != self.records.files.watched.branch {
             return Ok(News::MustStop(Stop::resumable(
                 Reason::Blocked,
                 "The branch was changed during the pause.",
             )));
         }
-        self.records.files.trusted.reload()?;
+        if let Err(error) =
+            project.refuse_unfinished_operation().and_then(|()| self.records.files.trusted.reload())
+        {
+            return Ok(News::MustStop(Stop::resumable(
+                Reason::Blocked,
+                format!("The run can't resume: {error:#}"),
+            )));
+        }
         self.records.arm()?;
         self.pool.open_users_tree(&self.records.history().own_changes)?;
         self.records.note_own_changes(self.pool.tree(Slot::USERS)?)?;

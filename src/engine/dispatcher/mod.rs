@@ -6,7 +6,7 @@ mod actions;
 mod landing;
 mod messages;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::Receiver;
 
 use anyhow::{Context, Result};
@@ -19,7 +19,7 @@ use crate::attempt::Templates;
 use crate::backlog::StoryKey;
 use crate::settings::Options;
 use crate::stop::Stop;
-use crate::tree::Pool;
+use crate::tree::{Pool, Slot};
 use crate::verify::gate::Baseline;
 
 pub struct Dispatcher<'a, 'scope, 'env> {
@@ -39,6 +39,8 @@ pub struct Memory {
     stories: HashMap<StoryKey, ActiveStory>,
     /// How the gates stood before any work. `None` until they have been tried.
     baseline: Option<Baseline>,
+    /// The slots that have been set up for a story, or have failed to be.
+    used_slots: HashSet<Slot>,
     steering: Vec<String>,
     /// The messages that would write the PRD, and so must wait for a commit to end.
     postponed: Vec<Message>,
@@ -55,7 +57,7 @@ impl Dispatcher<'_, '_, '_> {
     pub fn drive(mut self) -> Result<Stop> {
         let mut news = Vec::new();
         loop {
-            news.extend(self.limits());
+            news.extend(self.limits()?);
             for action in self.scheduler.next(self.records.backlog(), std::mem::take(&mut news)) {
                 match action {
                     Action::Prepare(first) => news.extend(self.prepare(&first)?),
@@ -75,8 +77,14 @@ impl Dispatcher<'_, '_, '_> {
         }
     }
 
-    fn limits(&self) -> impl Iterator<Item = News> {
+    fn limits(&self) -> Result<Vec<News>> {
+        let persons_doing = self.records.files.reason_to_stop()?.filter(|_| self.records.is_armed());
         let over_budget = self.executor.agents.as_ref().and_then(|agents| agents.check_budget().err());
-        over_budget.map(News::OverBudget).into_iter().chain(Stop::halted().map(News::Halted))
+        let news = [
+            persons_doing.map(News::MustStop),
+            over_budget.map(News::OverBudget),
+            Stop::halted().map(News::Halted),
+        ];
+        Ok(news.into_iter().flatten().collect())
     }
 }

@@ -53,6 +53,8 @@ pub enum News {
     Failed(StoryKey, Setback),
     /// The run must end, and this story has no verdict.
     Interrupted(StoryKey, Stop),
+    /// The story's attempt never began, because its tree is unusable. That leaves one job fewer.
+    NoTree(StoryKey),
     Landed(StoryKey),
     /// The closing pass has ended, and reopened these stories.
     Closed(Result<Vec<StoryKey>, Stop>),
@@ -184,6 +186,12 @@ impl Scheduler {
                 self.must_stop(stop);
                 return Some(self.leave(story));
             }
+            News::NoTree(story) => {
+                self.release(&story);
+                self.attempts.entry(story).and_modify(|(attempts, _)| *attempts -= 1);
+                self.iterations -= 1;
+                self.rules.jobs -= 1;
+            }
             News::Landed(story) => {
                 self.release(&story);
                 self.attempts.entry(story).or_default().1 = Streak::default();
@@ -197,6 +205,7 @@ impl Scheduler {
             }
             News::Closed(reopened) => {
                 self.is_checking = false;
+                self.needs_closing_pass = reopened.is_err();
                 let stop = reopened.map_or_else(Some, |stories| self.contradiction(backlog, stories));
                 self.stop = self.stop.take().or(stop);
             }
@@ -308,6 +317,10 @@ impl Scheduler {
     /// Nothing is running, and nothing more could be started.
     fn when_idle(&mut self, backlog: &Backlog) -> Vec<Action> {
         let has_work = !self.retries.is_empty() || self.pick(backlog).is_some();
+        if backlog.is_complete() && !self.needs_closing_pass && self.retries.is_empty() {
+            // Whatever was to end the run has come too late to cut anything short.
+            return vec![Action::Stop(self.ending(backlog))];
+        }
         if let Some(stop) = self.stop.clone().or_else(|| self.limit_reached().filter(|_| has_work)) {
             return self.leave_retries().into_iter().chain([Action::Stop(stop)]).collect();
         }

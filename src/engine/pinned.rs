@@ -1,0 +1,134 @@
+//! The files that are put back byte for byte: the config, prompt overrides, and git's hooks and settings.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use crate::attempt::OVERRIDES;
+use crate::base::files;
+use crate::settings::CONFIG_FILE;
+use crate::tree::{self, Copies};
+use crate::workspace::{Project, stamp};
+
+/// The git settings that decide which hooks run. Only these are guarded in the user's global config, which
+/// they may well change for other reasons while a run is live.
+const HOOK_SETTINGS: &[&str] = &["core.hookspath", "hook.", "include"];
+
+/// The other settings that decide what runs at a commit, what is seen, and where a push goes.
+const SENSITIVE_SETTINGS: &[&str] = &[
+    "core.fsmonitor",
+    "core.excludesfile",
+    "core.attributesfile",
+    "core.worktree",
+    "core.bare",
+    "core.sshcommand",
+    "core.pager",
+    "core.editor",
+    "alias.",
+    "commit.",
+    "gpg.",
+    "user.",
+    "filter.",
+    "url.",
+    "credential.",
+];
+
+pub struct Pinned {
+    project: Project,
+    /// Files and folders.
+    paths: Vec<PathBuf>,
+    copies: Copies,
+}
+
+/// The files and folders to pin for this project.
+pub fn paths(project: &Project) -> Vec<PathBuf> {
+    let mut pinned = vec![project.dir.join(CONFIG_FILE), project.dir.join(OVERRIDES)];
+    if project.in_git {
+        // Husky points git at a folder of stubs inside the folder of real hooks.
+        let hooks = project.hooks.parent().filter(|_| project.hooks.ends_with("_")).unwrap_or(&project.hooks);
+        pinned.extend([project.exclude_file(), project.config_file()]);
+        pinned.extend((!project.dir.starts_with(hooks)).then(|| hooks.to_owned()));
+        pinned.extend(global_configs());
+    }
+    pinned
+}
+
+fn global_configs() -> Vec<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let home = std::env::home_dir();
+    let folder = variable("XDG_CONFIG_HOME").or(home.as_ref().map(|home| home.join(".config")));
+    let usual =
+        home.map(|home| home.join(".gitconfig")).into_iter().chain(folder.map(|it| it.join("git/config")));
+    let configs = variable("GIT_CONFIG_GLOBAL").map_or_else(|| usual.collect(), |named| vec![named]);
+    configs.iter().map(|path| files::resolved(path)).filter(|path| path.is_file() || !path.exists()).collect()
+}
+
+impl Pinned {
+    pub fn new(project: &Project, paths: &[String]) -> Self {
+        let paths = paths.iter().map(|path| project.absolute(path)).collect();
+        Self { project: project.clone(), paths, copies: Copies::new(project, "pinned") }
+    }
+
+    /// Takes the files as they are now for the ones to put back.
+    pub fn trust(&self) -> Result<()> {
+        self.copies.keep(&self.files())
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        self.paths.iter().any(|pinned| path.starts_with(pinned))
+    }
+
+    /// The same for one file.
+    pub fn trust_file(&self, path: &Path) -> Result<()> {
+        let copy = self.copies.copy_of(path);
+        if path.symlink_metadata().is_ok() { files::copy(path, &copy) } else { files::remove(&copy) }
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        let mut found: Vec<PathBuf> = self.paths.iter().flat_map(|path| files::walk(path, 500)).collect();
+        found.retain(|path| path.extension().is_none_or(|extension| extension != "sample"));
+        // A link's target is what really runs.
+        let targets: Vec<PathBuf> =
+            found.iter().filter(|path| path.is_symlink()).map(|path| files::resolved(path)).collect();
+        found.extend(
+            targets.into_iter().filter(|path| path.is_file() && path.starts_with(&self.project.root)),
+        );
+        found
+    }
+
+    /// Puts back whatever was changed, and says what. A file saved after the run `died` is the user's.
+    pub fn restore(&self, died: Option<SystemTime>) -> Result<Vec<String>> {
+        let known: BTreeSet<PathBuf> = self.files().into_iter().chain(self.copies.originals()).collect();
+        let mut remarks = Vec::new();
+        for path in known.iter().filter(|path| self.copies.differs(path)) {
+            let is_later = died.zip(stamp(path)).is_some_and(|(died, (saved, _))| saved > died);
+            if is_later || self.is_harmless(path) {
+                self.trust_file(path)?;
+                continue;
+            }
+            let saved = tree::reject(&self.project, path)?;
+            self.copies.put_back(path)?;
+            remarks.push(format!("{} was changed, and is put back.{saved}", self.project.stored_path(path)));
+        }
+        Ok(remarks)
+    }
+
+    /// Whether it is one of git's config files, and none of the settings that matter has changed.
+    fn is_harmless(&self, path: &Path) -> bool {
+        let is_local = path == self.project.config_file();
+        let matters = |key: &String| {
+            let is_sensitive =
+                || key.ends_with("pushurl") || SENSITIVE_SETTINGS.iter().any(|start| key.starts_with(start));
+            HOOK_SETTINGS.iter().any(|start| key.starts_with(start)) || (is_local && is_sensitive())
+        };
+        let settings = |file: &Path| {
+            let all = if file.exists() { self.project.read_config(Some(file)).ok()? } else { Vec::new() };
+            Some(all.into_iter().filter(|(key, _)| matters(key)).collect::<Vec<_>>())
+        };
+        let is_config =
+            if is_local { path.exists() } else { global_configs().iter().any(|config| config == path) };
+        is_config && settings(path) == settings(&self.copies.copy_of(path))
+    }
+}

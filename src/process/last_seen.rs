@@ -1,0 +1,57 @@
+//! When a killed run was last alive. Files that were saved after that are a person's, and not its agent's.
+//!
+//! The watchdog notes the moment once it has ended the run's children. Where it died too, as in a power cut,
+//! the run's last heartbeat has to do.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+
+use crate::base::files;
+
+const BEAT: Duration = Duration::from_secs(1);
+/// It holds the id of the run's process.
+const ALIVE: &str = "alive";
+const DIED: &str = "died-";
+
+pub struct Heartbeat {
+    file: PathBuf,
+    last: Instant,
+}
+
+impl Heartbeat {
+    /// `folder` is the one that the watchdog was given.
+    pub fn start(folder: &Path) -> Result<Self> {
+        let is_note = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DIED.as_bytes()))
+        };
+        files::entries(folder).into_iter().filter(is_note).try_for_each(|note| files::remove(&note))?;
+        files::store(&folder.join(ALIVE), std::process::id().to_string().as_bytes())?;
+        Ok(Self { file: folder.join(ALIVE), last: Instant::now() })
+    }
+
+    /// Cheap enough to call all the time.
+    pub fn beat(&mut self) {
+        if self.last.elapsed() >= BEAT {
+            self.last = Instant::now();
+            let _ = File::open(&self.file).and_then(|file| file.set_modified(SystemTime::now()));
+        }
+    }
+}
+
+/// The file to create once this process has ended its children, or has died and they have been ended.
+pub fn death_note(folder: &Path) -> PathBuf {
+    folder.join(format!("{DIED}{}", std::process::id()))
+}
+
+pub fn note_death(note: &Path) {
+    let _ = File::create(note);
+}
+
+pub fn time_of_death(folder: &Path) -> Option<SystemTime> {
+    let modified = |path: PathBuf| path.metadata().ok()?.modified().ok();
+    let pid = fs::read_to_string(folder.join(ALIVE)).ok()?;
+    modified(folder.join(format!("{DIED}{pid}"))).or_else(|| Some(modified(folder.join(ALIVE))? + 3 * BEAT))
+}

@@ -1,0 +1,146 @@
+//! Who has moved a branch, as its reflog tells.
+
+use anyhow::Result;
+
+use super::{CommitId, Head, Objects, Project, RepoPath};
+
+/// What the reflog says of the agent's git commands, of our commits, and of our undoing the agent's.
+pub(super) const AGENT_ACTION: &str = "ralph-flow agent";
+pub(super) const COMMIT_ACTION: &str = "ralph-flow commit";
+pub(super) const UNDO_ACTION: &str = "ralph-flow: undo the agent's git commands";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Actor {
+    Agent,
+    OurCommit,
+    OurUndo,
+    Person,
+}
+
+/// One entry of a reflog.
+#[derive(PartialEq)]
+pub(super) struct Move {
+    pub to: CommitId,
+    pub by: Actor,
+    message: String,
+}
+
+impl Move {
+    fn parse(line: &str) -> Option<Self> {
+        let (commit, message) = line.split_once(' ')?;
+        let ours =
+            [(AGENT_ACTION, Actor::Agent), (COMMIT_ACTION, Actor::OurCommit), (UNDO_ACTION, Actor::OurUndo)];
+        let by =
+            ours.iter().find(|(start, _)| message.starts_with(start)).map_or(Actor::Person, |(_, by)| *by);
+        Some(Self { to: commit.into(), by, message: message.to_owned() })
+    }
+
+    /// Whether this entry of `HEAD`'s reflog is a change of branch.
+    pub fn is_switch(&self) -> bool {
+        self.message == AGENT_ACTION
+            || ["checkout: ", "Branch: renamed"].iter().any(|start| self.message.starts_with(start))
+            || self.message.contains("(start): checkout")
+    }
+}
+
+/// What people have committed to a branch.
+#[derive(Default)]
+pub struct PeoplesCommits {
+    /// Each file that they changed, with the commit that did, oldest first.
+    pub files: Vec<(RepoPath, CommitId)>,
+    /// The latest commit that is not an agent's.
+    pub tip: Option<CommitId>,
+}
+
+impl Project {
+    /// Newest first.
+    pub(super) fn reflog(&self, reference: &str) -> Vec<Move> {
+        let log = ["log", "-g", "-n500", "--no-show-signature", "--format=%H %gs", reference, "--"];
+        self.git.command(log).run().unwrap_or_default().lines().filter_map(Move::parse).collect()
+    }
+
+    /// How the branch has moved since it stood at `start`, oldest first. Empty if the reflog can't tell.
+    pub(super) fn moves_since(&self, start: &Head) -> Vec<Move> {
+        since(self.reflog(start.reference()), start)
+    }
+
+    /// The same for the branch that is checked out here, while agents work in other trees. A move that
+    /// `HEAD` here has no record of was made from one of those, whatever its message says.
+    pub(super) fn moves_since_beside_worktrees(&self, start: &Head) -> Vec<Move> {
+        let mut moves = self.moves_since(start);
+        let here = self.reflog("HEAD");
+        // A person who was on another branch meanwhile has come back to this one's tip, which `HEAD` records.
+        let last_seen =
+            moves.iter().rposition(|entry| here.iter().any(|seen| seen.to == entry.to && seen.is_switch()));
+        for entry in moves.iter_mut().skip(last_seen.map_or(0, |position| position + 1)) {
+            // With reflogs turned off, `HEAD` has no record of anything.
+            if entry.by == Actor::Person && !here.is_empty() && here.iter().all(|seen| seen.to != entry.to) {
+                entry.by = Actor::Agent;
+            }
+        }
+        moves
+    }
+
+    /// The commit that we made on top of `start`, if we got that far.
+    pub fn own_commit_since(&self, start: &Head) -> Option<CommitId> {
+        self.moves_since(start).into_iter().find(|entry| entry.by == Actor::OurCommit).map(|entry| entry.to)
+    }
+
+    /// Whether a person, and not an agent, has left this branch for another.
+    pub fn has_person_left(&self, branch: Option<&String>) -> Result<bool> {
+        if self.head()?.branch.as_ref() == branch {
+            return Ok(false);
+        }
+        Ok(self
+            .reflog("HEAD")
+            .into_iter()
+            .find(Move::is_switch)
+            .is_none_or(|switch| switch.by != Actor::Agent))
+    }
+
+    /// What people have committed between `start` and `now`, leaving out what came before our last commit.
+    pub fn peoples_commits(
+        &self,
+        start: &Head,
+        now: &CommitId,
+        beside_worktrees: bool,
+    ) -> Result<PeoplesCommits> {
+        let mut moves =
+            if beside_worktrees { self.moves_since_beside_worktrees(start) } else { self.moves_since(start) };
+        if moves.is_empty() {
+            moves.push(Move { to: now.clone(), by: Actor::Person, message: String::new() });
+        }
+        let objects = Objects::open(self);
+        let mut commits = PeoplesCommits { files: Vec::new(), tip: start.commit.clone() };
+        let mut previous = start.commit.clone();
+        for Move { to, by, .. } in moves {
+            match by {
+                Actor::Person => {
+                    let deltas = objects.diff_commits(previous.as_ref(), Some(&to))?;
+                    commits.files.extend(deltas.into_iter().map(|delta| (delta.path, to.clone())));
+                }
+                Actor::OurCommit => commits.files.clear(),
+                Actor::Agent | Actor::OurUndo => {}
+            }
+            previous = Some(to);
+            if by != Actor::Agent {
+                commits.tip.clone_from(&previous);
+            }
+        }
+        Ok(commits)
+    }
+}
+
+fn since(mut log: Vec<Move>, start: &Head) -> Vec<Move> {
+    // An agent can commit and then reset to where it began.
+    let is_start = |entry: &Move| start.commit.as_ref() == Some(&entry.to);
+    let position = log.iter().position(|entry| is_start(entry) && entry.by != Actor::Agent);
+    match position.or_else(|| log.iter().rposition(is_start)) {
+        Some(position) => log.truncate(position),
+        // The log was begun after `start`, unless it is full and `start` has dropped off its end.
+        None if log.len() == 500 => log.clear(),
+        None => {}
+    }
+    log.reverse();
+    log
+}

@@ -1,0 +1,84 @@
+//! What only the index can say of a change: that a file is no longer tracked, its mode where git does not
+//! trust the disk's, and the letter case of its name where the disk ignores case.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::{Checkout, Delta};
+
+impl Checkout {
+    fn is_set(&self, key: &str, value: &str) -> Result<bool> {
+        Ok(self
+            .project
+            .config()?
+            .iter()
+            .rfind(|(known, _)| known == key)
+            .is_some_and(|(_, found)| found == value))
+    }
+
+    /// Takes over from what the agent has `staged` whatever the files on disk can't show. Gives the files
+    /// that it has stopped tracking, which stay on disk.
+    pub fn adopt_staged(&mut self, staged: &[Delta]) -> Result<Vec<Delta>> {
+        let is_on_disk = |delta: &&Delta| self.project.absolute(&delta.path).is_file();
+        let mut untracked: Vec<Delta> =
+            staged.iter().filter(|delta| delta.new.is_none()).filter(is_on_disk).cloned().collect();
+        if !untracked.is_empty() {
+            // One that is not ignored would only come back with the next `git add`.
+            let check = self.project.git.command(["check-ignore", "--no-index", "-z", "--stdin"]);
+            let ignored = check
+                .records(untracked.iter().map(|delta| format!("./{}", delta.path)))
+                .list()
+                .unwrap_or_default();
+            untracked.retain(|delta| ignored.contains(&format!("./{}", delta.path)));
+            untracked.iter().for_each(|delta| self.excluded.remember(&delta.path));
+            self.update_index(&self.index, &untracked)?;
+            self.edited = true;
+        }
+        if self.is_set("core.filemode", "false")? {
+            let is_new_mode = |delta: &&Delta| {
+                delta.new.as_ref().is_some_and(|new| {
+                    new.is_file() && new.mode != delta.old.as_ref().map_or(0o100_644, |old| old.mode)
+                })
+            };
+            // The next snapshot brings their content up to date, and keeps the mode.
+            self.update_index(&self.index, &staged.iter().filter(is_new_mode).cloned().collect::<Vec<_>>())?;
+            self.edited = true;
+        }
+        Ok(untracked)
+    }
+
+    /// Lets snapshots see files again that [`Self::adopt_staged`] took out of them.
+    pub fn track_again(&mut self, entries: &[Delta]) -> Result<()> {
+        entries.iter().for_each(|entry| self.excluded.forget(&entry.path));
+        self.edited |= !entries.is_empty();
+        self.update_index(&self.index, entries)
+    }
+
+    /// Gives our index the names that the disk has, where it ignores case. `git add` would keep the old ones.
+    pub fn follow_letter_case(&mut self) -> Result<()> {
+        if !self.is_set("core.ignorecase", "true")? {
+            return Ok(());
+        }
+        let list = |args: &[&str]| self.git(args).setting("core.ignoreCase=false").list();
+        let unknown = list(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let on_disk: HashMap<String, &String> =
+            unknown.iter().map(|path| (path.to_lowercase(), path)).collect();
+        let tracked = list(&["ls-files", "-z"])?;
+        let (old, new): (Vec<&String>, Vec<&String>) =
+            tracked.iter().filter_map(|path| Some((path, *on_disk.get(&path.to_lowercase())?))).unzip();
+        for (flag, paths) in
+            [("--force-remove", old), ("--add", new)].into_iter().filter(|(_, paths)| !paths.is_empty())
+        {
+            self.git(&["update-index", flag, "-z", "--stdin"])
+                .setting("core.ignoreCase=false")
+                .records(paths)
+                .run()?;
+            self.edited = true;
+        }
+        Ok(())
+    }
+}
