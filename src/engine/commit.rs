@@ -33,8 +33,6 @@ pub enum Changed {
     Branch,
     /// A hook has fixed files of the commit, and refused it.
     ByHook(Failure),
-    /// Some of its ignored files have had to go.
-    IgnoredFiles,
 }
 
 /// Plans a story's landing, journals the plan, and brings the story's files into the user's tree.
@@ -48,10 +46,6 @@ pub(super) fn write(
     let head = options.project.head()?;
     if active.slot.is_worktree() && (head.commit != output.base || records.files.has_branch_moved(&head)) {
         return Ok(Err(NotLanded::Again(Changed::Branch)));
-    }
-    if let Some(remark) = pool.tree(active.slot)?.withhold_left_out()? {
-        active.remark(records, [remark]);
-        return Ok(Err(NotLanded::Again(Changed::IgnoredFiles)));
     }
     let separated = pool.tree(active.slot)?.separate(&output.files)?;
     let overlaps = match (options.git.commit, &options.source) {
@@ -85,7 +79,10 @@ pub(super) fn write(
     let mut remarks = Vec::new();
     let delivered = pool.tree(active.slot)?.deliver_left_out(&output.files, &mut remarks)?;
     active.remark(records, remarks);
-    pool.also_copy(&delivered);
+    if !delivered.is_empty() {
+        pool.also_copy(&delivered);
+        records.step(Step::Delivered { paths: delivered })?;
+    }
     records.step(Step::Verified { story: active.name.clone(), landing: landing.clone() })?;
     if active.slot.is_worktree() {
         pool.tree(Slot::USERS)?.receive(&landing.on_disk, Some(&output.tree))?;

@@ -52,6 +52,7 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
         records.files.reserved()?,
         options.git.worktree.then(|| options.config.copy.iter().map(|path| project.dir.join(path)).collect()),
     );
+    pool.also_copy(&records.history().delivered);
     let mut scheduler = Scheduler::new(rules.clone(), Default::default(), false);
     let env = workspace::agent_environment(project.config()?, options.agent.dangerous);
     let server = Server::bind(&lock, &project.dir)?;

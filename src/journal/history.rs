@@ -1,12 +1,12 @@
 //! What the steps so far add up to. Pure.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Landing, Start, Step, StoryName, Watched};
 use crate::backlog::{Story, StoryKey};
 use crate::tree::OwnChanges;
 use crate::verify::Failure;
-use crate::workspace::{Delta, ShelfId, TreeId};
+use crate::workspace::{Delta, RepoPath, ShelfId, TreeId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum StoryStatus {
@@ -53,6 +53,7 @@ pub struct History {
     /// Set if a run is guarding these files, or was killed while it did.
     pub watched: Option<Watched>,
     pub own_changes: OwnChanges,
+    pub delivered: BTreeSet<RepoPath>,
 }
 
 impl History {
@@ -146,6 +147,7 @@ impl History {
             Step::Overruled { story } => self.record(story).status = StoryStatus::Open,
             Step::Audited { backlog } => _ = self.unaudited.remove(&backlog),
             Step::Written { deltas } => self.own_changes.add_written(&deltas),
+            Step::Delivered { paths } => self.delivered.extend(paths),
             Step::OwnChanges(own_changes) => self.own_changes = own_changes,
         }
     }

@@ -6,7 +6,7 @@ use crate::backlog::{Format, Story, StoryId, StoryKey};
 use crate::tree::{Base, OwnChanges, Slot, Tree};
 use crate::verify::gate::{Baseline, Gates};
 use crate::verify::{Failure, toolchain};
-use crate::workspace::{Delta, Head, ShelfId, TreeId};
+use crate::workspace::{Delta, Head, RepoPath, ShelfId, TreeId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
@@ -67,6 +67,10 @@ pub enum Step {
     },
     Written {
         deltas: Vec<Delta>,
+    },
+    /// A story's ignored files were copied to the user's tree. Every later worktree needs them too.
+    Delivered {
+        paths: Vec<RepoPath>,
     },
     #[serde(rename = "leftovers")]
     OwnChanges(OwnChanges),

@@ -56,7 +56,7 @@ impl Tree {
                 let outcome = tree.run_git_commit(commit)?;
                 if matches!(outcome, CommitOutcome::Git(Committed::Made(_))) {
                     // The guard must not take our own commit for something to undo.
-                    tree.project().save_index()?;
+                    tree.checkout.save_index()?;
                     tree.tracker.follow_commits(
                         &tree.checkout,
                         &tree.reserved,

@@ -66,7 +66,11 @@ impl Tree {
         self.checkout.reopen_if_lost()?;
         let mut trace = self.project().trace();
         let is_index_newer = |died| stamp(&self.project().real_index()).is_some_and(|(time, _)| time > died);
-        trace.staged &= !died.is_some_and(is_index_newer);
+        if trace.staged && died.is_some_and(is_index_newer) {
+            // The user has worked with the index since, so it stays as it is.
+            trace.staged = false;
+            self.shelve_unstaged_work(written)?;
+        }
         written.stop = self.persons_operation(&trace)?;
         if written.stop.is_some() {
             return self.keep_what_they_staged(owner);
@@ -128,7 +132,7 @@ impl Tree {
             self.tracker.untracked.extend(untracked.into_iter().map(|delta| (delta.path.clone(), delta)));
         }
         self.checkout.catch_up_index()?;
-        self.project().save_index()?;
+        self.checkout.save_index()?;
         if head == old {
             return Ok(());
         }

@@ -75,7 +75,8 @@ impl Tree {
         excluded.dedup();
         let is_protected = |path: &RepoPath| self.reserved.is_protected(path);
         excluded.retain(|path| {
-            is_protected(path) || !(workspace::is_installed_or_built(path) || path.contains(".ralph/"))
+            is_protected(path)
+                || !(workspace::is_installed_or_built(path) || path.split('/').any(|name| name == ".ralph"))
         });
         excluded.retain(|path| !self.is_run_file(path) && !project.absolute(path).join(".git").exists());
         excluded.sort_by_cached_key(|path| (!is_protected(path), project.absolute(path).is_dir()));

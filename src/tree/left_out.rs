@@ -134,7 +134,7 @@ impl Tree {
         let changed = list(checkout)?.into_iter().filter(|(path, stamp)| earlier.get(path) != Some(stamp));
         worktree.left_out.files.extend(changed.map(|(path, _)| path));
         written.remarks.extend(self.withhold_left_out()?);
-        Ok(())
+        self.copy_users_files()
     }
 
     /// Takes away the story's left-out files whose place in the user's tree is taken. Says so, if there were any.

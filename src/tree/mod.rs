@@ -141,13 +141,14 @@ impl Tree {
     /// Measures change from `base` from now on, and backs up what a snapshot could not bring back.
     pub fn begin(&mut self, base: Base) -> Result<()> {
         self.measure_from(base)?;
+        self.tracker.own.rewritten.clear();
         if !self.slot().is_worktree() {
             self.checkout.keep_exact(self.checkout.unchanged_among(self.tracker.users.values()))?;
         }
         if matches!(self.kind, Kind::Users) {
             self.copy_ignored()?;
         }
-        if self.is_guarded() { self.project().save_index() } else { Ok(()) }
+        if self.is_guarded() { self.checkout.save_index() } else { Ok(()) }
     }
 
     pub fn begin_here(&mut self) -> Result<()> {

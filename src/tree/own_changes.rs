@@ -1,6 +1,6 @@
 //! Telling the user's uncommitted work from our own.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,9 @@ pub struct OwnChanges {
     pub passed: BTreeMap<RepoPath, Delta>,
     /// What checks and `setup` wrote.
     pub written: BTreeMap<RepoPath, Delta>,
+    /// The ids of what they have written over again, which the base of a story in progress may still hold.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub rewritten: BTreeSet<String>,
 }
 
 impl OwnChanges {
@@ -26,7 +29,15 @@ impl OwnChanges {
     }
 
     pub fn add_written(&mut self, deltas: &[Delta]) {
-        self.written.extend(deltas.iter().map(|delta| (delta.path.clone(), delta.clone())));
+        for delta in deltas {
+            let earlier = self.written.insert(delta.path.clone(), delta.clone());
+            self.rewritten.extend(earlier.and_then(|earlier| Some(earlier.new?.id)));
+        }
+    }
+
+    fn was_ever_written(&self, delta: &Delta) -> bool {
+        let is_rewritten = || delta.new.as_ref().is_some_and(|file| self.rewritten.contains(&file.id));
+        self.is_written(delta) || (self.written.contains_key(&delta.path) && is_rewritten())
     }
 
     /// Whether the file is now just as a check left it.
@@ -50,7 +61,7 @@ impl OwnChanges {
 
     /// The user's share of all that differs from `HEAD`, each file as a change to our version of it.
     pub fn users_part(&self, uncommitted: Vec<Delta>) -> BTreeMap<RepoPath, Delta> {
-        let users = uncommitted.into_iter().filter(|delta| !self.is_written(delta)).map(|delta| {
+        let users = uncommitted.into_iter().filter(|delta| !self.was_ever_written(delta)).map(|delta| {
             match self.passed.get(&delta.path).filter(|passed| passed.old == delta.old) {
                 Some(passed) => Delta { old: passed.new.clone(), ..delta },
                 None => delta,

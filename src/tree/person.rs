@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::{Kind, Owner, Tree, Written};
+use super::{Base, Kind, Owner, Tree, Written};
 use crate::base::text;
 use crate::stop::{Reason, Stop};
 use crate::workspace::{Delta, Entry, RepoPath, Stash, Stashed, Trace, TreeId, shelf};
@@ -204,6 +204,24 @@ impl Tree {
         self.tracker.add_to_base(&self.checkout, &self.reserved, deltas)?;
         self.checkout.keep_exact(self.checkout.unchanged_among(self.tracker.users.values()))?;
         owner.base_moved(self.slot(), self.base().clone())
+    }
+
+    /// Shelves the work that only the index held, if it no longer does.
+    pub(super) fn shelve_unstaged_work(&self, written: &mut Written) -> Result<()> {
+        let Base { snapshot, head } = self.base();
+        let mut lost = self.checkout.no_longer_staged(head.commit.as_ref())?;
+        lost.retain(|staged| {
+            let on_disk = self.checkout.objects.file(&snapshot.tree, &staged.path);
+            staged.new.is_some() && on_disk.is_ok_and(|on_disk| !self.checkout.has_kept(staged, &on_disk))
+        });
+        let before = self.checkout.objects.tree_of(head.commit.as_ref())?;
+        if let Some(id) = self.shelve("yours", "what you had staged", &before, &lost)? {
+            let paths = text::listed(&Delta::paths(&lost), 10);
+            written.remarks.push(format!(
+                "What the user had staged in {paths} was unstaged, and is on the shelf as {id}."
+            ));
+        }
+        Ok(())
     }
 
     /// Shelves the user's uncommitted work wherever these `edits`, which stay, have left nothing of it.

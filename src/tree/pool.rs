@@ -88,10 +88,10 @@ impl Pool {
     }
 
     /// Has these files of the user's tree copied into every worktree from now on.
-    pub fn also_copy(&mut self, paths: &[RepoPath]) {
-        self.worktrees
-            .iter_mut()
-            .for_each(|copy| copy.extend(paths.iter().map(|path| self.project.absolute(path))));
+    pub fn also_copy<'a>(&mut self, paths: impl IntoIterator<Item = &'a RepoPath>) {
+        let Some(copy) = &mut self.worktrees else { return };
+        copy.extend(paths.into_iter().map(|path| self.project.absolute(path)));
+        std::mem::take(&mut self.trees).into_values().for_each(|tree| self.put_back(tree));
     }
 
     pub fn tree(&mut self, slot: Slot) -> Result<&mut Tree> {
@@ -100,10 +100,7 @@ impl Pool {
 
     /// Hands a tree to another thread, which must [give it back](Self::put_back).
     pub fn lend(&mut self, slot: Slot) -> Result<Loan> {
-        if let Some(mut tree) = self.trees.remove(&slot) {
-            if let (Kind::Worktree(worktree), Some(copy)) = (&mut tree.kind, &self.worktrees) {
-                worktree.copy.clone_from(copy);
-            }
+        if let Some(tree) = self.trees.remove(&slot) {
             return Ok(Box::new(|| Ok(tree)));
         }
         let copy =
@@ -113,7 +110,10 @@ impl Pool {
         Ok(Box::new(move || Tree::worktree(&project, slot.number(), reserved, copy)))
     }
 
-    pub fn put_back(&mut self, tree: Tree) {
+    pub fn put_back(&mut self, mut tree: Tree) {
+        if let (Kind::Worktree(worktree), Some(copy)) = (&mut tree.kind, &self.worktrees) {
+            worktree.copy.clone_from(copy);
+        }
         self.trees.insert(tree.slot(), tree);
     }
 

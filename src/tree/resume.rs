@@ -85,6 +85,9 @@ impl Tree {
             let moved_base = checkout.overlay(&base.snapshot.tree, &committed)?;
             for edit in objects.diff(&base.snapshot.tree, left)? {
                 let Some(here) = uncommitted(&edit)? else { continue };
+                if self.own_changes().is_byproduct(&Delta { new: here.clone(), ..edit.clone() }) {
+                    continue;
+                }
                 let original = objects.file(&moved_base, &edit.path)?;
                 let without = self.without_edit(&edit, here, original, remarks)?;
                 taken_out.extend((without.old != without.new).then_some(without));

@@ -69,6 +69,7 @@ impl Tree {
         let holds_only_the_story =
             base.tree == self.checkout.head_tree()? && self.tracker.own.written.is_empty();
         if holds_only_the_story && !change.is_empty() && self.checkout.carry_worktree(tip)? {
+            self.copy_users_files()?;
             let snapshot = Snapshot { tree: self.checkout.head_tree()?, ..base };
             return self.begin(Base { snapshot, head: self.project().head()? });
         }
@@ -76,6 +77,12 @@ impl Tree {
         self.begin_here()?;
         let carried = self.checkout.transplant(change, &self.base().snapshot.tree)?;
         self.checkout.write(&[carried.clean, carried.conflicts].concat())
+    }
+
+    /// Gives a worktree the files that it needs from the user's tree, which an agent may have cleaned away.
+    pub(super) fn copy_users_files(&mut self) -> Result<()> {
+        let Kind::Worktree(worktree) = &mut self.kind else { return Ok(()) };
+        worktree.copy_files(&self.checkout.project)
     }
 
     pub(super) fn move_to_commit(&mut self, commit: &CommitId) -> Result<()> {

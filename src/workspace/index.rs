@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::first_scan::{FirstScan, stamp};
-use super::{Checkout, CommitId, Delta, Project, RepoPath};
+use super::{Checkout, CommitId, Delta, Project, RepoPath, TreeId};
 use crate::base::files;
 use crate::process::Child;
 
@@ -73,7 +73,7 @@ impl Checkout {
         Ok(Delta::parse_raw(&self.project.git.command(diff).index(index).list()?))
     }
 
-    /// What has been staged on top of `commit` since [`Project::save_index`].
+    /// What has been staged on top of `commit` since [`Self::save_index`].
     pub fn newly_staged(&self, commit: Option<&CommitId>) -> Result<Vec<Delta>> {
         let [real, saved] = [self.project.real_index(), self.project.saved_index()];
         if stamp(&real) == stamp(&saved) {
@@ -97,7 +97,36 @@ impl Checkout {
             return Ok(());
         }
         self.update_index(&self.project.real_index(), deltas)?;
-        self.project.save_index()
+        self.save_index()
+    }
+
+    /// Remembers what the user has staged. An empty file stands for no index.
+    pub fn save_index(&self) -> Result<()> {
+        let project = &self.project;
+        let [real, saved] = [project.real_index(), project.saved_index()];
+        if !real.exists() {
+            return files::store(&saved, b"");
+        }
+        let is_known = [stamp(&saved), self.first_scan.plain_index].contains(&stamp(&real));
+        if !is_known && !project.is_own_worktree() {
+            // Once an agent has unstaged a version, nothing else may keep it from `git gc`.
+            let copy = project.scratch().join("build-index");
+            files::copy(&real, &copy)?;
+            if let Ok(tree) = project.git.command(["write-tree"]).index(&copy).id::<TreeId>()
+                && tree != self.head_tree()?
+            {
+                files::store(&project.pinned_index_marker(), b"")?;
+                project.pin("staged", Some(&tree))?;
+            }
+        }
+        link_or_copy(&real, &saved)
+    }
+
+    /// What was staged on top of `commit` when the index was saved, and no longer is.
+    pub fn no_longer_staged(&self, commit: Option<&CommitId>) -> Result<Vec<Delta>> {
+        let now: HashSet<Delta> = self.staged_in(&self.project.real_index(), commit)?.into_iter().collect();
+        let earlier = self.staged_in(&self.project.saved_index(), commit).unwrap_or_default();
+        Ok(earlier.into_iter().filter(|delta| !now.contains(delta)).collect())
     }
 }
 
@@ -138,17 +167,19 @@ impl Project {
         self.scratch().join("users-index")
     }
 
-    /// Remembers what the user has staged. An empty file stands for no index.
-    pub fn save_index(&self) -> Result<()> {
-        let real = self.real_index();
-        if real.exists() {
-            link_or_copy(&real, &self.saved_index())
-        } else {
-            files::store(&self.saved_index(), b"")
-        }
+    /// While this file exists, a ref holds what the saved index does.
+    fn pinned_index_marker(&self) -> PathBuf {
+        self.scratch().join("users-index-pinned")
     }
 
-    /// Undoes whatever was staged or unstaged since [`Self::save_index`].
+    pub(super) fn forget_saved_index(&self) -> Result<()> {
+        if self.pinned_index_marker().exists() {
+            self.pin("staged", None)?;
+        }
+        files::remove(&self.pinned_index_marker()).and_then(|()| files::remove(&self.saved_index()))
+    }
+
+    /// Undoes whatever was staged or unstaged since [`Checkout::save_index`].
     pub fn restore_index(&self) -> Result<()> {
         let [real, saved] = [self.real_index(), self.saved_index()];
         match stamp(&saved) {

@@ -154,12 +154,12 @@ impl Project {
             "pinned",
             "armed",
             "trusted-progress",
-            "users-index",
             "git-trace",
             "ignored.json",
             "ignored-copied.json",
         ];
         copies.iter().try_for_each(|name| files::remove(&self.scratch().join(name)))?;
+        self.forget_saved_index()?;
         if !self.in_git {
             ["HEAD", "objects", "refs"]
                 .iter()

@@ -48,6 +48,10 @@ impl Project {
         files::entries(&self.common_dir.join("worktrees")).into_iter().filter_map(open).collect()
     }
 
+    pub(super) fn is_own_worktree(&self) -> bool {
+        self.git_dir.join(OWNER).exists()
+    }
+
     /// Tells this working tree from the repository's others, wherever the repository is.
     fn name_in_repository(&self) -> String {
         self.git_dir.strip_prefix(&self.common_dir).unwrap_or(&self.git_dir).display().to_string()

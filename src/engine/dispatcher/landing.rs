@@ -25,6 +25,12 @@ impl Dispatcher<'_, '_, '_> {
         if let Some(obstacle) = commit::obstacle(self.records, active)? {
             return self.not_landed(key, obstacle);
         }
+        if let Some(remark) = self.pool.tree(active.slot)?.withhold_left_out()? {
+            active.remark(self.records, [remark]);
+            return self
+                .check_again(key, "without the ignored files that can't go with it")
+                .map(|()| Vec::new());
+        }
         if let Some(tip) = self.pool.tree(active.slot)?.newer_tip()? {
             return self.move_to_tip(key, &tip).map(Vec::from_iter);
         }
@@ -134,9 +140,6 @@ impl Dispatcher<'_, '_, '_> {
                 return self.land(key);
             }
             Changed::Branch => self.check_again(key, "on top of what somebody committed meanwhile")?,
-            Changed::IgnoredFiles => {
-                self.check_again(key, "without the ignored files that can't go with it")?
-            }
         }
         Ok(Vec::new())
     }
