@@ -212,7 +212,7 @@ fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: Stri
 fn close(records: &mut Records, pool: Pool, stop: Result<Stop>, iterations: u32) -> Result<Stop> {
     let clear_up = || {
         records.stand_down()?;
-        pool.catch_up_index()?;
+        pool.keep_up()?;
         if records.project.is_index_behind() {
             records.remark(STALE_INDEX.to_owned());
         }

@@ -66,9 +66,8 @@ impl Tree {
         self.checkout.reopen_if_lost()?;
         let mut trace = self.project().trace();
         let is_index_newer = |died| stamp(&self.project().real_index()).is_some_and(|(time, _)| time > died);
-        if trace.staged && died.is_some_and(is_index_newer) {
-            // The user has worked with the index since, so it stays as it is.
-            trace.staged = false;
+        let is_index_theirs = died.is_some_and(is_index_newer);
+        if is_index_theirs && std::mem::take(&mut trace.staged) {
             self.shelve_unstaged_work(written)?;
         }
         written.stop = self.persons_operation(&trace)?;
@@ -76,7 +75,7 @@ impl Tree {
             return self.keep_what_they_staged(owner);
         }
         if self.project().in_git && !self.reserved.keeps_agent_commits {
-            self.reclaim_branch_and_index(watch.writes, &trace, owner, written)?;
+            self.reclaim_branch_and_index(watch.writes, &trace, is_index_theirs, owner, written)?;
         }
         if watch.writes == Writes::Story {
             self.checkout.follow_letter_case()?;
@@ -102,22 +101,27 @@ impl Tree {
         Ok(())
     }
 
+    /// `is_index_theirs` if the user has worked with it since the run was killed.
     fn reclaim_branch_and_index(
         &mut self,
         writes: Writes,
         trace: &Trace,
+        is_index_theirs: bool,
         owner: &mut dyn Owner,
         written: &mut Written,
     ) -> Result<()> {
         let old = self.base().head.clone();
         self.project().quit_unfinished_operation()?;
+        let found = self.project().head()?;
         let (head, undone) = self.checkout.reclaim_branch(&old)?;
         if undone {
             let remark = "The agent's commits or change of branch are undone; its edits are kept.";
             written.remarks.push(remark.to_owned());
         }
         // What no child of ours staged, a person did.
-        if trace.staged || undone {
+        if undone && is_index_theirs {
+            self.checkout.advance_index(found.commit.as_ref(), head.commit.as_ref())?;
+        } else if undone || trace.staged {
             let staged = if writes == Writes::Story {
                 self.checkout.newly_staged(head.commit.as_ref())?
             } else {
@@ -136,7 +140,7 @@ impl Tree {
         if head == old {
             return Ok(());
         }
-        self.tracker.follow_commits(&self.checkout, &self.reserved, head)?;
+        self.follow_commits(head, written)?;
         owner.base_moved(self.slot(), self.base().clone())
     }
 

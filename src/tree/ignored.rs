@@ -98,13 +98,15 @@ impl Tree {
     pub(super) fn check_ignored(&mut self, written: &mut Written) -> Result<Vec<RepoPath>> {
         let project = &self.checkout.project;
         let copies = copies(project);
-        let folders: Vec<PathBuf> = read_list(project, COPIED)
-            .iter()
-            .map(|path| project.absolute(path))
-            .filter(|it| it.is_dir())
-            .collect();
+        let originals = copies.originals();
+        // Where some of a folder's files are left, it may be a service that has removed one of its own.
+        let is_in_use = |folder: &PathBuf| {
+            originals.iter().any(|path| path.starts_with(folder) && path.symlink_metadata().is_ok())
+        };
+        let copied = read_list(project, COPIED).into_iter().map(|path| project.absolute(&path));
+        let folders: Vec<PathBuf> = copied.filter(|path| path.is_dir() && is_in_use(path)).collect();
         let [mut protected, mut deleted, mut changed] = [(); 3].map(|()| Vec::new());
-        for path in copies.originals() {
+        for path in originals {
             let Some(name) = project.relative(&path) else { continue };
             if self.reserved.is_protected(&name) && copies.differs(&path) {
                 backups::set_aside(project, &path)?;
@@ -112,7 +114,6 @@ impl Tree {
             } else if path.symlink_metadata().is_err()
                 && !folders.iter().any(|folder| path.starts_with(folder))
             {
-                // In a folder that is still there, it may be a service that has removed a file of its own.
                 deleted.push(name);
             } else if copies.seems_changed(&path)
                 && !has_ending(&path, LOGS)

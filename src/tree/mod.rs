@@ -36,7 +36,7 @@ pub use self::watch::{Author, Writes, Written};
 use self::worktree::Worktree;
 use crate::base::text;
 use crate::verify::toolchain;
-use crate::workspace::{Checkout, CommitId, Delta, Head, Project, RepoPath, Snapshot, Stash, TreeId};
+use crate::workspace::{Checkout, CommitId, Delta, Head, Project, RepoPath, Snapshot, TreeId};
 
 /// What a story's change is measured from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,7 +60,6 @@ pub struct Tree {
     tracker: ChangeTracker,
     /// The files as they were when `setup` last succeeded here.
     set_up_for: Option<TreeId>,
-    stash: Stash,
     /// The ignored files whose earlier version has been stored.
     stored_ignored: HashSet<RepoPath>,
 }
@@ -79,15 +78,7 @@ impl Tree {
     fn new(checkout: Checkout, kind: Kind, reserved: Reserved, own: OwnChanges) -> Result<Self> {
         let base = Base { snapshot: checkout.last_snapshot().clone(), head: checkout.project.head()? };
         let tracker = ChangeTracker::new(&checkout, &reserved, base, own)?;
-        Ok(Self {
-            checkout,
-            kind,
-            reserved,
-            tracker,
-            set_up_for: None,
-            stash: Stash::default(),
-            stored_ignored: HashSet::new(),
-        })
+        Ok(Self { checkout, kind, reserved, tracker, set_up_for: None, stored_ignored: HashSet::new() })
     }
 
     /// For reading snapshots and objects.

@@ -30,7 +30,9 @@ impl OwnChanges {
 
     pub fn add_written(&mut self, deltas: &[Delta]) {
         for delta in deltas {
-            let earlier = self.written.insert(delta.path.clone(), delta.clone());
+            let earlier = self.written.remove(&delta.path);
+            let old = earlier.as_ref().map_or(&delta.old, |earlier| &earlier.old).clone();
+            self.written.insert(delta.path.clone(), Delta { old, ..delta.clone() });
             self.rewritten.extend(earlier.and_then(|earlier| Some(earlier.new?.id)));
         }
     }
@@ -47,7 +49,8 @@ impl OwnChanges {
 
     /// Whether this change to a file is only a check's writing it, or the removal of what a check wrote.
     pub fn is_byproduct(&self, delta: &Delta) -> bool {
-        self.is_written(delta) || self.written.get(&delta.path) == Some(&delta.reversed())
+        let is_as_before = self.written.get(&delta.path).is_some_and(|written| written.old == delta.new);
+        self.is_written(delta) || (is_as_before && self.was_ever_written(&delta.reversed()))
     }
 
     /// What is left of them, given all that differs from `HEAD`: the user may have committed or discarded some.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{Base, Kind, Owner, Tree, Written};
 use crate::base::text;
 use crate::stop::{Reason, Stop};
-use crate::workspace::{Delta, Entry, RepoPath, Stash, Stashed, Trace, TreeId, shelf};
+use crate::workspace::{Delta, Entry, Head, RepoPath, Stashed, Trace, TreeId, shelf};
 
 impl Tree {
     /// What they have done that a story can't be carried on through.
@@ -114,14 +114,14 @@ impl Tree {
     /// Follows what the user has stashed or popped, and undoes an agent's use of the user's entries.
     pub(super) fn follow_stash(
         &mut self,
-        before: &Stash,
+        before: &[Stashed],
         trace: &Trace,
         owner: &mut dyn Owner,
         written: &mut Written,
     ) -> Result<()> {
-        let now = before.read_again(self.project());
-        for entry in now.entries.iter().filter(|entry| !before.has(entry) && !trace.stashed) {
-            let mut stashed = entry.deltas(&self.checkout.objects)?;
+        let now = self.project().stash();
+        for entry in now.iter().filter(|entry| !before.contains(entry) && !trace.stashed) {
+            let mut stashed = entry.deltas(&self.checkout.objects);
             // An entry also records what was staged in the files that it left alone.
             let holds_their_work = |delta: &Delta| {
                 self.tracker
@@ -133,25 +133,36 @@ impl Tree {
             let gone = self.where_file_is(stashed.iter().map(Delta::reversed))?;
             self.add_to_base(&gone, owner)?;
         }
-        for entry in before.entries.iter().rev() {
-            let is_gone = !now.has(entry);
-            if trace.unstashed {
-                self.take_out_stashed(entry, written)?;
-                if is_gone {
-                    entry.put_back(self.project())?;
-                    written
-                        .remarks
-                        .push("The agent took an entry off the user's stash, and it is put back.".to_owned());
-                }
-            } else if is_gone && !self.slot().is_worktree() {
-                let popped = self.stashed_work_here(entry)?;
-                let in_base = popped.iter().map(|(stashed, edit)| {
-                    Ok(self.checkout.carry(stashed, &edit.old)?.unwrap_or_else(|| edit.clone()))
-                });
-                self.add_to_base(&in_base.collect::<Result<Vec<_>>>()?, owner)?;
+        if trace.unstashed {
+            return self.undo_unstashing(before, written);
+        }
+        let is_users_tree = !self.slot().is_worktree();
+        for entry in before.iter().filter(|entry| is_users_tree && !now.contains(entry)) {
+            let popped = self.stashed_work_here(entry)?;
+            let in_base = popped.iter().map(|(stashed, edit)| {
+                Ok(self.checkout.carry(stashed, &edit.old)?.unwrap_or_else(|| edit.clone()))
+            });
+            self.add_to_base(&in_base.collect::<Result<Vec<_>>>()?, owner)?;
+        }
+        Ok(())
+    }
+
+    fn undo_unstashing(&mut self, before: &[Stashed], written: &mut Written) -> Result<()> {
+        let mut entries = self.project().stashes_seen();
+        entries.retain(|entry| !before.contains(entry));
+        for entry in before.iter().chain(&entries) {
+            let was_taken = self.take_out_stashed(entry, written)? || before.contains(entry);
+            if was_taken && !self.project().stash().contains(entry) {
+                let state = if entry.put_back(self.project()) {
+                    "it is put back"
+                } else {
+                    "it could not be put back"
+                };
+                written
+                    .remarks
+                    .push(format!("The agent took {} off the user's stash, and {state}.", entry.commit));
             }
         }
-        self.stash = now;
         Ok(())
     }
 
@@ -175,10 +186,11 @@ impl Tree {
                 self.checkout.has_kept(&stashed, &edit.new) && !self.checkout.has_kept(&stashed, &edit.old);
             has_come.then(|| (stashed, edit.clone()))
         };
-        Ok(entry.deltas(&self.checkout.objects)?.into_iter().filter_map(with_edit).collect())
+        Ok(entry.deltas(&self.checkout.objects).into_iter().filter_map(with_edit).collect())
     }
 
-    fn take_out_stashed(&mut self, entry: &Stashed, written: &mut Written) -> Result<()> {
+    /// Says whether any of its work was here.
+    fn take_out_stashed(&mut self, entry: &Stashed, written: &mut Written) -> Result<bool> {
         let mut unwanted = Vec::new();
         for (stashed, edit) in self.stashed_work_here(entry)? {
             // Where the two can't be told apart, the agent's edit of that file goes too.
@@ -194,7 +206,7 @@ impl Tree {
                 "The user's stashed work in {paths} is no part of the story, and is taken out again ({id})."
             ));
         }
-        Ok(())
+        Ok(!unwanted.is_empty())
     }
 
     fn add_to_base(&mut self, deltas: &[Delta], owner: &mut dyn Owner) -> Result<()> {
@@ -204,6 +216,18 @@ impl Tree {
         self.tracker.add_to_base(&self.checkout, &self.reserved, deltas)?;
         self.checkout.keep_exact(self.checkout.unchanged_among(self.tracker.users.values()))?;
         owner.base_moved(self.slot(), self.base().clone())
+    }
+
+    /// Moves the base past the commits that led to `head`. Where they overlap the user's uncommitted work, they
+    /// win. If an agent had wiped that work first, the base was its only copy.
+    pub(super) fn follow_commits(&mut self, head: Head, written: &mut Written) -> Result<()> {
+        let Base { snapshot, head: earlier } = self.base();
+        let objects = &self.checkout.objects;
+        let committed = objects.diff_commits(earlier.commit.as_ref(), head.commit.as_ref())?;
+        if committed.iter().any(|delta| self.tracker.users.contains_key(&delta.path)) {
+            self.shelve_lost_work(&self.checkout.transplant(&committed, &snapshot.tree)?.conflicts, written)?;
+        }
+        self.tracker.follow_commits(&self.checkout, &self.reserved, head)
     }
 
     /// Shelves the work that only the index held, if it no longer does.

@@ -117,8 +117,12 @@ impl Pool {
         self.trees.insert(tree.slot(), tree);
     }
 
-    /// Brings the user's index up to date, if another program's lock on it has kept it behind.
-    pub fn catch_up_index(&self) -> Result<()> {
+    /// Does what nobody is watching the user's tree for: notes their new stash entries, and brings their index
+    /// up to date if another program's lock has kept it behind. Cheap enough to call all the time.
+    pub fn keep_up(&self) -> Result<()> {
+        if self.worktrees.is_some() {
+            self.project.keep_stash()?;
+        }
         self.trees.get(&Slot::USERS).map_or(Ok(()), |tree| tree.checkout.catch_up_index())
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::watch::Watch;
 use super::{Base, Kind, Nobody, OwnChanges, Reserved, Tree, Writes, ignored, left_out};
 use crate::base::files;
-use crate::workspace::{Checkout, Delta, Project, ShelfId, Snapshot, Stash, TreeId, shelf};
+use crate::workspace::{Checkout, Delta, Project, ShelfId, Snapshot, TreeId, shelf};
 
 impl Tree {
     /// Finishes the watch that a killed run had on the user's tree. `story` is the base of the story that
@@ -25,7 +25,7 @@ impl Tree {
         let between_children = |base: Base| Watch {
             writes: Writes::Story,
             before: base.snapshot.tree.clone(),
-            stash: Stash::default().read_again(project),
+            stash: project.stash(),
             base,
         };
         let Some(watch) = stored.or(story.map(between_children)) else { return Ok(None) };
@@ -109,6 +109,9 @@ pub struct Salvage {
 
 /// Stores what a worktree holds. Its change since `base` goes to the shelf under the story's `name`.
 pub fn salvage(users: &Project, worktree: Project, story: Option<(&str, &Base)>) -> Result<Salvage> {
+    if worktree.trace().unstashed {
+        users.lost_stash_entries().iter().for_each(|entry| _ = entry.put_back(users));
+    }
     let mut checkout = Checkout::reopen(worktree, &[])?;
     let files = checkout.recent_snapshot()?.tree;
     let left_out = left_out::store(users, &checkout.project, left_out::list(&checkout)?.into_keys())?;

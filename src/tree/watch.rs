@@ -11,7 +11,7 @@ use super::{Base, Kind, Owner, Tree};
 use crate::base::{files, text};
 use crate::stop::Stop;
 use crate::verify::toolchain;
-use crate::workspace::{Delta, Project, RepoPath, Stash, TreeId};
+use crate::workspace::{Delta, Project, RepoPath, Stashed, TreeId};
 
 /// Whose the files are that a child writes.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub(super) struct Watch {
     pub writes: Writes,
     pub base: Base,
     pub before: TreeId,
-    pub stash: Stash,
+    pub stash: Vec<Stashed>,
 }
 
 impl Watch {
@@ -82,15 +82,15 @@ impl Tree {
     ) -> Result<(T, Written)> {
         self.project().ensure_present()?;
         self.project().clear_trace()?;
-        self.stash = self.stash.read_again(self.project());
         let before = self.checkout.current_snapshot()?;
         let watch = Watch {
             writes,
             base: self.base().clone(),
             before: before.tree.clone(),
-            stash: self.stash.clone(),
+            stash: self.project().stash(),
         };
         if matches!(self.kind, Kind::Users) {
+            self.project().keep_stash()?;
             files::store(&Watch::file(self.project()), &serde_json::to_vec(&watch)?)?;
         }
         let left_out = if writes == Writes::Story { self.list_left_out()? } else { None };

@@ -13,7 +13,7 @@ use super::git::{self, Command, Git};
 use super::objects::Entry;
 use super::{Delta, Objects, Project};
 use super::{RepoPath, TreeId};
-use crate::base::{files, text};
+use crate::base::files;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -28,17 +28,6 @@ impl Snapshot {
     pub fn nested_changes(&self, earlier: &Self) -> Vec<RepoPath> {
         let changed = self.nested.iter().filter(|(path, tree)| earlier.nested.get(*path) != Some(tree));
         changed.map(|(path, _)| path.clone()).collect()
-    }
-}
-
-impl Project {
-    /// Keeps a tree safe from `git gc` under `name`, or with `None`, lets it go.
-    pub fn pin(&self, name: &str, tree: Option<&TreeId>) -> Result<()> {
-        let owner = self.git_dir.strip_prefix(&self.common_dir).unwrap_or(Path::new(""));
-        let reference =
-            format!("refs/ralph-flow/snapshots/{}", text::digest(format!("{}:{name}", owner.display())));
-        let args = tree.map_or(["update-ref", "-d", &reference], |tree| ["update-ref", &reference, tree]);
-        self.git.command(args).run().map(drop)
     }
 }
 

@@ -65,6 +65,8 @@ impl FirstScan {
             let Some((fields, path)) = record.split_once('\t') else { continue };
             if !fields.ends_with(" 0") {
                 self.conflict = Some(path.into());
+                self.plain_index = None;
+                continue;
             }
             self.has_attributes |= path.ends_with(".gitattributes");
             if fields.contains(" 160000 ") {

@@ -136,6 +136,12 @@ impl Command {
         Self { input: bytes, ..self }
     }
 
+    /// For a commit that only holds something for us, and needs nobody's identity.
+    pub fn by_ourselves(self) -> Self {
+        let variables = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+        variables.into_iter().fold(self, |command, variable| command.env(variable, "ralph-flow"))
+    }
+
     /// Lets the user's hooks run. Without this, none does.
     pub fn with_hooks(self) -> Self {
         Self { hooks: true, ..self }

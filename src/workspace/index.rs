@@ -115,8 +115,7 @@ impl Checkout {
             if let Ok(tree) = project.git.command(["write-tree"]).index(&copy).id::<TreeId>()
                 && tree != self.head_tree()?
             {
-                files::store(&project.pinned_index_marker(), b"")?;
-                project.pin("staged", Some(&tree))?;
+                project.pin_until_tidied("staged", &tree)?;
             }
         }
         link_or_copy(&real, &saved)
@@ -165,18 +164,6 @@ impl Project {
 
     fn saved_index(&self) -> PathBuf {
         self.scratch().join("users-index")
-    }
-
-    /// While this file exists, a ref holds what the saved index does.
-    fn pinned_index_marker(&self) -> PathBuf {
-        self.scratch().join("users-index-pinned")
-    }
-
-    pub(super) fn forget_saved_index(&self) -> Result<()> {
-        if self.pinned_index_marker().exists() {
-            self.pin("staged", None)?;
-        }
-        files::remove(&self.pinned_index_marker()).and_then(|()| files::remove(&self.saved_index()))
     }
 
     /// Undoes whatever was staged or unstaged since [`Checkout::save_index`].

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use super::RepoPath;
 use super::git::{self, Git};
 use super::shelf;
+use super::stash::KnownStash;
 use crate::base::{files, text};
 
 /// Files whose presence means that git is in the middle of something, and that command's name.
@@ -41,6 +42,7 @@ pub struct Project {
     pub(super) settings: Arc<OnceLock<Vec<(String, String)>>>,
     /// Whose stories the work that is shelved from here belongs to. Clones and worktrees share it.
     pub(super) stories: Arc<Mutex<Option<shelf::Stories>>>,
+    pub(super) stash: Arc<Mutex<KnownStash>>,
     own_scratch: Option<PathBuf>,
 }
 
@@ -83,6 +85,7 @@ impl Project {
             common_dir,
             settings: Arc::default(),
             stories: Arc::default(),
+            stash: Arc::default(),
             own_scratch: None,
         })
     }
@@ -99,6 +102,7 @@ impl Project {
             common_dir: store,
             settings: Arc::default(),
             stories: Arc::default(),
+            stash: Arc::default(),
             own_scratch: None,
         }
     }
@@ -154,12 +158,14 @@ impl Project {
             "pinned",
             "armed",
             "trusted-progress",
+            "users-index",
+            "stash.json",
             "git-trace",
             "ignored.json",
             "ignored-copied.json",
         ];
         copies.iter().try_for_each(|name| files::remove(&self.scratch().join(name)))?;
-        self.forget_saved_index()?;
+        self.tidy_pins()?;
         if !self.in_git {
             ["HEAD", "objects", "refs"]
                 .iter()

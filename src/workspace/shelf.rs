@@ -131,11 +131,10 @@ pub fn put(
 ) -> Result<ShelfId> {
     let git = &checkout.project.git;
     let commit = |args: &[&str], message: String| {
-        let mut command = git.command([&["commit-tree", "--no-gpg-sign"], args].concat());
-        for variable in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"] {
-            command = command.env(variable, "ralph-flow");
-        }
-        command.input(message.into_bytes()).run()
+        git.command([&["commit-tree", "--no-gpg-sign"], args].concat())
+            .by_ourselves()
+            .input(message.into_bytes())
+            .run()
     };
     let parent = commit(&[base], "Before the shelved work\n".to_owned())?;
     let stories = locked(&checkout.project.stories).clone();

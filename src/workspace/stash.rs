@@ -1,63 +1,112 @@
 //! The user's stash, which all the worktrees of a repository share.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::first_scan::{Stamp, stamp};
 use super::{CommitId, Delta, Objects, Project};
+use crate::base::{files, locked};
 
-#[derive(Clone, Serialize, Deserialize)]
+/// How many of the latest entries are looked after.
+const MOST_ENTRIES: &str = "-n100";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stashed {
     pub commit: CommitId,
     message: String,
 }
 
-/// The stash as it was last read, newest first.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Stash {
-    pub entries: Vec<Stashed>,
+/// What all the trees of a run know of the stash.
+#[derive(Debug, Default)]
+pub(super) struct KnownStash {
     /// Of the file that holds it, which saves asking git while that is unchanged.
     stamp: Option<Stamp>,
+    entries: Vec<Stashed>,
+    seen: Vec<Stashed>,
+    /// How many of those have a ref of ours.
+    kept: usize,
 }
 
-impl Stash {
-    pub fn read_again(&self, project: &Project) -> Self {
+impl Project {
+    /// Its entries, oldest first.
+    pub fn stash(&self) -> Vec<Stashed> {
+        let mut known = locked(&self.stash);
         let stamp = ["logs/refs/stash", "reftable/tables.list"]
             .iter()
-            .find_map(|name| stamp(&project.common_dir.join(name)));
-        if stamp == self.stamp {
-            return self.clone();
+            .find_map(|name| stamp(&self.common_dir.join(name)));
+        if stamp != known.stamp {
+            let log =
+                ["log", "-g", MOST_ENTRIES, "--no-show-signature", "--format=%H %gs", "refs/stash", "--"];
+            let listing = self.git.command(log).run().unwrap_or_default();
+            let entries = listing.lines().rev().filter_map(|line| line.split_once(' '));
+            known.entries =
+                entries.map(|(id, message)| Stashed { commit: id.into(), message: message.into() }).collect();
+            known.stamp = stamp;
+            // Our worktrees are on no branch, so such an entry is an agent's own.
+            let is_new =
+                |entry: &&Stashed| !known.seen.contains(entry) && !entry.message.contains("(no branch)");
+            let new: Vec<Stashed> = known.entries.iter().filter(is_new).cloned().collect();
+            known.seen.extend(new);
         }
-        let listing = project
-            .git
-            .command(["log", "-g", "--no-show-signature", "--format=%H %gs", "refs/stash", "--"])
-            .run();
-        let listing = listing.unwrap_or_default();
-        let entries = listing.lines().filter_map(|line| line.split_once(' '));
-        Self {
-            entries: entries
-                .map(|(id, message)| Stashed { commit: id.into(), message: message.into() })
-                .collect(),
-            stamp,
-        }
+        known.entries.clone()
     }
 
-    pub fn has(&self, entry: &Stashed) -> bool {
-        self.entries.iter().any(|known| known.commit == entry.commit)
+    /// The entries that it has had at any time in this run. Another tree's agent may have one just now.
+    pub fn stashes_seen(&self) -> Vec<Stashed> {
+        locked(&self.stash).seen.clone()
+    }
+
+    /// Keeps those entries safe from `git gc`, and on record for the run that follows a kill.
+    pub fn keep_stash(&self) -> Result<()> {
+        self.stash();
+        let mut known = locked(&self.stash);
+        if known.kept == known.seen.len() {
+            return Ok(());
+        }
+        known.kept = known.seen.len();
+        let empty = self.git.command(["mktree"]).run()?;
+        let parents = known.seen.iter().flat_map(|entry| ["-p", &entry.commit]);
+        let holder = self
+            .git
+            .command(["commit-tree", "--no-gpg-sign", "-m", "The stash", &empty].into_iter().chain(parents));
+        // It fails only if the user has dropped an entry and pruned it, and then they no longer want it.
+        if let Ok(holder) = holder.by_ourselves().run() {
+            self.pin_until_tidied("stash", &holder)?;
+        }
+        files::store(&self.kept_stash_file(), &serde_json::to_vec(&known.seen)?)
+    }
+
+    /// The entries that a killed run had seen, and that are gone.
+    pub fn lost_stash_entries(&self) -> Vec<Stashed> {
+        let seen: Vec<Stashed> =
+            serde_json::from_slice(&std::fs::read(self.kept_stash_file()).unwrap_or_default())
+                .unwrap_or_default();
+        let now = self.stash();
+        seen.into_iter().filter(|entry| !now.contains(entry)).collect()
+    }
+
+    fn kept_stash_file(&self) -> PathBuf {
+        self.scratch().join("stash.json")
     }
 }
 
 impl Stashed {
-    /// The work that it holds, with any untracked files.
-    pub fn deltas(&self, objects: &Objects) -> Result<Vec<Delta>> {
+    /// The work that it holds, with any untracked files. There is none if `git gc` has taken it.
+    pub fn deltas(&self, objects: &Objects) -> Vec<Delta> {
         let parent = |number: u8| CommitId::from(format!("{}^{number}", self.commit));
-        let mut deltas = objects.diff_commits(Some(&parent(1)), Some(&self.commit))?;
-        deltas.extend(objects.diff_commits(None, Some(&parent(3))).unwrap_or_default());
-        Ok(deltas)
+        let parts = [
+            objects.diff_commits(Some(&parent(1)), Some(&self.commit)),
+            objects.diff_commits(None, Some(&parent(3))),
+        ];
+        parts.into_iter().flatten().flatten().collect()
     }
 
-    /// Puts an entry that was dropped on top of the stash again.
-    pub fn put_back(&self, project: &Project) -> Result<()> {
-        project.git.command(["stash", "store", "-q", "-m", &self.message, &self.commit]).run().map(drop)
+    /// Puts an entry that was dropped on top of the stash again, and says whether it could.
+    pub fn put_back(&self, project: &Project) -> bool {
+        let store = project.git.command(["stash", "store", "-q", "-m", &self.message, &self.commit]);
+        // Another tree may hold git's lock on the stash for a moment.
+        (0..3).any(|_| project.stash().contains(self) || store.run().is_ok())
     }
 }

@@ -53,7 +53,7 @@ impl Project {
     }
 
     /// Tells this working tree from the repository's others, wherever the repository is.
-    fn name_in_repository(&self) -> String {
+    pub(super) fn name_in_repository(&self) -> String {
         self.git_dir.strip_prefix(&self.common_dir).unwrap_or(&self.git_dir).display().to_string()
     }
 
@@ -75,6 +75,7 @@ impl Project {
         files::store(&worktree.git_dir.join(OWNER), self.name_in_repository().as_bytes())?;
         worktree.settings = self.settings.clone();
         worktree.stories = self.stories.clone();
+        worktree.stash = self.stash.clone();
         Ok(worktree)
     }
 

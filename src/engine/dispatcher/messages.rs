@@ -25,7 +25,7 @@ impl Dispatcher<'_, '_, '_> {
     /// Deals with the next message. Most of them are no news to the scheduler.
     pub(super) fn receive(&mut self) -> Result<Vec<News>> {
         self.records.beat();
-        self.pool.catch_up_index()?;
+        self.pool.keep_up()?;
         let may_write = !self.records.files.trusted.is_committing();
         let postponed =
             (may_write && !self.memory.postponed.is_empty()).then(|| self.memory.postponed.remove(0));
