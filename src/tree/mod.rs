@@ -138,6 +138,9 @@ impl Tree {
         }
         if matches!(self.kind, Kind::Users) {
             self.copy_ignored()?;
+            if !self.tracker.users.is_empty() {
+                self.project().pin_until_tidied("users-work", &self.base().snapshot.tree)?;
+            }
         }
         if self.is_guarded() { self.checkout.save_index() } else { Ok(()) }
     }

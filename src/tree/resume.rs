@@ -25,24 +25,43 @@ impl Tree {
         let between_children = |base: Base| Watch {
             writes: Writes::Story,
             before: base.snapshot.tree.clone(),
+            edits: Vec::new(),
             stash: project.stash(),
             base,
         };
-        let Some(watch) = stored.or(story.map(between_children)) else { return Ok(None) };
+        let Some(mut watch) = stored.or(story.map(between_children)) else { return Ok(None) };
         // What was ignored then stays so, even if the agent has changed the rules since.
         let checkout = Checkout::reopen(project.clone(), &ignored::listed(project))?;
         if !checkout.has_tree(&watch.base.snapshot.tree) {
             return Self::forget_watch(project).map(|()| None);
         }
-        let watch = if checkout.has_tree(&watch.before) { watch } else { between_children(watch.base) };
         let mut tree = Self::new(checkout, Kind::Users, reserved, own)?;
         tree.measure_from(watch.base.clone())?;
+        if !tree.checkout.has_tree(&watch.before) {
+            watch.before = tree.rebuild(&watch.edits)?;
+        }
         let written = tree.finish_watch(&watch, &mut Nobody, died)?;
         if let Some(stop) = written.stop {
             bail!("{} {}", stop.message, stop.next_step);
         }
         remarks.extend(written.remarks);
         Self::forget_watch(project).map(|()| Some(tree))
+    }
+
+    /// The base with these edits. Where a version is gone, the file as it is now has to stand in for it.
+    fn rebuild(&self, edits: &[Delta]) -> Result<TreeId> {
+        let mut present = Vec::new();
+        for edit in edits {
+            if self.checkout.has_file(edit.new.as_ref()) {
+                present.push(edit.clone());
+            } else if !self.own_changes().is_byproduct(edit) {
+                present.push(Delta {
+                    new: self.checkout.objects.file(&self.snapshot().tree, &edit.path)?,
+                    ..edit.clone()
+                });
+            }
+        }
+        self.checkout.build(&self.base().snapshot.tree, &present)
     }
 
     /// For when the user has moved on, so that the tree is no longer the one that was watched.

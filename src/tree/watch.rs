@@ -54,6 +54,8 @@ pub(super) struct Watch {
     pub writes: Writes,
     pub base: Base,
     pub before: TreeId,
+    /// How that differs from the base. It has no ref, so `git gc` may take it.
+    pub edits: Vec<Delta>,
     pub stash: Vec<Stashed>,
 }
 
@@ -87,6 +89,7 @@ impl Tree {
             writes,
             base: self.base().clone(),
             before: before.tree.clone(),
+            edits: self.differences()?,
             stash: self.project().stash(),
         };
         if matches!(self.kind, Kind::Users) {

@@ -12,7 +12,7 @@ impl Project {
     }
 
     /// Keeps an object until [`Self::tidy`].
-    pub(super) fn pin_until_tidied(&self, name: &str, object: &str) -> Result<()> {
+    pub fn pin_until_tidied(&self, name: &str, object: &str) -> Result<()> {
         files::store(&self.scratch().join("pins").join(name), b"")?;
         self.set_pin(name, Some(object))
     }
