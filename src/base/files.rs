@@ -115,6 +115,29 @@ fn open_up(folder: &Path) {
     }
 }
 
+/// While this lives, the owner may write in folders that were read-only.
+pub struct Writable(Vec<(PathBuf, Permissions)>);
+
+impl Writable {
+    pub fn new(folders: impl IntoIterator<Item = PathBuf>) -> Self {
+        let open = |folder: PathBuf| {
+            let before = fs::symlink_metadata(&folder)
+                .ok()
+                .filter(|it| it.is_dir() && it.permissions().readonly())?
+                .permissions();
+            fs::set_permissions(&folder, Permissions::from_mode(before.mode() | 0o200)).ok()?;
+            Some((folder, before))
+        };
+        Self(folders.into_iter().filter_map(open).collect())
+    }
+}
+
+impl Drop for Writable {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(|(folder, before)| _ = fs::set_permissions(folder, before));
+    }
+}
+
 /// Copies a file or symlink over whatever is at `to`, keeping its mode and modification time.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     let copy = || -> Result<()> {

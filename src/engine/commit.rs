@@ -15,7 +15,7 @@ use crate::settings::{Options, Source};
 use crate::stop::{Reason, Stop};
 use crate::tree::{CommitOutcome, Pool, Slot, Tree};
 use crate::verify::{Failure, output};
-use crate::workspace::{CommitId, Committed, RepoPath};
+use crate::workspace::{CommitId, Committed, Delta, RepoPath};
 
 pub enum NotLanded {
     /// For a reason that another attempt may remove, as when the `pre-commit` hook objects.
@@ -58,10 +58,15 @@ pub(super) fn write(
     if !overlaps.is_empty() {
         return Ok(Err(NotLanded::Overlaps(overlaps)));
     }
-    let users_tree = pool.tree(Slot::USERS)?;
-    let on_disk = match active.slot.is_worktree() {
-        true => users_tree.fit(&separated.change)?,
-        false => Ok(output.files.clone()),
+    let on_disk = if active.slot.is_worktree() {
+        // A file that the story only stops tracking, such as a `.env`, stays on the user's disk.
+        let untracked: HashSet<Delta> =
+            pool.tree(active.slot)?.checkout().ignored_removals(&separated.change).into_iter().collect();
+        let change: Vec<Delta> =
+            separated.change.iter().filter(|delta| !untracked.contains(delta)).cloned().collect();
+        pool.tree(Slot::USERS)?.fit(&change)?
+    } else {
+        Ok(output.files.clone())
     };
     let on_disk = match on_disk {
         Ok(on_disk) => on_disk,
@@ -73,7 +78,7 @@ pub(super) fn write(
     let made: HashSet<_> = output.files.iter().map(|delta| &delta.new).collect();
     if landing.to_commit.iter().any(|delta| !made.contains(&delta.new)) {
         // A version without the user's hunks is in no tree, so it could not be had again.
-        let checkout = users_tree.checkout();
+        let checkout = pool.tree(Slot::USERS)?.checkout();
         records.pin_commit(&active.name, &checkout.build(&checkout.head_tree()?, &landing.to_commit)?)?;
     }
     let mut remarks = Vec::new();

@@ -12,9 +12,9 @@ use crate::settings::CONFIG_FILE;
 use crate::tree::{self, Copies};
 use crate::workspace::{Project, stamp};
 
-/// The git settings that decide which hooks run. Only these are guarded in the user's global config, which
-/// they may well change for other reasons while a run is live.
-const HOOK_SETTINGS: &[&str] = &["core.hookspath", "hook.", "include"];
+/// The git settings that decide which hooks run, and who signs a commit. Only these are guarded in the user's
+/// global config, which they may well change for other reasons while a run is live.
+const COMMIT_SETTINGS: &[&str] = &["core.hookspath", "hook.", "include", "commit.", "gpg.", "user."];
 
 /// The other settings that decide what runs at a commit, what is seen, and where a push goes.
 const SENSITIVE_SETTINGS: &[&str] = &[
@@ -27,9 +27,6 @@ const SENSITIVE_SETTINGS: &[&str] = &[
     "core.pager",
     "core.editor",
     "alias.",
-    "commit.",
-    "gpg.",
-    "user.",
     "filter.",
     "url.",
     "credential.",
@@ -50,18 +47,21 @@ pub fn paths(project: &Project) -> Vec<PathBuf> {
         let hooks = project.hooks.parent().filter(|_| project.hooks.ends_with("_")).unwrap_or(&project.hooks);
         pinned.extend([project.exclude_file(), project.config_file()]);
         pinned.extend((!project.dir.starts_with(hooks)).then(|| hooks.to_owned()));
-        pinned.extend(global_configs());
+        pinned.extend(global_configs(project));
     }
     pinned
 }
 
-fn global_configs() -> Vec<PathBuf> {
+/// The config files outside the repository, with those that any config includes.
+fn global_configs(project: &Project) -> Vec<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let home = std::env::home_dir();
     let folder = variable("XDG_CONFIG_HOME").or(home.as_ref().map(|home| home.join(".config")));
     let usual =
         home.map(|home| home.join(".gitconfig")).into_iter().chain(folder.map(|it| it.join("git/config")));
-    let configs = variable("GIT_CONFIG_GLOBAL").map_or_else(|| usual.collect(), |named| vec![named]);
+    let mut configs: Vec<PathBuf> =
+        variable("GIT_CONFIG_GLOBAL").map_or_else(|| usual.collect(), |named| vec![named]);
+    configs.extend(project.included_configs());
     configs.iter().map(|path| files::resolved(path)).filter(|path| path.is_file() || !path.exists()).collect()
 }
 
@@ -121,14 +121,17 @@ impl Pinned {
         let matters = |key: &String| {
             let is_sensitive =
                 || key.ends_with("pushurl") || SENSITIVE_SETTINGS.iter().any(|start| key.starts_with(start));
-            HOOK_SETTINGS.iter().any(|start| key.starts_with(start)) || (is_local && is_sensitive())
+            COMMIT_SETTINGS.iter().any(|start| key.starts_with(start)) || (is_local && is_sensitive())
         };
         let settings = |file: &Path| {
             let all = if file.exists() { self.project.read_config(Some(file)).ok()? } else { Vec::new() };
             Some(all.into_iter().filter(|(key, _)| matters(key)).collect::<Vec<_>>())
         };
-        let is_config =
-            if is_local { path.exists() } else { global_configs().iter().any(|config| config == path) };
+        let is_config = if is_local {
+            path.exists()
+        } else {
+            global_configs(&self.project).iter().any(|config| config == path)
+        };
         is_config && settings(path) == settings(&self.copies.copy_of(path))
     }
 }

@@ -12,10 +12,10 @@ use super::trusted::TrustedFiles;
 use crate::backlog::{Backlog, StoryKey};
 use crate::base::files;
 use crate::journal::{History, Watched};
-use crate::settings::{Options, Source};
+use crate::settings::{CONFIG_FILE, Options, Source};
 use crate::stop::{Reason, Stop};
 use crate::tree::Reserved;
-use crate::workspace::{CommitId, Head, Project, RepoPath};
+use crate::workspace::{CommitId, Head, Project, RepoPath, Stamp, stamp};
 
 pub struct Protection {
     pub project: Project,
@@ -24,6 +24,8 @@ pub struct Protection {
     pinned: Pinned,
     /// The latest commit of the branch that has been followed.
     followed: Option<CommitId>,
+    /// The branch's reflog at that time.
+    followed_log: Option<Stamp>,
 }
 
 /// While this file exists, the guard's copies do. It holds the commit that they were last brought up to.
@@ -66,6 +68,7 @@ impl Protection {
             trusted: TrustedFiles::new(project, &watched, backlog),
             pinned: Pinned::new(project, &watched.pinned),
             followed: stored.map(CommitId::from).or_else(|| project.head().ok()?.commit),
+            followed_log: None,
             watched,
         }
     }
@@ -91,17 +94,34 @@ impl Protection {
     fn note_followed(&mut self, commit: Option<CommitId>) -> Result<()> {
         files::store(&armed_file(&self.project), commit.as_deref().unwrap_or_default().as_bytes())?;
         self.followed = commit;
+        self.followed_log = self.project.reflog_stamp(&self.project.head()?);
         Ok(())
     }
 
     /// Our own commit needs no following. After a kill, the reflog tells as much.
     pub fn note_own_commit(&mut self, commit: &CommitId) {
         self.followed = Some(commit.clone());
+        let head = self.project.head().ok().filter(|head| head.commit == self.followed);
+        self.followed_log = head.and_then(|head| self.project.reflog_stamp(&head));
     }
 
     /// Whether the branch has moved since the files were last put back.
     pub fn has_branch_moved(&self, head: &Head) -> bool {
-        head.commit != self.followed
+        head.commit != self.followed || self.project.reflog_stamp(head) != self.followed_log
+    }
+
+    /// Makes sure that no marker of an agent's is believed in a project whose folder has been renamed within its
+    /// repository. Nothing else can be put back there. `None` if the folder is where it was.
+    pub fn follow_rename(&mut self) -> Result<Option<Vec<String>>> {
+        let Some((_, path)) = &self.watched.backlog else { return Ok(None) };
+        let old = self.watched.pinned.first().and_then(|config| config.strip_suffix(CONFIG_FILE));
+        let Some(inside) =
+            old.filter(|old| !self.project.absolute(old).is_dir()).and_then(|old| path.strip_prefix(old))
+        else {
+            return Ok(None);
+        };
+        self.trusted.move_to(self.project.dir.join(inside));
+        Ok(Some(Vec::from_iter(self.trusted.undo_new_markers()?)))
     }
 
     /// Whether a person has switched to another branch. The files there are not the run's to write.
@@ -154,15 +174,19 @@ impl Protection {
         }
         let mut remarks = Vec::new();
         let start = Head { branch: head.branch, commit: self.followed.clone() };
-        if self.watched.uses_worktrees && self.project.reclaim_from_worktrees(&start)? {
+        let began =
+            stamp(&armed_file(&self.project)).map(|(time, _)| time).filter(|_| self.watched.uses_worktrees);
+        if let Some(began) = began
+            && self.project.reclaim_from_worktrees(&start, began)?
+        {
             remarks.push(
                 "An agent had moved the run's branch from its worktree, and that is undone.".to_owned(),
             );
         }
         let Some(now) = self.project.head()?.commit.filter(|now| Some(now) != start.commit.as_ref()) else {
-            return Ok(remarks);
+            return self.note_followed(start.commit).map(|()| remarks);
         };
-        let commits = self.project.peoples_commits(&start, &now, self.watched.uses_worktrees)?;
+        let commits = self.project.peoples_commits(&start, &now, began)?;
         for (path, commit) in commits.files.into_iter().collect::<BTreeMap<_, _>>() {
             let file = self.project.absolute(&path);
             let committed = || self.project.committed_file(&commit, &path);

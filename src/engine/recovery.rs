@@ -87,12 +87,14 @@ impl RunLock {
             shelf::serve(project, shelf::Stories::new(name, backlog.titles()));
         }
         let mut protection = Protection::new(project, watched, backlog);
-        self.remarks.extend(Tree::recover_commit(project, protection.reserved()?)?);
-        self.remarks.extend(protection.restore(&self.journal.history, died)?);
-        if protection.has_person_left()? {
+        if let Some(remarks) = protection.follow_rename()? {
+            self.remarks.extend(remarks);
             return Tree::forget_watch(project).map(|()| false);
         }
-        self.guard_users_tree(project, &protection, died).map(|()| true)
+        self.remarks.extend(Tree::recover_commit(project, protection.reserved()?)?);
+        self.remarks.extend(protection.restore(&self.journal.history, died)?);
+        self.guard_users_tree(project, &protection, died)?;
+        Ok(!protection.has_person_left()?)
     }
 
     fn guard_users_tree(
@@ -120,7 +122,12 @@ impl RunLock {
             story: story.clone(),
             start: Start { base: tree.base().clone(), ..start },
         })?;
-        self.journal.step(Step::Left { story, tree: left, edits: tree.change()? })
+        let edits = [tree.change()?, died.map(|died| tree.stashed_since(died)).unwrap_or_default()].concat();
+        self.journal.step(Step::Left { story: story.clone(), tree: left, edits })?;
+        if protection.has_person_left()? {
+            self.end(project, &story, Step::Dropped { story: story.clone(), shelf: None })?;
+        }
+        Ok(())
     }
 
     /// Stores whatever the killed run's worktrees hold, before they are removed.

@@ -77,6 +77,10 @@ impl TrustedFiles {
         backlog_copies(&self.project).iter().try_for_each(|copy| files::store(copy, bytes))
     }
 
+    pub fn move_to(&mut self, path: PathBuf) {
+        self.file = self.file.take().map(|(format, _)| (format, path));
+    }
+
     pub fn covers(&self, path: &Path) -> bool {
         path == self.progress.path || self.file().is_some_and(|(_, file)| file == path)
     }

@@ -136,7 +136,7 @@ impl Turn<'_> {
                 .check_timeout
                 .min(self.deadline.saturating_duration_since(Instant::now()));
             let Some(phases) = &mut self.state.phases else { break };
-            let message = match phases.commit_first(&mut self.tree, handoff, timeout, &mut self.remarks)? {
+            let message = match phases.commit_first(&mut self.tree, handoff, timeout, self.remarks)? {
                 Ok(message) => message,
                 Err(NotLanded::Refused(failure) | NotLanded::Again(Changed::ByHook(failure))) => {
                     return Ok(Some(Verdict::Fail(failure)));

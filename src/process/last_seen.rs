@@ -4,6 +4,7 @@
 //! the run's last heartbeat has to do.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -46,12 +47,20 @@ pub fn death_note(folder: &Path) -> PathBuf {
     folder.join(format!("{DIED}{}", std::process::id()))
 }
 
+/// The note holds its own time, by which a copy that has not kept it is known.
 pub fn note_death(note: &Path) {
-    let _ = File::create(note);
+    let Ok(file) = File::create(note) else { return };
+    let Ok(time) = file.metadata().and_then(|file| file.modified()) else { return };
+    let _ = write!(&file, "{time:?}").and_then(|()| file.set_modified(time));
 }
 
+/// `None` in a copy that has not kept the times of files, where they say nothing.
 pub fn time_of_death(folder: &Path) -> Option<SystemTime> {
     let modified = |path: PathBuf| path.metadata().ok()?.modified().ok();
     let pid = fs::read_to_string(folder.join(ALIVE)).ok()?;
-    modified(folder.join(format!("{DIED}{pid}"))).or_else(|| Some(modified(folder.join(ALIVE))? + 3 * BEAT))
+    let note = folder.join(format!("{DIED}{pid}"));
+    match fs::read_to_string(&note) {
+        Ok(written) => modified(note).filter(|time| written.is_empty() || written == format!("{time:?}")),
+        Err(_) => Some(modified(folder.join(ALIVE))? + 3 * BEAT),
+    }
 }

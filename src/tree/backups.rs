@@ -109,15 +109,20 @@ pub fn reject(project: &Project, path: &Path) -> Result<String> {
     Ok(saved.map(|saved| format!(" The rejected version is {}", saved.display())).unwrap_or_default())
 }
 
-/// Stores files for good in a new folder, each under its own path, and gives the folder.
+/// A new folder for files that are stored for good.
+pub fn new_folder(project: &Project, name: &str) -> PathBuf {
+    let time = chrono::Local::now().format("%Y%m%d-%H%M%S%.6f");
+    project.scratch().join("kept").join(format!("{time}-{name}"))
+}
+
+/// Stores files in such a folder, each under its own path, and gives the folder.
 pub fn store(
     project: &Project,
     name: &str,
     paths: &[RepoPath],
     source: impl Fn(&RepoPath) -> PathBuf,
 ) -> Result<PathBuf> {
-    let time = chrono::Local::now().format("%Y%m%d-%H%M%S%.6f");
-    let folder = project.scratch().join("kept").join(format!("{time}-{name}"));
+    let folder = new_folder(project, name);
     for path in paths {
         let place = project.absolute(path);
         files::copy(&source(path), &folder.join(place.strip_prefix(&project.root)?))?;

@@ -57,11 +57,12 @@ impl Tree {
                 if matches!(outcome, CommitOutcome::Git(Committed::Made(_))) {
                     // The guard must not take our own commit for something to undo.
                     tree.checkout.save_index()?;
-                    tree.tracker.follow_commits(
-                        &tree.checkout,
-                        &tree.reserved,
-                        tree.checkout.project.head()?,
-                    )?;
+                    let head = tree.project().head()?;
+                    let made = tree
+                        .checkout
+                        .objects
+                        .diff_commits(tree.base().head.commit.as_ref(), head.commit.as_ref())?;
+                    tree.tracker.follow_commits(&tree.checkout, &tree.reserved, head, &made)?;
                 }
                 anyhow::Ok(outcome)
             })?

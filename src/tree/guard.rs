@@ -64,28 +64,27 @@ impl Tree {
     ) -> Result<()> {
         written.remarks.extend(owner.restore_shared_files()?);
         self.checkout.reopen_if_lost()?;
-        let mut trace = self.project().trace();
-        let is_index_newer = |died| stamp(&self.project().real_index()).is_some_and(|(time, _)| time > died);
-        let is_index_theirs = died.is_some_and(is_index_newer);
-        if is_index_theirs && std::mem::take(&mut trace.staged) {
-            self.shelve_unstaged_work(written)?;
-        }
+        let trace = self.project().trace();
         written.stop = self.persons_operation(&trace)?;
         if written.stop.is_some() {
-            return self.keep_what_they_staged(owner);
+            return self.give_way(&trace, owner, written);
         }
+        let person_ran_git = !trace.ran_git && self.project().has_index_changed();
+        let mut staged_by_person = Vec::new();
         if self.project().in_git && !self.reserved.keeps_agent_commits {
-            self.reclaim_branch_and_index(watch.writes, &trace, is_index_theirs, owner, written)?;
+            staged_by_person = self.reclaim_branch_and_index(watch.writes, &trace, died, owner, written)?;
         }
         if watch.writes == Writes::Story {
             self.checkout.follow_letter_case()?;
         }
-        let mut protected = if self.slot().is_worktree() { Vec::new() } else { self.check_ignored(written)? };
+        let mut protected =
+            if self.slot().is_worktree() { Vec::new() } else { self.check_ignored(&trace, written)? };
         self.checkout.snapshot()?;
         if let Some(died) = died {
             self.keep_later_edits(&watch.before, died, owner, written)?;
         }
-        self.follow_stash(&watch.stash, &trace, owner, written)?;
+        self.keep_staged_work(watch, staged_by_person, died.is_some(), owner)?;
+        self.follow_stash(&watch.stash, &trace, person_ran_git, owner, written)?;
 
         let changed = self.protected_changes(watch.writes, owner)?;
         written.tampered = !protected.is_empty() || changed.iter().any(|delta| delta.old.is_some());
@@ -101,47 +100,54 @@ impl Tree {
         Ok(())
     }
 
-    /// `is_index_theirs` if the user has worked with it since the run was killed.
+    /// Gives what a person has staged meanwhile, which stays staged.
     fn reclaim_branch_and_index(
         &mut self,
         writes: Writes,
         trace: &Trace,
-        is_index_theirs: bool,
+        died: Option<SystemTime>,
         owner: &mut dyn Owner,
         written: &mut Written,
-    ) -> Result<()> {
+    ) -> Result<Vec<Delta>> {
         let old = self.base().head.clone();
         self.project().quit_unfinished_operation()?;
         let found = self.project().head()?;
+        let is_later = |died| stamp(&self.project().real_index()).is_some_and(|(time, _)| time > died);
+        let is_index_theirs = died.is_some_and(is_later);
         let (head, undone) = self.checkout.reclaim_branch(&old)?;
         if undone {
-            let remark = "The agent's commits or change of branch are undone; its edits are kept.";
-            written.remarks.push(remark.to_owned());
+            written
+                .remarks
+                .push("The agent's commits or change of branch are undone; its edits are kept.".to_owned());
         }
-        // What no child of ours staged, a person did.
-        if undone && is_index_theirs {
-            self.checkout.advance_index(found.commit.as_ref(), head.commit.as_ref())?;
-        } else if undone || trace.staged {
-            let staged = if writes == Writes::Story {
-                self.checkout.newly_staged(head.commit.as_ref())?
-            } else {
-                Vec::new()
-            };
+        let staged = self.checkout.newly_staged(head.commit.as_ref())?;
+        let (by_child, by_person): (Vec<Delta>, Vec<Delta>) =
+            staged.into_iter().partition(|delta| undone || trace.may_have_staged(&delta.path));
+        if is_index_theirs {
+            // The user has worked with the index since the kill, so it can't simply be put back.
+            if trace.staged() {
+                self.shelve_unstaged_work(written)?;
+            }
+            if undone {
+                self.checkout.advance_index(found.commit.as_ref(), head.commit.as_ref())?;
+            }
+        } else if undone || trace.staged() {
             self.project().restore_index()?;
             if head != old {
                 self.checkout.advance_index(old.commit.as_ref(), head.commit.as_ref())?;
             }
-            let untracked = self.checkout.adopt_staged(&staged)?;
-            self.checkout.stage(&untracked)?;
+            let untracked =
+                self.checkout.adopt_staged(if writes == Writes::Story { &by_child } else { &[] })?;
+            self.checkout.stage(&[&by_person[..], &untracked].concat())?;
             self.tracker.untracked.extend(untracked.into_iter().map(|delta| (delta.path.clone(), delta)));
         }
         self.checkout.catch_up_index()?;
         self.checkout.save_index()?;
-        if head == old {
-            return Ok(());
+        if head != old {
+            self.follow_commits(head, written)?;
+            owner.base_moved(self.slot(), self.base().clone())?;
         }
-        self.follow_commits(head, written)?;
-        owner.base_moved(self.slot(), self.base().clone())
+        Ok(if self.slot().is_worktree() { Vec::new() } else { by_person })
     }
 
     /// The changes that must be undone. A worktree has its own copy of the PRD and of progress.txt, and

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::backups::{self, Copies};
 use super::{Tree, Written};
 use crate::base::{files, text};
-use crate::workspace::{self, Project, RepoPath};
+use crate::workspace::{self, Project, RepoPath, Trace};
 
 /// How many ignored files are copied, so that `git clean` does not cost the user their `.env`.
 const MOST_IGNORED_FILES: usize = 1000;
@@ -95,18 +95,15 @@ impl Tree {
 
     /// Brings back the ignored files that were swept away, and stores the earlier version of those that have
     /// changed. Gives the protected ones that had changed, which are put back too.
-    pub(super) fn check_ignored(&mut self, written: &mut Written) -> Result<Vec<RepoPath>> {
+    pub(super) fn check_ignored(&mut self, trace: &Trace, written: &mut Written) -> Result<Vec<RepoPath>> {
+        self.checkout.restore_logs();
         let project = &self.checkout.project;
         let copies = copies(project);
-        let originals = copies.originals();
-        // Where some of a folder's files are left, it may be a service that has removed one of its own.
-        let is_in_use = |folder: &PathBuf| {
-            originals.iter().any(|path| path.starts_with(folder) && path.symlink_metadata().is_ok())
-        };
+        // In a folder that is still there, it may be a service that has removed a file of its own.
         let copied = read_list(project, COPIED).into_iter().map(|path| project.absolute(&path));
-        let folders: Vec<PathBuf> = copied.filter(|path| path.is_dir() && is_in_use(path)).collect();
+        let folders: Vec<PathBuf> = copied.filter(|path| path.is_dir() && !trace.cleaned).collect();
         let [mut protected, mut deleted, mut changed] = [(); 3].map(|()| Vec::new());
-        for path in originals {
+        for path in copies.originals() {
             let Some(name) = project.relative(&path) else { continue };
             if self.reserved.is_protected(&name) && copies.differs(&path) {
                 backups::set_aside(project, &path)?;

@@ -15,9 +15,9 @@ use super::{Kind, Tree, Written, backups};
 use crate::base::{files, text};
 use crate::workspace::{self, Checkout, Delta, Project, RepoPath, Snapshot};
 
-/// More files than this are a tool's output, whatever their folder is called.
+/// This many files are a tool's output, whatever their folder is called.
 const MOST_FILES: usize = 20_000;
-const WORTHLESS: &[&str] = &[".log", ".pid", ".pyc", ".swp", ".DS_Store"];
+const WORTHLESS: &[&str] = &[".pid", ".pyc", ".swp", ".DS_Store"];
 
 /// The files, each with when it was last changed and its length.
 pub type Listing = BTreeMap<RepoPath, (i64, i64, u64)>;
@@ -29,6 +29,12 @@ pub struct LeftOut {
     submodules: BTreeSet<RepoPath>,
 }
 
+/// A log is too, unless it lies somewhere unusual, as a test's fixture does.
+fn is_worthless(path: &str) -> bool {
+    let is_usual_place = || matches!(path.rsplit('/').nth(1), None | Some("log" | "logs" | "tmp"));
+    WORTHLESS.iter().any(|ending| path.ends_with(ending)) || (path.ends_with(".log") && is_usual_place())
+}
+
 /// All that snapshots leave out, apart from installed packages and caches.
 pub fn list(checkout: &Checkout) -> Result<Listing> {
     let project = &checkout.project;
@@ -37,13 +43,14 @@ pub fn list(checkout: &Checkout) -> Result<Listing> {
         let walk = WalkDir::new(project.absolute(&top)).follow_root_links(false).into_iter();
         let walk =
             walk.filter_entry(|entry| !(entry.file_type().is_dir() && workspace::is_installed(entry.path())));
-        for entry in walk
+        let found: Vec<_> = walk
             .flatten()
             .filter(|entry| entry.file_type().is_file() || entry.path_is_symlink())
             .take(MOST_FILES)
-        {
+            .collect();
+        for entry in found.iter().filter(|_| found.len() < MOST_FILES) {
             if let (Some(path), Ok(file)) = (project.relative(entry.path()), entry.metadata())
-                && !WORTHLESS.iter().any(|ending| path.ends_with(ending))
+                && !is_worthless(&path)
             {
                 listing.insert(path, (file.ctime(), file.ctime_nsec(), file.len()));
             }
@@ -103,7 +110,7 @@ impl Worktree {
             Destination::NotNeeded
         } else if self.copied.get(path).is_some_and(|stamp| *stamp == workspace::stamp(&theirs)) {
             Destination::Replaceable
-        } else if workspace::is_installed_or_built(path) {
+        } else if workspace::output_folder(here, path).is_some() {
             Destination::NotNeeded
         } else {
             Destination::Taken

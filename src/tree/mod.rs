@@ -2,6 +2,7 @@
 //!
 //! [`Tree::watch`] runs a child in it and then sorts out what the child wrote.
 
+mod after_kill;
 mod backups;
 mod change;
 mod commit;
@@ -14,6 +15,7 @@ mod pool;
 mod reserved;
 mod resume;
 mod rollback;
+mod stash;
 mod tracker;
 mod watch;
 mod worktree;

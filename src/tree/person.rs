@@ -1,15 +1,15 @@
-//! What a person did in the tree is theirs: through git while a child ran, or in any way after a kill.
-//! The story's base moves past it, so that it is neither undone nor committed.
+//! What a person did through git while a child ran is theirs. The story's base moves past it, so that it is
+//! neither undone nor committed.
 
 use std::collections::HashSet;
-use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::{Base, Kind, Owner, Tree, Written};
+use super::watch::Watch;
+use super::{Base, Kind, Owner, Tree, Writes, Written};
 use crate::base::text;
 use crate::stop::{Reason, Stop};
-use crate::workspace::{Delta, Entry, Head, RepoPath, Stashed, Trace, TreeId, shelf};
+use crate::workspace::{Delta, Head, RepoPath, Trace, shelf};
 
 impl Tree {
     /// What they have done that a story can't be carried on through.
@@ -26,7 +26,7 @@ impl Tree {
                 format!("Somebody else is using git here: {error}."),
             )));
         }
-        if !trace.staged && project.has_new_conflicts() {
+        if !trace.merged && !trace.unstashed && project.has_new_conflicts() {
             let message = "Somebody else is using git here, and has conflicts to resolve.";
             return Ok(Some(Stop::new(Reason::Blocked, message, "Resolve them, and run again.")));
         }
@@ -35,181 +35,55 @@ impl Tree {
         Ok(has_left.then(Stop::branch_changed))
     }
 
-    /// Takes the files that their merge or switch has written for theirs, since the story is about to be put down.
-    pub(super) fn keep_what_they_staged(&mut self, owner: &mut dyn Owner) -> Result<()> {
-        self.checkout.snapshot()?;
-        let staged = self.checkout.newly_staged(self.base().head.commit.as_ref())?;
-        let staged: HashSet<&RepoPath> = staged.iter().map(|delta| &delta.path).collect();
-        let mut theirs = self.differences()?;
-        theirs.retain(|delta| staged.contains(&delta.path));
-        self.add_to_base(&theirs, owner)
-    }
-
-    /// Takes what was saved after the run was killed for the user's. `known` are the files as last seen before.
-    pub(super) fn keep_later_edits(
+    /// Leaves the tree to them, since the story is about to be put down. The files that their merge or switch has
+    /// written are theirs, and whatever the child has wiped of their work can only go to the shelf.
+    pub(super) fn give_way(
         &mut self,
-        known: &TreeId,
-        died: SystemTime,
-        owner: &mut dyn Owner,
-        written: &mut Written,
-    ) -> Result<()> {
-        let saved_at =
-            |delta: &Delta| self.project().absolute(&delta.path).symlink_metadata().ok()?.modified().ok();
-        let mut later = self.differences()?;
-        later.retain(|delta| saved_at(delta).is_some_and(|time| time > died));
-        self.shelve_lost_work(&later, written)?;
-        for delta in &mut later {
-            let storys = Delta { new: self.checkout.objects.file(known, &delta.path)?, ..delta.clone() };
-            delta.new =
-                self.without_edit(&storys, delta.new.take(), storys.old.clone(), &mut written.remarks)?.new;
-        }
-        later.retain(|delta| delta.old != delta.new);
-        if !later.is_empty() {
-            let paths = text::listed(&Delta::paths(&later), 10);
-            written
-                .remarks
-                .push(format!("These were saved after the run ended, so they count as yours: {paths}"));
-        }
-        self.add_to_base(&later, owner)
-    }
-
-    /// Takes a story's `edit` out of a file that is `here` now, and that the user may have worked on since.
-    /// `original` is the file without the work of either.
-    pub(super) fn without_edit(
-        &self,
-        edit: &Delta,
-        here: Option<Entry>,
-        original: Option<Entry>,
-        remarks: &mut Vec<String>,
-    ) -> Result<Delta> {
-        let path = &edit.path;
-        let to = |new| Delta { path: path.clone(), old: here.clone(), new };
-        if here == edit.new {
-            return Ok(to(original));
-        }
-        if let Some(without) = self.checkout.carry(&edit.reversed(), &here)? {
-            return Ok(without);
-        }
-        if !self.checkout.has_kept_most(edit, &here) {
-            return Ok(to(here.clone()));
-        }
-        // To correct a story's own lines is to help it, so the file stays the story's.
-        let theirs = [Delta { path: path.clone(), old: edit.new.clone(), new: here.clone() }];
-        let before = self.checkout.build(&self.snapshot().tree, &[theirs[0].reversed()])?;
-        let shelf = self
-            .project()
-            .in_git
-            .then(|| self.shelve("yours", "your edit of a stopped story's lines", &before, &theirs));
-        let copy = shelf
-            .transpose()?
-            .flatten()
-            .map(|id| format!(" A copy is on the shelf as {id}."))
-            .unwrap_or_default();
-        remarks.push(format!(
-            "The user has edited the story's own lines in {path}, so that edit goes with the story.{copy}"
-        ));
-        Ok(to(original))
-    }
-
-    /// Follows what the user has stashed or popped, and undoes an agent's use of the user's entries.
-    pub(super) fn follow_stash(
-        &mut self,
-        before: &[Stashed],
         trace: &Trace,
         owner: &mut dyn Owner,
         written: &mut Written,
     ) -> Result<()> {
-        let now = self.project().stash();
-        for entry in now.iter().filter(|entry| !before.contains(entry) && !trace.stashed) {
-            let mut stashed = entry.deltas(&self.checkout.objects);
-            // An entry also records what was staged in the files that it left alone.
-            let holds_their_work = |delta: &Delta| {
-                self.tracker
-                    .users
-                    .get(&delta.path)
-                    .is_some_and(|theirs| self.checkout.has_kept(theirs, &delta.new))
-            };
-            stashed.retain(holds_their_work);
-            let gone = self.where_file_is(stashed.iter().map(Delta::reversed))?;
-            self.add_to_base(&gone, owner)?;
-        }
-        if trace.unstashed {
-            return self.undo_unstashing(before, written);
-        }
-        let is_users_tree = !self.slot().is_worktree();
-        for entry in before.iter().filter(|entry| is_users_tree && !now.contains(entry)) {
-            let popped = self.stashed_work_here(entry)?;
-            let in_base = popped.iter().map(|(stashed, edit)| {
-                Ok(self.checkout.carry(stashed, &edit.old)?.unwrap_or_else(|| edit.clone()))
+        self.check_ignored(trace, written)?;
+        self.checkout.snapshot()?;
+        self.shelve_lost_work(&self.differences()?, written)?;
+        let staged = self.checkout.newly_staged(self.base().head.commit.as_ref())?;
+        self.add_files_to_base(&staged, owner)
+    }
+
+    /// Of what a person has `staged`, takes for theirs what git itself wrote, as in a squash or `git checkout
+    /// other -- file`. A file that they have only added may be the agent's.
+    pub(super) fn keep_staged_work(
+        &mut self,
+        watch: &Watch,
+        mut staged: Vec<Delta>,
+        was_killed: bool,
+        owner: &mut dyn Owner,
+    ) -> Result<()> {
+        let objects = &self.checkout.objects;
+        staged
+            .retain(|delta| objects.file(&watch.before, &delta.path).is_ok_and(|before| before != delta.new));
+        if watch.writes == Writes::Story && !self.project().has_merge_to_commit() {
+            let removed: HashSet<_> =
+                staged.iter().filter(|it| was_killed && it.new.is_none()).map(|it| it.old.clone()).collect();
+            // After a kill, `git rm` and `git mv` leave no file with a later time.
+            staged.retain(|delta| {
+                removed.contains(&delta.old)
+                    || removed.contains(&delta.new)
+                    || self.project().is_on_a_branch(delta)
             });
-            self.add_to_base(&in_base.collect::<Result<Vec<_>>>()?, owner)?;
         }
-        Ok(())
+        self.add_files_to_base(&staged, owner)
     }
 
-    fn undo_unstashing(&mut self, before: &[Stashed], written: &mut Written) -> Result<()> {
-        let mut entries = self.project().stashes_seen();
-        entries.retain(|entry| !before.contains(entry));
-        for entry in before.iter().chain(&entries) {
-            let was_taken = self.take_out_stashed(entry, written)? || before.contains(entry);
-            if was_taken && !self.project().stash().contains(entry) {
-                let state = if entry.put_back(self.project()) {
-                    "it is put back"
-                } else {
-                    "it could not be put back"
-                };
-                written
-                    .remarks
-                    .push(format!("The agent took {} off the user's stash, and {state}.", entry.commit));
-            }
-        }
-        Ok(())
+    /// Gives the base these paths as they are on disk.
+    fn add_files_to_base(&mut self, files: &[Delta], owner: &mut dyn Owner) -> Result<()> {
+        let paths: HashSet<&RepoPath> = files.iter().map(|delta| &delta.path).collect();
+        let mut theirs = self.differences()?;
+        theirs.retain(|delta| paths.contains(&delta.path));
+        self.add_to_base(&theirs, owner)
     }
 
-    /// Those of the `deltas` whose result is what the tree has now.
-    fn where_file_is(&self, deltas: impl Iterator<Item = Delta>) -> Result<Vec<Delta>> {
-        let mut found = Vec::new();
-        for delta in deltas {
-            if self.checkout.objects.file(&self.snapshot().tree, &delta.path)? == delta.new {
-                found.push(delta);
-            }
-        }
-        Ok(found)
-    }
-
-    /// The entry's changes that have come into the tree since the story began, each with its file's whole edit.
-    fn stashed_work_here(&self, entry: &Stashed) -> Result<Vec<(Delta, Delta)>> {
-        let edits = self.differences()?;
-        let with_edit = |stashed: Delta| {
-            let edit = edits.iter().find(|edit| edit.path == stashed.path)?;
-            let has_come =
-                self.checkout.has_kept(&stashed, &edit.new) && !self.checkout.has_kept(&stashed, &edit.old);
-            has_come.then(|| (stashed, edit.clone()))
-        };
-        Ok(entry.deltas(&self.checkout.objects).into_iter().filter_map(with_edit).collect())
-    }
-
-    /// Says whether any of its work was here.
-    fn take_out_stashed(&mut self, entry: &Stashed, written: &mut Written) -> Result<bool> {
-        let mut unwanted = Vec::new();
-        for (stashed, edit) in self.stashed_work_here(entry)? {
-            // Where the two can't be told apart, the agent's edit of that file goes too.
-            let without = self.checkout.carry(&stashed.reversed(), &edit.new)?.filter(|it| it.old != it.new);
-            unwanted.push(without.map_or(edit, |without| without.reversed()));
-        }
-        let clean = self
-            .checkout
-            .build(&self.snapshot().tree, &unwanted.iter().map(Delta::reversed).collect::<Vec<_>>())?;
-        if let Some(id) = self.undo("stash", "what an agent brought in from your stash", &clean, &unwanted)? {
-            let paths = text::listed(&Delta::paths(&unwanted), 10);
-            written.remarks.push(format!(
-                "The user's stashed work in {paths} is no part of the story, and is taken out again ({id})."
-            ));
-        }
-        Ok(!unwanted.is_empty())
-    }
-
-    fn add_to_base(&mut self, deltas: &[Delta], owner: &mut dyn Owner) -> Result<()> {
+    pub(super) fn add_to_base(&mut self, deltas: &[Delta], owner: &mut dyn Owner) -> Result<()> {
         if deltas.is_empty() {
             return Ok(());
         }
@@ -221,13 +95,21 @@ impl Tree {
     /// Moves the base past the commits that led to `head`. Where they overlap the user's uncommitted work, they
     /// win. If an agent had wiped that work first, the base was its only copy.
     pub(super) fn follow_commits(&mut self, head: Head, written: &mut Written) -> Result<()> {
+        self.checkout.snapshot()?;
         let Base { snapshot, head: earlier } = self.base();
         let objects = &self.checkout.objects;
-        let committed = objects.diff_commits(earlier.commit.as_ref(), head.commit.as_ref())?;
+        let mut committed = Vec::new();
+        for delta in objects.diff_commits(earlier.commit.as_ref(), head.commit.as_ref())? {
+            // `git reset --soft` moves the branch and leaves the files, which are then uncommitted work.
+            let here = objects.file(&self.snapshot().tree, &delta.path)?;
+            let is_on_disk =
+                self.checkout.carry(&delta, &here)?.is_none_or(|missing| missing.old == missing.new);
+            committed.extend((is_on_disk || self.is_run_file(&delta.path)).then_some(delta));
+        }
         if committed.iter().any(|delta| self.tracker.users.contains_key(&delta.path)) {
             self.shelve_lost_work(&self.checkout.transplant(&committed, &snapshot.tree)?.conflicts, written)?;
         }
-        self.tracker.follow_commits(&self.checkout, &self.reserved, head)
+        self.tracker.follow_commits(&self.checkout, &self.reserved, head, &committed)
     }
 
     /// Shelves the work that only the index held, if it no longer does.

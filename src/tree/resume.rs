@@ -1,74 +1,11 @@
-//! Taking up a tree where an earlier run left it, whether that run was killed or stopped in order.
+//! Taking up the work that an earlier run left in a tree.
 
-use std::time::SystemTime;
+use anyhow::Result;
 
-use anyhow::{Result, bail};
-
-use super::watch::Watch;
-use super::{Base, Kind, Nobody, OwnChanges, Reserved, Tree, Writes, ignored, left_out};
-use crate::base::files;
-use crate::workspace::{Checkout, Delta, Project, ShelfId, Snapshot, TreeId, shelf};
+use super::{Base, Tree, left_out};
+use crate::workspace::{Checkout, Delta, Entry, Project, ShelfId, Snapshot, TreeId, shelf};
 
 impl Tree {
-    /// Finishes the watch that a killed run had on the user's tree. `story` is the base of the story that
-    /// was running there, if one was. Gives the tree unless there was nothing to do.
-    pub fn recover(
-        project: &Project,
-        reserved: Reserved,
-        own: OwnChanges,
-        story: Option<Base>,
-        died: Option<SystemTime>,
-        remarks: &mut Vec<String>,
-    ) -> Result<Option<Self>> {
-        let stored =
-            std::fs::read(Watch::file(project)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let between_children = |base: Base| Watch {
-            writes: Writes::Story,
-            before: base.snapshot.tree.clone(),
-            edits: Vec::new(),
-            stash: project.stash(),
-            base,
-        };
-        let Some(mut watch) = stored.or(story.map(between_children)) else { return Ok(None) };
-        // What was ignored then stays so, even if the agent has changed the rules since.
-        let checkout = Checkout::reopen(project.clone(), &ignored::listed(project))?;
-        if !checkout.has_tree(&watch.base.snapshot.tree) {
-            return Self::forget_watch(project).map(|()| None);
-        }
-        let mut tree = Self::new(checkout, Kind::Users, reserved, own)?;
-        tree.measure_from(watch.base.clone())?;
-        if !tree.checkout.has_tree(&watch.before) {
-            watch.before = tree.rebuild(&watch.edits)?;
-        }
-        let written = tree.finish_watch(&watch, &mut Nobody, died)?;
-        if let Some(stop) = written.stop {
-            bail!("{} {}", stop.message, stop.next_step);
-        }
-        remarks.extend(written.remarks);
-        Self::forget_watch(project).map(|()| Some(tree))
-    }
-
-    /// The base with these edits. Where a version is gone, the file as it is now has to stand in for it.
-    fn rebuild(&self, edits: &[Delta]) -> Result<TreeId> {
-        let mut present = Vec::new();
-        for edit in edits {
-            if self.checkout.has_file(edit.new.as_ref()) {
-                present.push(edit.clone());
-            } else if !self.own_changes().is_byproduct(edit) {
-                present.push(Delta {
-                    new: self.checkout.objects.file(&self.snapshot().tree, &edit.path)?,
-                    ..edit.clone()
-                });
-            }
-        }
-        self.checkout.build(&self.base().snapshot.tree, &present)
-    }
-
-    /// For when the user has moved on, so that the tree is no longer the one that was watched.
-    pub fn forget_watch(project: &Project) -> Result<()> {
-        files::remove(&Watch::file(project))
-    }
-
     /// The base for a story that has been worked on before: the tree as it is, without the story's edits.
     ///
     /// A story owns its edits and not its paths, so an edit that the user has discarded gives it nothing.
@@ -115,6 +52,44 @@ impl Tree {
         let tree = checkout.build(&now.snapshot.tree, &taken_out)?;
         Ok(Base { snapshot: Snapshot { tree, nested }, head: now.head })
     }
+
+    /// Takes a story's `edit` out of a file that is `here` now, and that the user may have worked on since.
+    /// `original` is the file without the work of either.
+    pub(super) fn without_edit(
+        &self,
+        edit: &Delta,
+        here: Option<Entry>,
+        original: Option<Entry>,
+        remarks: &mut Vec<String>,
+    ) -> Result<Delta> {
+        let path = &edit.path;
+        let to = |new| Delta { path: path.clone(), old: here.clone(), new };
+        if here == edit.new {
+            return Ok(to(original));
+        }
+        if let Some(without) = self.checkout.carry(&edit.reversed(), &here)? {
+            return Ok(without);
+        }
+        if !self.checkout.has_kept_most(edit, &here) {
+            return Ok(to(here.clone()));
+        }
+        // To correct a story's own lines is to help it, so the file stays the story's.
+        let theirs = [Delta { path: path.clone(), old: edit.new.clone(), new: here.clone() }];
+        let before = self.checkout.build(&self.snapshot().tree, &[theirs[0].reversed()])?;
+        let shelf = self
+            .project()
+            .in_git
+            .then(|| self.shelve("yours", "your edit of a stopped story's lines", &before, &theirs));
+        let copy = shelf
+            .transpose()?
+            .flatten()
+            .map(|id| format!(" A copy is on the shelf as {id}."))
+            .unwrap_or_default();
+        remarks.push(format!(
+            "The user has edited the story's own lines in {path}, so that edit goes with the story.{copy}"
+        ));
+        Ok(to(original))
+    }
 }
 
 /// What was saved from a killed run's worktree.
@@ -128,7 +103,7 @@ pub struct Salvage {
 
 /// Stores what a worktree holds. Its change since `base` goes to the shelf under the story's `name`.
 pub fn salvage(users: &Project, worktree: Project, story: Option<(&str, &Base)>) -> Result<Salvage> {
-    if worktree.trace().unstashed {
+    if worktree.trace().unstashed_anothers {
         users.lost_stash_entries().iter().for_each(|entry| _ = entry.put_back(users));
     }
     let mut checkout = Checkout::reopen(worktree, &[])?;

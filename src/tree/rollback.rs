@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Tree, backups};
+use super::{Tree, Written, backups};
 use crate::base::text;
 use crate::workspace::{Delta, RepoPath, ShelfId, TreeId, shelf};
 
@@ -84,6 +84,23 @@ impl Tree {
         let is_whole =
             !change.is_empty() && change.iter().all(|delta| self.checkout.has_file(delta.new.as_ref()));
         is_whole.then(|| shelf::put(&self.checkout, name, reason, base, change)).transpose()
+    }
+
+    /// Outside git, no commit holds a file that a check or `setup` writes over, and snapshots do not outlast the run.
+    pub(super) fn store_overwritten(&self, byproducts: &[Delta], written: &mut Written) -> Result<()> {
+        let is_first =
+            |delta: &&Delta| delta.old.is_some() && !self.tracker.own.written.contains_key(&delta.path);
+        let earlier: Vec<Delta> = byproducts.iter().filter(is_first).map(Delta::reversed).collect();
+        if !earlier.is_empty() {
+            let folder = backups::new_folder(self.project(), "overwritten");
+            self.checkout.export(&earlier, &folder)?;
+            let paths = text::listed(&Delta::paths(&earlier), 5);
+            written.remarks.push(format!(
+                "A command has overwritten {paths}. The earlier version is in {}",
+                folder.display()
+            ));
+        }
+        Ok(())
     }
 
     /// Undoes the edits that git's filters and line-ending rules hide from snapshots.

@@ -38,13 +38,17 @@ impl ChangeTracker {
         })
     }
 
-    /// Moves the base past the commits that led to `head`, since they are no part of the story.
-    pub fn follow_commits(&mut self, checkout: &Checkout, reserved: &Reserved, head: Head) -> Result<()> {
-        let objects = &checkout.objects;
-        let committed = objects.diff_commits(self.base.head.commit.as_ref(), head.commit.as_ref())?;
-        self.base.snapshot.tree = checkout.overlay(&self.base.snapshot.tree, &committed)?;
+    /// Moves the base to `head`, and past what was `committed` on the way, since that is no part of the story.
+    pub fn follow_commits(
+        &mut self,
+        checkout: &Checkout,
+        reserved: &Reserved,
+        head: Head,
+        committed: &[Delta],
+    ) -> Result<()> {
+        self.base.snapshot.tree = checkout.overlay(&self.base.snapshot.tree, committed)?;
         self.base.head = head;
-        self.moved.extend(Delta::paths(&committed));
+        self.moved.extend(Delta::paths(committed));
         self.users = users_work(checkout, reserved, &self.base, &self.own)?;
         Ok(())
     }

@@ -213,6 +213,9 @@ impl Tree {
                 "The user's uncommitted work in {paths} was overwritten, and is put back. What replaced it is on the shelf as {id}."
             ));
         }
+        if !self.project().in_git {
+            self.store_overwritten(&byproducts, written)?;
+        }
         self.tracker.own.add_written(&byproducts);
         // A worktree does not outlive its run, so no later run needs to know of what is in it.
         if byproducts.is_empty() || self.slot().is_worktree() {

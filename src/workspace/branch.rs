@@ -1,6 +1,7 @@
 //! Where `HEAD` is, and putting it back after an agent has moved it.
 
 use std::fs;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::CommitId;
 use super::project::UNFINISHED;
 use super::reflog::{Actor, Move, UNDO_ACTION};
-use super::{Checkout, Project};
+use super::{Checkout, Delta, Project};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
@@ -76,9 +77,17 @@ impl Project {
 
     /// Takes off the branch here what agents have put on it from their worktrees since it stood at `start`.
     /// Says whether there was anything. The files and the index here never had it, so they stay as they are.
-    pub fn reclaim_from_worktrees(&self, start: &Head) -> Result<bool> {
+    pub fn reclaim_from_worktrees(&self, start: &Head, began: SystemTime) -> Result<bool> {
         let now = self.head()?;
-        let moves = self.moves_since_beside_worktrees(start);
+        if let (None, Some(last)) = (&now.commit, &start.commit) {
+            // Git lets nobody delete the branch that is checked out, except with its plumbing.
+            return self
+                .git
+                .command(["update-ref", "-m", UNDO_ACTION, now.reference(), last])
+                .run()
+                .map(|_| true);
+        }
+        let moves = self.moves_since_beside_worktrees(start, began);
         let Some(tip) = now.commit.as_ref().filter(|_| moves.iter().any(|entry| entry.by == Actor::Agent))
         else {
             return Ok(false);
@@ -90,6 +99,27 @@ impl Project {
         };
         // This fails if the branch has moved again meanwhile, and the next look sees to that.
         Ok(self.git.command(["update-ref", "-m", UNDO_ACTION, now.reference(), &kept, tip]).run().is_ok())
+    }
+
+    /// Whether a squash, or a cherry-pick or revert with `--no-commit`, waits for its commit.
+    pub fn has_merge_to_commit(&self) -> bool {
+        ["SQUASH_MSG", "MERGE_MSG"].iter().any(|name| self.git_dir.join(name).exists())
+    }
+
+    /// Whether some branch or tag has had the file in this `new` version.
+    pub fn is_on_a_branch(&self, delta: &Delta) -> bool {
+        delta.new.as_ref().is_some_and(|file| {
+            let log = [
+                "log",
+                "-1",
+                "--format=%H",
+                "--branches",
+                "--remotes",
+                "--tags",
+                &format!("--find-object={}", file.id),
+            ];
+            self.git.command(log).paths(&[&delta.path]).run().is_ok_and(|found| !found.is_empty())
+        })
     }
 
     /// Ends a merge or the like that was left half done, and keeps the files as they are.
@@ -175,14 +205,15 @@ impl Checkout {
         let deltas =
             self.objects.diff(&self.objects.tree_of(parent)?, &self.objects.tree_of(Some(commit))?)?;
         let tree = self.overlay(&self.objects.tree_of(onto)?, &deltas)?;
-        let format = "--format=%an%x00%ae%x00%aI%x00%B";
+        let format = "--format=%an%x00%ae%x00%aI%x00%P%x00%B";
         let fields =
             self.project.git.command(["log", "-1", "--no-show-signature", format, commit, "--"]).list()?;
-        let [name, email, date, message] = &fields[..] else { bail!("cannot read commit {commit}") };
+        let [name, email, date, parents, message] = &fields[..] else { bail!("cannot read commit {commit}") };
         let make = |signing: &str| {
             let mut command = self.project.git.command(["commit-tree", signing, &tree]);
-            if let Some(onto) = onto {
-                command = command.arg("-p").arg(&**onto);
+            // A merge keeps what it merged.
+            for parent in onto.map(|onto| &**onto).into_iter().chain(parents.split(' ').skip(1)) {
+                command = command.arg("-p").arg(parent);
             }
             let author = command
                 .env("GIT_AUTHOR_NAME", name)

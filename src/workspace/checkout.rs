@@ -13,7 +13,7 @@ use super::git::{self, Command, Git};
 use super::objects::Entry;
 use super::{Delta, Objects, Project};
 use super::{RepoPath, TreeId};
-use crate::base::files;
+use crate::base::{files, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -101,6 +101,25 @@ impl Checkout {
     /// Looks again for the files that our output goes to, which `tee` may have been slow to open.
     pub fn find_logs(&mut self) {
         self.logs = output_files_in(&self.project);
+        for log in &self.logs {
+            let link = self.link_to_log(log);
+            // On another disk there can be no link, and then a log that is deleted stays so.
+            let _ = files::remove(&link).and_then(|()| {
+                Ok(files::make_parent(&link)
+                    .and_then(|_| std::fs::hard_link(self.project.absolute(log), &link))?)
+            });
+        }
+    }
+
+    /// Brings back those that were deleted, as by `git clean`. Our output has gone on into the same file.
+    pub fn restore_logs(&self) {
+        self.logs
+            .iter()
+            .for_each(|log| _ = std::fs::hard_link(self.link_to_log(log), self.project.absolute(log)));
+    }
+
+    fn link_to_log(&self, log: &RepoPath) -> PathBuf {
+        self.project.scratch().join("logs").join(text::digest(&**log))
     }
 
     /// Takes the first look again if somebody has deleted our files.
@@ -312,6 +331,11 @@ impl Checkout {
         }
         self.edited = true;
         self.update_index(&self.index, &deltas)?;
+        let folders: BTreeSet<PathBuf> = deltas
+            .iter()
+            .filter_map(|it| Some(self.project.absolute(&it.path).parent()?.to_owned()))
+            .collect();
+        let _writable = files::Writable::new(folders);
         let (present, gone): (Vec<&Delta>, Vec<&Delta>) =
             deltas.iter().partition(|delta| delta.new.is_some());
         for delta in gone {
@@ -325,6 +349,20 @@ impl Checkout {
         let paths = present.iter().map(|delta| &delta.path);
         self.git(&["checkout-index", "-f", "-u", "-z", "--stdin"]).records(paths).run()?;
         present.into_iter().try_for_each(|delta| self.restore_exact(delta))
+    }
+
+    /// Writes each path's `new` content under another folder.
+    pub fn export(&self, deltas: &[Delta], folder: &Path) -> Result<()> {
+        let index = self.project.scratch().join("build-index");
+        files::remove(&index)?;
+        self.update_index(&index, deltas)?;
+        self.project
+            .git
+            .command(["checkout-index", "-a", "--prefix"])
+            .arg(folder.join(""))
+            .index(&index)
+            .run()
+            .map(drop)
     }
 
     /// The tree that `tree` becomes with `deltas`.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::reflog::COMMIT_ACTION;
+use super::trace::IN_COMMIT;
 use super::{Checkout, Delta, Project};
 use super::{CommitId, RepoPath, TreeId};
 use crate::base::{files, text};
@@ -150,6 +151,11 @@ impl Checkout {
             self.project.git.command(["commit", "-q", "--allow-empty", "--cleanup=whitespace", "-F"]);
         let mut command =
             command.arg(&message).index(index).env("GIT_REFLOG_ACTION", COMMIT_ACTION).with_hooks();
+        for (name, value) in
+            self.project.trace_environment().into_iter().chain([("GIT_TRACE2_PARENT_SID", IN_COMMIT.into())])
+        {
+            command = command.env(name, value);
+        }
         if !included.is_empty() {
             command = command.arg("--include").paths(&included);
         }

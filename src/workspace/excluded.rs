@@ -72,19 +72,21 @@ pub fn is_installed_or_built(path: &str) -> bool {
 
 /// Whether the folder holds installed packages or a tool's cache, which belong to the place where they are.
 pub fn is_installed(folder: &Path) -> bool {
-    const NAMES: &[&str] = &["target", "venv", ".cache", "coverage", "_build", ".build", ".ralph"];
     const SIGNS: &[&str] = &["pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "project.assets.json"];
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    ALWAYS.iter().chain(NAMES).any(|known| *known == name)
+    let is_beside = |sign: &&str| !sign.is_empty() && folder.with_file_name(sign).exists();
+    // What is built into these two is often what the checks run.
+    let is_output = |(output, signs): &(&str, &[&str])| {
+        *output == name && !["dist", "build"].contains(output) && signs.iter().any(is_beside)
+    };
+    ALWAYS.iter().chain(&[".cache", ".ralph"]).any(|known| *known == name)
+        || BESIDE.iter().any(is_output)
         || name.ends_with(".egg-info")
-        || (name == "deps" && folder.with_file_name("mix.exs").exists())
-        || (name == "vendor"
-            && ["autoload.php", "bundle", "modules.txt"].iter().any(|it| folder.join(it).exists()))
         || SIGNS.iter().any(|sign| folder.join(sign).exists())
 }
 
 /// The folder above `path` that a tool seems to have made.
-pub(super) fn output_folder<'a>(project: &Project, path: &'a str) -> Option<&'a str> {
+pub fn output_folder<'a>(project: &Project, path: &'a str) -> Option<&'a str> {
     path.match_indices('/').map(|(end, _)| &path[..end]).find(|folder| {
         let (parent, name) = folder.rsplit_once('/').unwrap_or(("", folder));
         let present = |sign: &&str| match *sign {

@@ -76,7 +76,7 @@ impl Checkout {
     /// What has been staged on top of `commit` since [`Self::save_index`].
     pub fn newly_staged(&self, commit: Option<&CommitId>) -> Result<Vec<Delta>> {
         let [real, saved] = [self.project.real_index(), self.project.saved_index()];
-        if stamp(&real) == stamp(&saved) {
+        if !self.project.has_index_changed() {
             return Ok(Vec::new());
         }
         let earlier: HashSet<Delta> =
@@ -143,9 +143,14 @@ impl Project {
         self.index_behind().exists()
     }
 
+    /// Whether anybody has written the index since it was saved.
+    pub fn has_index_changed(&self) -> bool {
+        self.real_index().exists() && stamp(&self.real_index()) != stamp(&self.saved_index())
+    }
+
     /// Whether the index has been given unresolved conflicts since it was saved.
     pub fn has_new_conflicts(&self) -> bool {
-        stamp(&self.real_index()) != stamp(&self.saved_index())
+        self.has_index_changed()
             && self.git.command(["ls-files", "--unmerged"]).run().is_ok_and(|listed| !listed.is_empty())
     }
 

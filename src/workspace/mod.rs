@@ -27,7 +27,7 @@ pub use agent_env::agent_environment;
 pub use branch::Head;
 pub use checkout::{Checkout, Snapshot};
 pub use commit::{Commit, Committed};
-pub use excluded::{is_installed, is_installed_or_built};
+pub use excluded::{is_installed, is_installed_or_built, output_folder};
 pub use first_scan::{Stamp, stamp};
 pub use git::{allow_git, forget_inherited_repository};
 pub use ids::{CommitId, RepoPath, ShelfId, TreeId};

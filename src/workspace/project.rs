@@ -161,6 +161,7 @@ impl Project {
             "users-index",
             "stash.json",
             "git-trace",
+            "logs",
             "ignored.json",
             "ignored-copied.json",
         ];
@@ -281,6 +282,19 @@ impl Project {
             None => (record.clone(), String::new()),
         };
         Ok(command.list()?.iter().map(pair).collect())
+    }
+
+    /// The files that git reads settings from because another includes them.
+    pub fn included_configs(&self) -> Vec<PathBuf> {
+        let is_include = |(key, _): &&(String, String)| key.starts_with("include") && key.ends_with(".path");
+        let home = std::env::home_dir().unwrap_or_default();
+        // A relative path starts at the file that names it, which is one of these.
+        let starts = [&home, &home.join(".config/git"), &self.common_dir];
+        let found = |(_, path): &(String, String)| match path.strip_prefix("~/") {
+            Some(in_home) => Some(home.join(in_home)),
+            None => starts.iter().map(|start| start.join(path)).find(|path| path.is_file()),
+        };
+        self.config().unwrap_or_default().iter().filter(is_include).filter_map(found).collect()
     }
 
     pub fn refuse_unfinished_operation(&self) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Who has moved a branch, as its reflog tells.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 
-use super::{CommitId, Head, Objects, Project, RepoPath};
+use super::{CommitId, Head, Objects, Project, RepoPath, Stamp, git, stamp};
 
 /// What the reflog says of the agent's git commands, of our commits, and of our undoing the agent's.
 pub(super) const AGENT_ACTION: &str = "ralph-flow agent";
@@ -22,17 +24,20 @@ pub(super) enum Actor {
 pub(super) struct Move {
     pub to: CommitId,
     pub by: Actor,
+    /// In seconds.
+    time: u64,
     message: String,
 }
 
 impl Move {
     fn parse(line: &str) -> Option<Self> {
-        let (commit, message) = line.split_once(' ')?;
+        let [commit, selector, message] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+        let time = selector.rsplit_once('{')?.1.trim_end_matches('}').parse().ok()?;
         let ours =
             [(AGENT_ACTION, Actor::Agent), (COMMIT_ACTION, Actor::OurCommit), (UNDO_ACTION, Actor::OurUndo)];
         let by =
             ours.iter().find(|(start, _)| message.starts_with(start)).map_or(Actor::Person, |(_, by)| *by);
-        Some(Self { to: commit.into(), by, message: message.to_owned() })
+        Some(Self { to: commit.into(), by, time, message: message.to_owned() })
     }
 
     /// Whether this entry of `HEAD`'s reflog is a change of branch.
@@ -55,8 +60,24 @@ pub struct PeoplesCommits {
 impl Project {
     /// Newest first.
     pub(super) fn reflog(&self, reference: &str) -> Vec<Move> {
-        let log = ["log", "-g", "-n500", "--no-show-signature", "--format=%H %gs", reference, "--"];
-        self.git.command(log).run().unwrap_or_default().lines().filter_map(Move::parse).collect()
+        let log = [
+            "log",
+            "-g",
+            "-n500",
+            "--no-show-signature",
+            "--date=unix",
+            "--format=%H %gd %gs",
+            reference,
+            "--",
+        ];
+        self.git
+            .command(log)
+            .bytes()
+            .map(|bytes| git::from_bytes(&bytes))
+            .unwrap_or_default()
+            .lines()
+            .filter_map(Move::parse)
+            .collect()
     }
 
     /// How the branch has moved since it stood at `start`, oldest first. Empty if the reflog can't tell.
@@ -64,21 +85,34 @@ impl Project {
         since(self.reflog(start.reference()), start)
     }
 
-    /// The same for the branch that is checked out here, while agents work in other trees. A move that
+    /// The same for the branch that is checked out here, while agents have worked in other trees since `began`. A move that
     /// `HEAD` here has no record of was made from one of those, whatever its message says.
-    pub(super) fn moves_since_beside_worktrees(&self, start: &Head) -> Vec<Move> {
-        let mut moves = self.moves_since(start);
+    pub(super) fn moves_since_beside_worktrees(&self, start: &Head, began: SystemTime) -> Vec<Move> {
+        let mut log = self.reflog(start.reference());
         let here = self.reflog("HEAD");
+        let began = began.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         // A person who was on another branch meanwhile has come back to this one's tip, which `HEAD` records.
-        let last_seen =
-            moves.iter().rposition(|entry| here.iter().any(|seen| seen.to == entry.to && seen.is_switch()));
-        for entry in moves.iter_mut().skip(last_seen.map_or(0, |position| position + 1)) {
+        let was_switched_to = |entry: &Move| {
+            here.iter().any(|seen| seen.to == entry.to && seen.is_switch() && seen.time >= entry.time)
+        };
+        for entry in log.iter_mut().take_while(|entry| entry.time >= began && !was_switched_to(entry)) {
+            // A rebase moves the branch with another message, long after `HEAD` got there.
+            let is_recorded = here.iter().any(|seen| {
+                seen.to == entry.to
+                    && (seen.message == entry.message || entry.message.contains("(finish)"))
+                    && seen.time + 1 >= entry.time
+            });
             // With reflogs turned off, `HEAD` has no record of anything.
-            if entry.by == Actor::Person && !here.is_empty() && here.iter().all(|seen| seen.to != entry.to) {
+            if entry.by == Actor::Person && !here.is_empty() && !is_recorded {
                 entry.by = Actor::Agent;
             }
         }
-        moves
+        since(log, start)
+    }
+
+    /// Changes whenever the branch moves, even if it comes back to where it was.
+    pub fn reflog_stamp(&self, head: &Head) -> Option<Stamp> {
+        stamp(&self.common_dir.join("logs").join(head.reference()))
     }
 
     /// The commit that we made on top of `start`, if we got that far.
@@ -103,12 +137,14 @@ impl Project {
         &self,
         start: &Head,
         now: &CommitId,
-        beside_worktrees: bool,
+        worktrees_began: Option<SystemTime>,
     ) -> Result<PeoplesCommits> {
-        let mut moves =
-            if beside_worktrees { self.moves_since_beside_worktrees(start) } else { self.moves_since(start) };
+        let mut moves = match worktrees_began {
+            Some(began) => self.moves_since_beside_worktrees(start, began),
+            None => self.moves_since(start),
+        };
         if moves.is_empty() {
-            moves.push(Move { to: now.clone(), by: Actor::Person, message: String::new() });
+            moves.push(Move { to: now.clone(), by: Actor::Person, time: 0, message: String::new() });
         }
         let objects = Objects::open(self);
         let mut commits = PeoplesCommits { files: Vec::new(), tip: start.commit.clone() };

@@ -1,7 +1,7 @@
 //! What only the index can say of a change: that a file is no longer tracked, its mode where git does not
 //! trust the disk's, and the letter case of its name where the disk ignores case.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -17,20 +17,27 @@ impl Checkout {
             .is_some_and(|(_, found)| found == value))
     }
 
+    /// Those of the `deltas` that remove a file which git is to ignore from then on.
+    pub fn ignored_removals<'a>(&self, deltas: impl IntoIterator<Item = &'a Delta>) -> Vec<Delta> {
+        let mut removals: Vec<Delta> =
+            deltas.into_iter().filter(|delta| delta.new.is_none()).cloned().collect();
+        if !removals.is_empty() {
+            let name = |delta: &Delta| format!("./{}", delta.path);
+            let check = self.project.git.command(["check-ignore", "--no-index", "-z", "--stdin"]);
+            let ignored: HashSet<String> =
+                check.records(removals.iter().map(name)).list().into_iter().flatten().collect();
+            removals.retain(|delta| ignored.contains(&name(delta)));
+        }
+        removals
+    }
+
     /// Takes over from what the agent has `staged` whatever the files on disk can't show. Gives the files
     /// that it has stopped tracking, which stay on disk.
     pub fn adopt_staged(&mut self, staged: &[Delta]) -> Result<Vec<Delta>> {
         let is_on_disk = |delta: &&Delta| self.project.absolute(&delta.path).is_file();
-        let mut untracked: Vec<Delta> =
-            staged.iter().filter(|delta| delta.new.is_none()).filter(is_on_disk).cloned().collect();
+        // One that is not ignored would only come back with the next `git add`.
+        let untracked = self.ignored_removals(staged.iter().filter(is_on_disk));
         if !untracked.is_empty() {
-            // One that is not ignored would only come back with the next `git add`.
-            let check = self.project.git.command(["check-ignore", "--no-index", "-z", "--stdin"]);
-            let ignored = check
-                .records(untracked.iter().map(|delta| format!("./{}", delta.path)))
-                .list()
-                .unwrap_or_default();
-            untracked.retain(|delta| ignored.contains(&format!("./{}", delta.path)));
             untracked.iter().for_each(|delta| self.excluded.remember(&delta.path));
             self.update_index(&self.index, &untracked)?;
             self.edited = true;

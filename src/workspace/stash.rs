@@ -1,6 +1,7 @@
 //! The user's stash, which all the worktrees of a repository share.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -40,9 +41,7 @@ impl Project {
             let log =
                 ["log", "-g", MOST_ENTRIES, "--no-show-signature", "--format=%H %gs", "refs/stash", "--"];
             let listing = self.git.command(log).run().unwrap_or_default();
-            let entries = listing.lines().rev().filter_map(|line| line.split_once(' '));
-            known.entries =
-                entries.map(|(id, message)| Stashed { commit: id.into(), message: message.into() }).collect();
+            known.entries = listing.lines().rev().filter_map(Stashed::parse).collect();
             known.stamp = stamp;
             // Our worktrees are on no branch, so such an entry is an agent's own.
             let is_new =
@@ -87,12 +86,43 @@ impl Project {
         seen.into_iter().filter(|entry| !now.contains(entry)).collect()
     }
 
+    /// The entries that were made after this time. One that has been popped is still a loose object.
+    pub fn stashes_made_since(&self, time: SystemTime) -> Vec<Stashed> {
+        let is_later = |path: &PathBuf| stamp(path).is_some_and(|(written, _)| written > time);
+        let folders = files::entries(&self.common_dir.join("objects")).into_iter().filter(is_later);
+        let id = |path: PathBuf| {
+            Some(format!("{}{}", path.parent()?.file_name()?.to_str()?, path.file_name()?.to_str()?))
+        };
+        let ids: Vec<String> =
+            folders.flat_map(|folder| files::entries(&folder)).filter(is_later).filter_map(id).collect();
+        if ids.is_empty() {
+            return Vec::new();
+        }
+        let log = [
+            "log",
+            "--no-walk",
+            "--ignore-missing",
+            "--min-parents=2",
+            "--no-show-signature",
+            "--format=%H %s",
+            "--stdin",
+        ];
+        let listing = self.git.command(log).input(ids.join("\n").into_bytes()).run().unwrap_or_default();
+        let is_stash =
+            |entry: &Stashed| ["WIP on ", "On "].iter().any(|start| entry.message.starts_with(start));
+        listing.lines().filter_map(Stashed::parse).filter(is_stash).collect()
+    }
+
     fn kept_stash_file(&self) -> PathBuf {
         self.scratch().join("stash.json")
     }
 }
 
 impl Stashed {
+    fn parse(line: &str) -> Option<Self> {
+        line.split_once(' ').map(|(id, message)| Self { commit: id.into(), message: message.into() })
+    }
+
     /// The work that it holds, with any untracked files. There is none if `git gc` has taken it.
     pub fn deltas(&self, objects: &Objects) -> Vec<Delta> {
         let parent = |number: u8| CommitId::from(format!("{}^{number}", self.commit));

@@ -38,6 +38,8 @@ fn news(words: &str, backlog: &mut Backlog) -> News {
         "crashed" => News::Failed(story, Setback { agent_error: Some("boom".into()), ..setback }),
         "red" => News::Failed(story, Setback { broken_gate: Some("make".into()), ..setback }),
         "unavailable" => News::Interrupted(story, stop(Reason::AgentUnavailable)),
+        "treeless" => News::NoTree(story),
+        "unfinished" => News::Closed(Err(stop(Reason::Interrupted))),
         "landed" => News::Landed(story),
         "closed" => News::Closed(Ok(Vec::new())),
         "reopened" => News::Closed(Ok(vec![story])),
@@ -224,4 +226,17 @@ fn what_earlier_runs_left_is_finished() {
         "a",
         "marked a => close\nclosed => stop: complete",
     );
+}
+
+#[test]
+fn an_unusable_tree_costs_a_job_and_no_attempt() {
+    play(rules(2), "a b", "prepared => a1, b1\ntreeless b =>\npassed a => land a\nlanded a => b1");
+}
+
+#[test]
+fn a_signal_ends_a_finished_run_as_complete_only_after_the_closing_pass() {
+    let landed = "prepared => a1\npassed a => land a\nlanded a";
+    play(rules(1), "a", &format!("{landed}, halted => stop: interrupted"));
+    play(rules(1), "a", &format!("{landed} => close\nunfinished, halted => stop: interrupted"));
+    play(rules(1), "a", &format!("{landed} => close\nclosed, halted => stop: complete"));
 }
