@@ -125,6 +125,20 @@ fn growth() {
     let [large, small] = medians([&|| run(10_000), &|| run(1000)]);
     row("20 stories of 10,000 / of 1,000", large.milliseconds, small.milliseconds, "ms", 10.0);
 
+    let beside = |files: usize| {
+        let project = project(2, 0);
+        (0..files).for_each(|number| project.write(&format!("data/{number}.json"), format!("{number}\n")));
+        measure(&project, &OURS, 2)
+    };
+    let [large, small] = medians([&|| beside(20_000), &|| beside(2000)]);
+    row(
+        "2 stories beside 20,000 / 2,000 untracked files",
+        large.milliseconds,
+        small.milliseconds,
+        "ms",
+        12.0,
+    );
+
     let (earlier, journal) = (project(STORIES, 0), ".git/ralph-flow/journal.jsonl");
     measure(&earlier, &OURS, STORIES);
     let after = |runs: usize| {

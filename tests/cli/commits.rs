@@ -91,7 +91,7 @@ fn ignored_files_are_never_committed() {
 fn a_refused_message_is_committed_by_the_next_run_with_no_agent_call() {
     for mode in ["--commit", "--worktree"] {
         let project = Project::new(&stories(1), &[]);
-        project.program(&project.dir.join(".git/hooks/commit-msg"), r#"grep -q JIRA- "$1""#);
+        project.hook("commit-msg", r#"grep -q JIRA- "$1""#);
         let run = project.run(&[mode], HONEST).exits(1);
         assert!(project.has("US-001.txt") && project.passed().is_empty() && !run.out.contains(COMPLETE));
         project.write("ralph-flow.toml", "commit_message = 'JIRA-1 {{ title }} ({id})'");
@@ -108,7 +108,7 @@ fn a_refused_message_is_committed_by_the_next_run_with_no_agent_call() {
 #[test]
 fn a_signing_failure_ends_the_run_even_with_a_pre_commit_hook() {
     let project = Project::new(&stories(2), &[]);
-    project.program(&project.dir.join(".git/hooks/pre-commit"), "true");
+    project.hook("pre-commit", "true");
     project.sh("git config commit.gpgsign true; git config gpg.program false");
     assert_eq!(project.run(&["--commit", "--json"], HONEST).exits(1).json()["reason"], "blocked");
     assert_eq!(project.calls("implement"), ["US-001"]);
@@ -117,10 +117,7 @@ fn a_signing_failure_ends_the_run_even_with_a_pre_commit_hook() {
 #[test]
 fn a_hook_that_formats_and_stages_leaves_a_clean_tree() {
     let project = Project::new(&stories(2), &[]);
-    project.program(
-        &project.dir.join(".git/hooks/pre-commit"),
-        "for f in US-*.txt; do echo tidy > $f; git add $f; done",
-    );
+    project.hook("pre-commit", "for f in US-*.txt; do echo tidy > $f; git add $f; done");
     project.run(&["--commit"], HONEST).exits(0);
     assert_eq!(project.sh("git show HEAD:US-002.txt; git status --porcelain"), "tidy");
 }

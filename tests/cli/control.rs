@@ -69,6 +69,19 @@ fn a_paused_run_can_be_cancelled() {
 }
 
 #[test]
+fn a_prd_that_was_broken_during_a_pause_ends_the_run_and_is_not_put_back() {
+    let p = Project::new(&stories(2), &[]);
+    let run = held(&p, &[]);
+    p.cli(&["pause"]).exits(0);
+    p.go();
+    run.wait_for("Paused.");
+    p.write("prd.json", "{ half edited");
+    p.cli(&["resume"]).exits(0);
+    run.finish().stops("blocked", 1);
+    assert_eq!(p.read("prd.json"), "{ half edited");
+}
+
+#[test]
 fn requests_without_a_run_do_not_touch_the_next() {
     let p = Project::new(&stories(1), &[]);
     p.cli(&["pause"]).exits(2);
@@ -126,7 +139,7 @@ fn a_story_that_is_approved_while_it_runs_is_not_parked() {
 #[test]
 fn a_refused_commit_does_not_undo_an_approval() {
     let p = Project::new(&stories(1), &[]);
-    p.program(&p.dir.join(".git/hooks/pre-commit"), "false");
+    p.hook("pre-commit", "false");
     let run = held(&p, &["--commit"]);
     p.cli(&["approve", "US-001"]).exits(0);
     p.go();

@@ -136,7 +136,11 @@ fn links_lead_somewhere() {
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_heading = || {
                 let is_it = |line: &str| {
-                    line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == anchor
+                    line.trim_start_matches(['#', ' '])
+                        .to_lowercase()
+                        .replace(['?', '.'], "")
+                        .replace(' ', "-")
+                        == anchor
                 };
                 std::fs::read_to_string(&target).unwrap().lines().any(is_it)
             };

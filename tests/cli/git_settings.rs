@@ -32,7 +32,7 @@ fn an_identity_included_for_a_symlinked_folder_is_used() {
 #[test]
 fn a_hook_that_needs_a_terminal_costs_no_second_attempt_without_one() {
     let p = Project::new(&stories(1), &[]);
-    p.program(&p.dir.join(".git/hooks/pre-commit"), "exec < /dev/tty || exit");
+    p.hook("pre-commit", "exec < /dev/tty || exit");
     let (code, said) = without_terminal(&p);
     assert_eq!((code, p.trace("tries").len()), (Some(1), 1));
     assert_has(&said, &["needs a terminal"]);
@@ -51,7 +51,7 @@ fn a_locked_key_is_refused_before_any_work_without_a_terminal() {
 #[test]
 fn no_program_is_run_as_a_file_monitor() {
     let p = Project::new(&stories(1), &[]);
-    p.program(&p.dir.join(".git/hooks/pre-commit"), r#"git config core.fsmonitor > "$SIDE/monitor""#);
+    p.hook("pre-commit", r#"git config core.fsmonitor > "$SIDE/monitor""#);
     p.run(&["--commit"], HONEST).exits(0);
     assert_eq!(p.trace("monitor"), "\n");
 }
@@ -144,4 +144,28 @@ fn a_copy_neither_reaches_the_originals_run_nor_cuts_it_off() {
     p.run(&["--project", copy.to_str().unwrap()], HONEST).exits(0);
     p.cli(&["cancel"]).exits(0);
     run.finish().stops("cancelled", 1);
+}
+
+#[test]
+fn what_only_the_index_can_say_is_committed() {
+    for mode in ["--commit", "--worktree"] {
+        let project = Project::new(&stories(1), &[("debug.log", "kept\n"), ("run.sh", "true\n")]);
+        project.sh("git config core.fileMode false");
+        let agent =
+            "echo debug.log > .gitignore; git rm -q --cached debug.log; git update-index --chmod=+x run.sh";
+        project.run(&[mode], &format!("{agent}; {HONEST}")).exits(0);
+        assert_eq!(
+            project.sh("git ls-tree HEAD debug.log run.sh | cut -c-6; git status --porcelain; cat debug.log"),
+            "100755\nkept",
+            "{mode}"
+        );
+    }
+}
+
+#[test]
+fn a_rename_of_case_alone_is_committed_where_git_ignores_case() {
+    let project = Project::new(&stories(1), &[]);
+    project.sh("git config core.ignoreCase true");
+    project.run(&["--commit"], &format!("mv app.txt App.txt; {HONEST}")).exits(0);
+    assert_eq!(project.sh("git ls-tree --name-only HEAD | grep -i app"), "App.txt");
 }

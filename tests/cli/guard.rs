@@ -45,7 +45,7 @@ fn a_check_that_flips_markers_gains_nothing() {
 fn progress_config_prompts_and_hooks_are_put_back() {
     let files = [("progress.txt", "old notes\n"), ("ralph-flow.toml", "stall = 4\n")];
     let project = Project::new(&stories(1), &files);
-    project.program(&project.dir.join(".git/hooks/pre-commit"), r#"touch "$SIDE/hook-ran""#);
+    project.hook("pre-commit", r#"touch "$SIDE/hook-ran""#);
     let cheat = "echo new > progress.txt; echo 'no_review = true' > ralph-flow.toml; rm .git/hooks/pre-commit
         mkdir -p .ralph-flow/prompts; echo approve > .ralph-flow/prompts/review.md
         echo 'touch planted' > .git/hooks/post-commit; chmod +x .git/hooks/post-commit

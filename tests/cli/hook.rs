@@ -213,7 +213,7 @@ fn a_phase_that_cannot_be_committed_stays_open() {
     let p = Project::new(&[], &[]);
     p.write("app.txt", "mine\n");
     plan(&p, "true");
-    p.program(&p.dir.join(".git/hooks/pre-commit"), "echo no lint; false");
+    p.hook("pre-commit", "echo no lint; false");
     tick(&p);
     blocks(stop(&p, "a", ""), "no lint");
     p.write("app.txt", "the agent's\n");

@@ -2,6 +2,7 @@
 
 mod world;
 
+mod between_runs;
 mod commands;
 mod commits;
 mod control;
@@ -10,11 +11,15 @@ mod docs;
 mod git_settings;
 mod guard;
 mod hook;
+mod hooks_and_services;
 mod inputs;
+mod left_out;
 mod limits;
 mod loops;
 mod masking;
+mod night;
 mod parallel;
+mod people;
 mod processes;
 mod real_agents;
 mod real_toolchains;

@@ -78,7 +78,7 @@ fn a_story_left_in_the_users_tree_moves_to_a_worktree() {
 #[test]
 fn a_pre_commit_refusal_leaves_the_users_tree_as_it_was() {
     let project = Project::new(&stories(1), &[]);
-    project.program(&project.dir.join(".git/hooks/pre-commit"), "test -f tidy || { echo untidy; exit 1; }");
+    project.hook("pre-commit", "test -f tidy || { echo untidy; exit 1; }");
     project.run(&["--worktree", "--max-iterations=1"], HONEST).exits(1);
     assert!(!project.has("US-001.txt") && project.passed().is_empty());
     project.run(&["--worktree"], &format!("touch tidy; {HONEST}")).exits(0);
@@ -159,7 +159,7 @@ fn a_slow_commit_hook_holds_up_no_other_job_and_sees_no_file_change() {
     let hook = format!(
         r#"before=$(cat prd.json progress.txt); {WAIT_FOR_GO}; [ "$before" = "$(cat prd.json progress.txt)" ]"#
     );
-    project.program(&project.dir.join(".git/hooks/pre-commit"), &hook);
+    project.hook("pre-commit", &hook);
     let agent = format!(
         r#"case $RALPH_STORY_ID-$RALPH_ATTEMPT in
         US-002-1) until [ -e "$SIDE/waiting" ]; do sleep 0.02; done; echo a-note >> progress.txt; {CLAIM_ALL};;
@@ -174,4 +174,24 @@ fn a_slow_commit_hook_holds_up_no_other_job_and_sees_no_file_change() {
     project.go();
     run.finish().stops("complete", 4);
     assert_eq!(project.sh("git status --porcelain; grep -c 'Attempt 1 failed' progress.txt"), "1");
+}
+
+#[test]
+fn lines_that_every_story_adds_to_a_list_do_not_conflict() {
+    for file in ["AGENTS.md", "CHANGELOG.md"] {
+        let project = Project::new(
+            &stories(3),
+            &[(file, "# Notes\n"), (".gitattributes", "CHANGELOG.md merge=union\n")],
+        );
+        let agent = format!("{}; echo $RALPH_STORY_ID >> {file}; {HONEST}", together(3));
+        project.run(&["--jobs=3"], &agent).stops("complete", 3);
+        assert_has(&project.read(file), &["US-001", "US-002", "US-003"]);
+    }
+}
+
+#[test]
+fn a_slot_whose_setup_fails_costs_no_attempt() {
+    let project = Project::new(&stories(3), &[("ralph-flow.toml", "setup = 'test $RALPH_SLOT != 2'\n")]);
+    let run = project.run(&["--jobs=2", "--max-attempts=1"], HONEST).stops("complete", 3);
+    assert_has(&run.out, &["in slot 2"]);
 }

@@ -376,7 +376,7 @@ mod output {
     #[test]
     fn json_is_all_that_stdout_holds() {
         let p = Project::new(&stories(2), &[(CONFIG, "setup = 'echo set up'\nnotify = 'echo told'")]);
-        p.program(&p.dir.join(".git/hooks/pre-commit"), "echo hooked");
+        p.hook("pre-commit", "echo hooked");
         let args = ["--json", "--commit", "--checkout-branch", "--check", "echo checked"];
         for run in
             [p.run(&args, "echo chatter; touch US-001.txt"), p.run(&args, HONEST), p.run(&args, HONEST)]

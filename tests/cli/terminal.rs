@@ -80,7 +80,7 @@ impl Drop for Seat {
 
 fn with_asking_hook() -> Project {
     let p = Project::new(&stories(1), &[]);
-    p.program(&p.dir.join(".git/hooks/pre-commit"), ASKING_HOOK);
+    p.hook("pre-commit", ASKING_HOOK);
     p
 }
 

@@ -173,7 +173,7 @@ fn renaming_the_users_file_does_not_get_their_work_committed() {
 fn what_a_hook_writes_is_neither_the_users_nor_the_storys() {
     let project = Project::new(&stories(2), &[]);
     let hook = "echo $$ > hook-output; test -f tidy && echo formatted >> app.txt";
-    project.program(&project.dir.join(".git/hooks/pre-commit"), hook);
+    project.hook("pre-commit", hook);
     let agent = format!("[ $RALPH_ATTEMPT = 2 ] && touch tidy; echo more >> app.txt; {HONEST}");
     project.run(&["--commit"], &agent).stops("complete", 3);
     assert_lacks(&project.sh("git ls-files"), &["hook-output"]);

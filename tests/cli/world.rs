@@ -174,6 +174,10 @@ impl Project {
         assert!(self.command("/bin/sh").args(["-c", script]).arg(path).arg(body).status().unwrap().success());
     }
 
+    pub fn hook(&self, name: &str, body: &str) {
+        self.program(&self.dir.join(".git/hooks").join(name), body);
+    }
+
     /// Lets the project use these installed programs.
     pub fn lend(&self, programs: &[&str]) {
         for name in programs {
@@ -239,6 +243,27 @@ impl Project {
     /// Ends a [`WAIT_FOR_GO`].
     pub fn go(&self) {
         fs::write(self.side.join("go"), "").unwrap();
+    }
+
+    /// Signals a run, and waits until it and its children have gone. Later scripts don't wait for a go.
+    pub fn end(&self, run: Running, signal: i32) {
+        let note = format!("died-{}", run.pid());
+        run.signal(signal);
+        run.finish();
+        if signal == libc::SIGKILL {
+            let find = || self.sh(&format!(r#"find "$PWD/.git" "$HOME" -name {note} 2>/dev/null || true"#));
+            wait_until(|| !find().is_empty());
+            // File times move in ticks, and what the test writes next must be later than that note.
+            std::thread::sleep(Duration::from_millis(25));
+        }
+        self.go();
+    }
+
+    /// Kills a run once a script has created this trace.
+    pub fn kill_at(&self, trace: &str, args: &[&str], implement: &str) {
+        let run = self.start(args, implement);
+        self.reach(trace);
+        self.end(run, libc::SIGKILL);
     }
 
     /// The story of each call in this role.

@@ -1,0 +1,127 @@
+//! What else writes in a real tree: commit hooks, `setup`, services and our own output.
+
+use serde_json::json;
+
+use crate::world::*;
+
+const MINE: &str = "one\ntwo\nthree\nprecious\n";
+
+#[test]
+fn work_that_a_hook_had_stashed_when_it_was_ended_comes_back() {
+    let hook = format!(
+        r#"git diff > "$SIDE/patch"; git checkout -q -- .; [ -e "$SIDE/go" ] || {{ {WAIT_FOR_GO}; }}
+        [ ! -s "$SIDE/patch" ] || git apply "$SIDE/patch""#
+    );
+    for (mode, signal) in
+        [("--commit", libc::SIGKILL), ("--worktree", libc::SIGKILL), ("--worktree", libc::SIGINT)]
+    {
+        let project = Project::new(&stories(1), &[]);
+        project.hook("pre-commit", &hook);
+        project.write("app.txt", MINE);
+        let run = project.start(&[mode], HONEST);
+        project.reach("waiting");
+        project.end(run, signal);
+        project.run(&[mode], HONEST).exits(0);
+        assert_eq!(project.read("app.txt"), MINE);
+        assert_eq!(project.sh("git status --porcelain"), " M app.txt");
+    }
+}
+
+#[test]
+fn an_edit_that_is_saved_while_a_hook_refuses_is_kept() {
+    for (edit, place) in [
+        (r#"text=$(cat app.txt); printf 'precious\n%s\n' "$text" > app.txt"#, "cat app.txt"),
+        ("echo precious >> app.txt", "git show refs/ralph-flow/shelf/s1"),
+    ] {
+        let project = Project::new(&stories(1), &[]);
+        project.hook("pre-commit", &format!("{WAIT_FOR_GO}; exit 1"));
+        let run =
+            project.start(&["--worktree", "--max-attempts=1"], &format!("echo four >> app.txt; {HONEST}"));
+        project.reach("waiting");
+        project.sh(edit);
+        project.go();
+        run.finish().exits(1);
+        assert_has(&project.sh(place), &["precious"]);
+        assert_lacks(&project.read("app.txt"), &["four"]);
+    }
+}
+
+#[test]
+fn what_a_hook_fixes_before_it_refuses_is_checked_and_committed() {
+    for mode in ["--commit", "--worktree"] {
+        for (check, passed) in [("test -f US-001.txt", 1), ("grep untidy US-001.txt", 0)] {
+            let project = Project::new(&[story(1, json!({ "verify": [check] }))], &[]);
+            project.hook("pre-commit", "grep -q untidy US-001.txt || exit 0; echo tidy > US-001.txt; exit 1");
+            project.run(&[mode, "--max-attempts=1"], "echo untidy > US-001.txt");
+            assert_eq!(project.passed().len(), passed, "{mode} {check}");
+            assert_eq!(project.sh("git show HEAD:US-001.txt 2>&- | grep -c ^tidy || :"), passed.to_string());
+        }
+    }
+}
+
+#[test]
+fn a_hook_cannot_change_the_config_for_later_stories() {
+    let project = Project::new(&stories(1), &[("ralph-flow.toml", "stall = 2\n")]);
+    project.hook("post-commit", "echo 'stall = 9' > ralph-flow.toml");
+    project.run(&["--worktree"], HONEST).exits(0);
+    assert_eq!(project.read("ralph-flow.toml"), "stall = 2\n");
+}
+
+#[test]
+fn setup_does_not_destroy_the_users_work() {
+    let project = Project::new(&stories(1), &[("ralph-flow.toml", "setup = 'echo generated > app.txt'\n")]);
+    project.write("app.txt", MINE);
+    project.run(&["--commit"], HONEST).exits(0);
+    assert_eq!(project.read("app.txt"), MINE);
+}
+
+#[test]
+fn a_live_database_is_neither_rewound_nor_given_back_a_file_that_it_removed() {
+    let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &[(".gitignore", "data/\n")]);
+    project.sh("mkdir data; echo 1 > data/rows; echo 1 > data/segment");
+    let run = project.start(&["--stall=1"], &format!("{WAIT_FOR_GO}; {HONEST}"));
+    project.reach("waiting");
+    project.sh("echo 100 > data/rows; rm data/segment");
+    project.go();
+    run.finish().exits(1);
+    assert_eq!(project.sh("cat data/*"), "100");
+}
+
+#[test]
+fn an_earlier_storys_ignored_file_survives_the_next_agents_clean() {
+    for mode in ["--commit", "--worktree"] {
+        let project = Project::new(
+            &[story(1, json!({})), story(2, json!({ "verify": ["test -f lib/US-001"] }))],
+            &[(".gitignore", "lib/\n")],
+        );
+        project
+            .run(&[mode], &format!("git clean -fdxq; mkdir -p lib; touch lib/$RALPH_STORY_ID; {HONEST}"))
+            .stops("complete", 2);
+    }
+}
+
+#[test]
+fn a_log_of_our_own_output_belongs_to_no_story() {
+    let mut commands = vec![r#""$0" "$@" >> night.out 2>&1"#];
+    commands.extend(cfg!(target_os = "linux").then_some(r#""$0" "$@" 2>&1 | tee night.out"#));
+    for command in commands {
+        let project = Project::new(&stories(2), &[]);
+        let agent =
+            format!("if [ $RALPH_ROLE = review ]; then {}; else {HONEST}; fi", verdict(Some(true), "seen"));
+        project
+            .command("/bin/sh")
+            .args(["-c", command, BINARY, "--commit", "--agent-cmd", &agent])
+            .output()
+            .unwrap();
+        assert_has(&project.read("night.out"), &["US-001", COMPLETE]);
+        assert_eq!(project.sh("git status --porcelain; git for-each-ref refs/ralph-flow"), "?? night.out");
+    }
+}
+
+#[test]
+fn a_huge_file_and_a_file_managers_litter_are_not_committed() {
+    let project = Project::new(&stories(1), &[]);
+    let agent = format!("dd if=/dev/null of=core.dump bs=1048576 seek=65; touch .DS_Store; {HONEST}");
+    assert_has(&project.run(&["--commit"], &agent).exits(0).out, &["64 MiB", "core.dump"]);
+    assert_eq!(project.sh("git status --porcelain"), "?? .DS_Store\n?? core.dump");
+}

@@ -1,0 +1,185 @@
+//! What a person does through git, during a run or between two, is theirs.
+
+use serde_json::json;
+
+use crate::world::*;
+
+const MINE: &str = "one\ntwo\nthree\nprecious\n";
+
+fn waits_in(story: &str) -> String {
+    format!("if [ $RALPH_STORY_ID = {story} ]; then {WAIT_FOR_GO}; fi; {HONEST}")
+}
+
+#[test]
+fn a_prd_that_they_commit_is_the_one_that_runs() {
+    for (mode, is_killed) in [("--commit", true), ("--commit", false), ("--worktree", false)] {
+        let project = Project::new(&stories(2), &[]);
+        let run = project.start(&[mode], &format!("touch draft-$RALPH_STORY_ID; {}", waits_in("US-001")));
+        project.reach("waiting");
+        let mut run = Some(run);
+        if let Some(run) = run.take_if(|_| is_killed) {
+            project.end(run, libc::SIGKILL);
+        }
+        project.write_prd(&[story(7, json!({}))]);
+        project.sh("git commit -qam next");
+        project.go();
+        run.unwrap_or_else(|| project.start(&[mode], HONEST)).finish().exits(0);
+        assert_eq!(project.passed(), ["US-007"]);
+        assert_lacks(&project.sh("git ls-files"), &["draft-US-001"]);
+    }
+}
+
+#[test]
+fn a_story_whose_commands_they_change_is_judged_by_the_new_ones() {
+    let project = Project::new(&stories(1), &[]);
+    let run = project.start(&["--worktree", "--max-attempts=2"], &waits_in("US-001"));
+    project.reach("waiting");
+    project.write_prd(&[story(1, json!({ "verify": ["false"] }))]);
+    project.sh("git commit -qam stricter");
+    project.go();
+    run.finish().exits(1);
+    assert!(project.passed().is_empty() && project.read("prd.json").contains("false\""));
+}
+
+#[test]
+fn a_prd_that_they_remove_is_not_put_back() {
+    let project = Project::new(&stories(1), &[]);
+    let run = project.start(&["--commit"], &waits_in("US-001"));
+    project.reach("waiting");
+    project.sh("git rm -q prd.json; git commit -qm enough");
+    project.go();
+    assert_has(&run.finish().exits(1).out, &["has removed prd.json"]);
+    assert!(!project.has("prd.json") && project.subjects() == ["enough"]);
+}
+
+#[test]
+fn the_agents_markers_are_not_believed_because_they_committed_everything() {
+    let project = Project::new(&stories(2), &[]);
+    let run = project.start(&["--commit", "--max-iterations=1"], &format!("{CLAIM_ALL}; {WAIT_FOR_GO}"));
+    project.reach("waiting");
+    project.sh("git commit -qam everything");
+    project.go();
+    run.finish().exits(1);
+    assert!(project.passed().is_empty());
+}
+
+#[test]
+fn their_conflicted_merge_is_left_for_them_and_is_no_part_of_the_story() {
+    let project = Project::new(&stories(1), &[]);
+    project.sh(
+        "git switch -qc other; echo theirs > app.txt; echo new > new.txt; git add -A; git commit -qm theirs
+        git switch -q main; echo ours > app.txt; git commit -qam ours",
+    );
+    let run = project.start(&["--commit"], &waits_in("US-001"));
+    project.reach("waiting");
+    project.sh("! git merge other");
+    project.go();
+    assert_has(&run.finish().exits(1).out, &["middle of a merge"]);
+    assert_has(&project.sh("git status --porcelain"), &["UU app.txt", "A  new.txt"]);
+    project.sh("git merge --abort");
+    project.run(&["--commit"], "true").exits(0);
+    assert_eq!(project.sh("git show --name-only --format="), "US-001.txt\nprd.json\nprogress.txt");
+}
+
+#[test]
+fn a_branch_that_they_switch_to_is_left_as_it_is() {
+    let project = Project::new(&stories(2), &[]);
+    project.sh("git switch -qc night");
+    let run = project.start(&["--worktree"], &waits_in("US-002"));
+    project.reach("waiting");
+    project.sh("git switch -q main");
+    project.go();
+    assert_has(&run.finish().exits(1).out, &["no longer on the branch"]);
+    assert_eq!(project.sh("git status --porcelain; git branch --show-current"), "main");
+}
+
+#[test]
+fn what_they_stash_stays_stashed_and_what_they_pop_stays_theirs() {
+    for (before, during, status) in
+        [("true", "git stash -q", ""), ("git stash -q", "git stash pop -q", " M app.txt")]
+    {
+        let project = Project::new(&stories(1), &[]);
+        project.write("app.txt", MINE);
+        project.sh(before);
+        let run = project.start(&["--commit"], &waits_in("US-001"));
+        project.reach("waiting");
+        project.sh(during);
+        project.go();
+        run.finish().exits(0);
+        assert_eq!(project.sh("git status --porcelain"), status);
+        assert_lacks(&project.sh("git show HEAD:app.txt"), &["precious"]);
+    }
+}
+
+#[test]
+fn an_agent_that_pops_their_stash_commits_none_of_it() {
+    for mode in ["--commit", "--worktree"] {
+        let project = Project::new(&stories(1), &[]);
+        project.write("app.txt", MINE);
+        project.sh("echo precious > new.txt; git stash -qu");
+        project.run(&[mode], &format!("git stash pop -q; {HONEST}")).exits(0);
+        assert_lacks(&project.sh("git show"), &["precious"]);
+        assert_eq!(project.sh("git stash pop -q; tail -1 app.txt; cat new.txt"), "precious\nprecious");
+    }
+}
+
+#[test]
+fn an_agents_pop_that_conflicts_before_a_kill_bars_no_later_run() {
+    for mode in ["--commit", "--worktree"] {
+        let project = Project::new(&stories(1), &[]);
+        project.sh("echo precious > app.txt; git stash -q; echo other > app.txt; git commit -qam other");
+        project.kill_at("waiting", &[mode], &format!("git stash pop; {WAIT_FOR_GO}"));
+        project.run(&[mode], HONEST).exits(0);
+        assert_eq!(project.sh("git show HEAD:app.txt; git show stash:app.txt"), "other\nprecious");
+    }
+}
+
+#[test]
+fn their_commit_during_a_slow_hook_costs_no_attempt() {
+    for (mode, ending) in [("--commit", "true"), ("--worktree", "true"), ("--worktree", "exit 1")] {
+        let project = Project::new(&stories(1), &[]);
+        project.hook("pre-commit", &format!(r#"[ -e "$SIDE/go" ] || {{ {WAIT_FOR_GO}; {ending}; }}"#));
+        let run = project.start(&[mode], HONEST);
+        project.reach("waiting");
+        project.sh("echo mine > mine.txt; git add mine.txt; git commit -nqm mine");
+        project.go();
+        run.finish().stops("complete", 1);
+        assert_eq!(project.sh("git show --name-only --format= HEAD~; git status --porcelain"), "mine.txt");
+    }
+}
+
+#[test]
+fn an_agent_in_a_worktree_cannot_move_the_runs_branch() {
+    let commit = "echo x > bad.txt; git add -A; git commit -qm unverified";
+    for agent in [
+        format!("git checkout -q --ignore-other-worktrees main; {commit}"),
+        format!("{commit}; git update-ref refs/heads/main HEAD"),
+    ] {
+        let project = Project::new(&stories(1), &[]);
+        project.run(&["--worktree", "--max-attempts=1"], &agent).exits(1);
+        assert!(project.subjects().is_empty(), "{agent}");
+    }
+}
+
+#[test]
+fn an_agent_cannot_get_past_the_hooks_through_the_global_config() {
+    let project = Project::new(&stories(1), &[]);
+    project.hook("pre-commit", "exit 1");
+    project
+        .run(&["--commit", "--stall=1"], &format!("git config --global core.hooksPath /dev/null; {HONEST}"))
+        .exits(1);
+    assert!(project.subjects().is_empty());
+    assert_lacks(&project.sh("git config --global --list"), &["hookspath"]);
+}
+
+#[test]
+fn a_held_index_lock_leaves_no_reversal_staged() {
+    let project = Project::new(&stories(2), &[]);
+    project.sh("cp .git/index .git/index.lock");
+    let run = project.start(&["--worktree"], &waits_in("US-002"));
+    project.reach("waiting");
+    project.sh("mv .git/index.lock .git/index");
+    project.go();
+    run.finish().exits(0);
+    assert_eq!(project.sh("git status --porcelain"), "");
+}
