@@ -193,3 +193,45 @@ fn a_parallel_run_that_is_killed_in_a_pause_keeps_its_work() {
     project.run(&["--worktree"], HONEST).exits(0);
     assert_has(&project.cli(&["shelf", "show", "US-001"]).out, &["+precious"]);
 }
+
+#[test]
+fn what_they_remove_or_move_with_git_after_a_kill_is_no_part_of_the_story() {
+    for (command, status) in
+        [("rm -q old.txt", "D  old.txt"), ("mv old.txt new.txt", "R  old.txt -> new.txt")]
+    {
+        let project = Project::new(&stories(1), &[("old.txt", "old\n")]);
+        project.kill_at("waiting", &["--commit"], &half_done());
+        project.sh(&format!("git {command}"));
+        project.run(&["--commit"], HONEST).exits(0);
+        assert_eq!(project.sh("git status --porcelain"), status);
+    }
+}
+
+#[test]
+fn a_killed_storys_edits_stay_its_own_through_a_stash_or_a_copy() {
+    for meanwhile in ["git stash -qu; git stash pop -q", "cp -R . ../copy"] {
+        let mut project = Project::new(&stories(1), &[]);
+        project.kill_at("waiting", &["--commit"], &half_done());
+        project.sh(meanwhile);
+        if meanwhile.starts_with("cp") {
+            project.dir.set_file_name("copy");
+        }
+        project.run(&["--commit"], HONEST).exits(0);
+        assert_eq!(project.sh("git status --porcelain; git show HEAD:half.txt"), "precious", "{meanwhile}");
+    }
+}
+
+#[test]
+fn the_killed_agents_markers_are_not_believed_in_a_renamed_subfolder() {
+    let mut project = Project::new(&stories(1), &[]);
+    project.sh("mkdir web; git mv prd.json web; git commit -qm move");
+    project.dir.push("web");
+    let run = project.start(&[], &format!("{CLAIM_ALL}; {WAIT_FOR_GO}"));
+    project.reach("waiting");
+    project.dir.pop();
+    project.end(run, libc::SIGKILL);
+    project.sh("mv web site");
+    project.dir.push("site");
+    project.run(&["--max-attempts=1"], "true").exits(1);
+    assert!(project.passed().is_empty());
+}

@@ -106,8 +106,8 @@ fn a_log_of_our_own_output_belongs_to_no_story() {
     commands.extend(cfg!(target_os = "linux").then_some(r#""$0" "$@" 2>&1 | tee night.out"#));
     for command in commands {
         let project = Project::new(&stories(2), &[]);
-        let agent =
-            format!("if [ $RALPH_ROLE = review ]; then {}; else {HONEST}; fi", verdict(Some(true), "seen"));
+        let review = verdict(Some(true), "seen");
+        let agent = format!("if [ $RALPH_ROLE = review ]; then {review}; else git clean -fdq; {HONEST}; fi");
         project
             .command("/bin/sh")
             .args(["-c", command, BINARY, "--commit", "--agent-cmd", &agent])
@@ -124,4 +124,21 @@ fn a_huge_file_and_a_file_managers_litter_are_not_committed() {
     let agent = format!("dd if=/dev/null of=core.dump bs=1048576 seek=65; touch .DS_Store; {HONEST}");
     assert_has(&project.run(&["--commit"], &agent).exits(0).out, &["64 MiB", "core.dump"]);
     assert_eq!(project.sh("git status --porcelain"), "?? .DS_Store\n?? core.dump");
+}
+
+#[test]
+fn outside_git_a_file_that_setup_overwrites_is_stored() {
+    let project = Project::empty();
+    project.write_prd(&stories(1));
+    project.write("app.txt", MINE);
+    project.write("ralph-flow.toml", "setup = 'echo generated > app.txt'\n");
+    assert_has(&project.run(&[], HONEST).exits(0).out, &["overwritten app.txt"]);
+    assert_has(&project.sh("find .. -path '*kept*' -name app.txt -exec cat {} +"), &["precious"]);
+}
+
+#[test]
+fn a_rollback_reaches_into_a_read_only_folder() {
+    let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &[("locked/old", "old\n")]);
+    project.run(&["--stall=1"], "echo new > locked/new; rm locked/old; chmod a-w locked").exits(1);
+    assert_eq!(project.sh("chmod u+w locked; git status --porcelain locked"), "");
 }

@@ -53,3 +53,13 @@ fn a_story_does_not_pass_on_edits_inside_a_submodule() {
     project.run(&["--worktree", "--stall=1"], &format!("echo precious > sub/code; {HONEST}")).exits(1);
     assert_eq!(project.sh("cat sub/code .git/ralph-flow/kept/*/sub/code"), "precious");
 }
+
+#[test]
+fn an_ignored_file_is_not_taken_for_a_cache_or_a_log_by_its_name_alone() {
+    for file in ["src/target/code", "src/coverage/code", "tests/data/sample.log"] {
+        let project = Project::new(&[needing(file)], &[(".gitignore", "target/\ncoverage/\n*.log\n")]);
+        let agent = format!("mkdir -p $(dirname {file}); echo precious > {file}; {HONEST}");
+        project.run(&["--worktree"], &agent).exits(0);
+        assert_eq!(project.read(file), "precious\n");
+    }
+}

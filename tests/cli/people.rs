@@ -95,9 +95,11 @@ fn a_branch_that_they_switch_to_is_left_as_it_is() {
 
 #[test]
 fn what_they_stash_stays_stashed_and_what_they_pop_stays_theirs() {
-    for (before, during, status) in
-        [("true", "git stash -q", ""), ("git stash -q", "git stash pop -q", " M app.txt")]
-    {
+    for (before, during, status) in [
+        ("true", "git stash -q", ""),
+        ("git stash -q", "git stash pop -q", " M app.txt"),
+        ("git stash -q", "git stash apply -q", " M app.txt"),
+    ] {
         let project = Project::new(&stories(1), &[]);
         project.write("app.txt", MINE);
         project.sh(before);
@@ -163,13 +165,22 @@ fn an_agent_in_a_worktree_cannot_move_the_runs_branch() {
 
 #[test]
 fn an_agent_cannot_get_past_the_hooks_through_the_global_config() {
+    for file in ["--global", "--file ~/included"] {
+        let project = Project::new(&stories(1), &[]);
+        project.sh("touch ~/included; git config --global include.path '~/included'");
+        project.hook("pre-commit", "exit 1");
+        let agent = format!("git config {file} core.hooksPath /dev/null; {HONEST}");
+        project.run(&["--commit", "--stall=1"], &agent).exits(1);
+        assert!(project.subjects().is_empty());
+        assert_lacks(&project.sh("git config --list"), &["hookspath"]);
+    }
+}
+
+#[test]
+fn an_agent_cannot_change_who_commits_through_the_global_config() {
     let project = Project::new(&stories(1), &[]);
-    project.hook("pre-commit", "exit 1");
-    project
-        .run(&["--commit", "--stall=1"], &format!("git config --global core.hooksPath /dev/null; {HONEST}"))
-        .exits(1);
-    assert!(project.subjects().is_empty());
-    assert_lacks(&project.sh("git config --global --list"), &["hookspath"]);
+    project.run(&["--commit"], &format!("git config --global user.name Agent; {HONEST}")).exits(0);
+    assert_eq!(project.sh("git log -1 --format=%an"), "Test");
 }
 
 #[test]
@@ -182,4 +193,82 @@ fn a_held_index_lock_leaves_no_reversal_staged() {
     project.go();
     run.finish().exits(0);
     assert_eq!(project.sh("git status --porcelain"), "");
+}
+
+#[test]
+fn what_they_squash_pick_or_check_out_stays_staged_and_out_of_the_story() {
+    for command in ["merge -q --squash other", "cherry-pick -n other", "checkout other -- new.txt"] {
+        let project = Project::new(&stories(1), &[]);
+        project.sh(
+            "git switch -qc other; echo new > new.txt; git add -A; git commit -qm theirs; git switch -q -",
+        );
+        let run = project.start(&["--commit"], &waits_in("US-001"));
+        project.reach("waiting");
+        project.sh(&format!("git {command}"));
+        project.go();
+        run.finish().exits(0);
+        assert_eq!(project.sh("git status --porcelain"), "A  new.txt", "{command}");
+    }
+}
+
+#[test]
+fn a_commit_that_they_take_back_is_their_uncommitted_work() {
+    let project = Project::new(&stories(1), &[]);
+    project.write("app.txt", MINE);
+    project.sh("git commit -qam mine");
+    let run = project.start(&["--commit"], &waits_in("US-001"));
+    project.reach("waiting");
+    project.sh("git reset -q --soft HEAD~");
+    project.go();
+    run.finish().exits(0);
+    assert_eq!(project.sh("git status --porcelain; tail -1 app.txt"), "M  app.txt\nprecious");
+}
+
+#[test]
+fn work_that_the_agent_had_wiped_is_stored_when_they_switch_branch() {
+    let project = Project::new(&stories(1), &[]);
+    project.write("app.txt", MINE);
+    let run = project.start(&["--commit"], &format!("git checkout -q app.txt; {WAIT_FOR_GO}"));
+    project.reach("waiting");
+    project.sh("git switch -qc other");
+    project.go();
+    run.finish().exits(1);
+    assert_has(&project.cli(&["shelf", "show", "yours"]).out, &["+precious"]);
+}
+
+#[test]
+fn an_agent_in_a_worktree_cannot_rewind_or_delete_the_runs_branch() {
+    for command in ["update-ref refs/heads/main HEAD~", "update-ref -d refs/heads/main"] {
+        let project = Project::new(&stories(1), &[]);
+        project.sh("git commit -q --allow-empty -m mine");
+        project.run(&["--worktree", "--max-attempts=1"], &format!("git {command}")).exits(1);
+        assert_eq!(project.subjects(), ["mine"], "{command}");
+    }
+}
+
+#[test]
+fn their_merge_on_top_of_an_agents_commit_keeps_what_it_merged() {
+    let project = Project::new(&stories(1), &[]);
+    project
+        .sh("git switch -qc other; echo new > new.txt; git add -A; git commit -qm theirs; git switch -q -");
+    let run =
+        project.start(&["--commit"], &format!("{HONEST}; git add -A; git commit -qm wip; {WAIT_FOR_GO}"));
+    project.reach("waiting");
+    project.sh("git merge -q --no-edit other");
+    project.go();
+    run.finish().exits(0);
+    assert_eq!(project.sh("git log --format=%s | grep -x -e wip -e theirs"), "theirs");
+}
+
+#[test]
+fn git_in_another_repository_does_not_make_their_merge_the_agents() {
+    let project = Project::new(&stories(1), &[]);
+    project
+        .sh("git switch -qc other; echo new > new.txt; git add -A; git commit -qm theirs; git switch -q -");
+    let elsewhere = r#"git clone -q . "$SIDE/clone"; git -C "$SIDE/clone" merge -q origin/other"#;
+    let run = project.start(&["--commit"], &format!("{elsewhere}; {}", waits_in("US-001")));
+    project.reach("waiting");
+    project.sh("git merge -q --no-ff --no-commit other");
+    project.go();
+    assert_has(&run.finish().exits(1).out, &["middle of a merge"]);
 }
