@@ -158,6 +158,10 @@ impl Checkout {
             branch: start.branch.clone(),
             commit: self.without_agent_commits(start, self.project.moves_since(start))?,
         };
+        if kept != *start {
+            // The branch may have moved without the index, as by `git reset --soft`.
+            self.first_scan.plain_index = None;
+        }
         if now == kept {
             return Ok((now, false));
         }
