@@ -63,11 +63,20 @@ impl ProgressFile {
         let length = |path: &Path| fs::metadata(path).map_or(0, |metadata| metadata.len());
         let starts_with =
             |path: &Path, start: &Path| path.is_file() && files::starts_with(path, start).unwrap_or(false);
+        let put_back = |why: &str, saved: String| {
+            files::copy(trusted, path)?;
+            let name = path.file_name().unwrap_or_default().display();
+            Ok(Some(format!("{name} {why}, and is put back.{saved}")))
+        };
         if path.is_file()
             && (length(trusted) + 1..LARGEST_COMPARED).contains(&length(path))
             && let Ok(now) = files::read(path)
-            && let Some(kept) = with_additions(&files::read(trusted).unwrap_or_default(), &now)
+            && let earlier = files::read(trusted).unwrap_or_default()
+            && let Some(kept) = with_additions(&earlier, &now)
         {
+            if conflicts(&now) > conflicts(&earlier) {
+                return put_back("has a merge conflict", tree::reject(&self.project, path)?);
+            }
             files::store(trusted, &kept)?;
             return if kept == now { Ok(None) } else { files::replace(path, &kept).map(|()| None) };
         }
@@ -80,9 +89,7 @@ impl ProgressFile {
         }
         let is_only_shorter = path.is_file() && starts_with(trusted, path);
         let saved = if is_only_shorter { String::new() } else { tree::reject(&self.project, path)? };
-        files::copy(trusted, path)?;
-        let name = path.file_name().unwrap_or_default().display();
-        Ok(Some(format!("{name} lost some of its text, and is put back.{saved}")))
+        put_back("lost some of its text", saved)
     }
 
     /// Gives the number of bytes added.
@@ -138,4 +145,8 @@ fn with_additions(earlier: &[u8], now: &[u8]) -> Option<Vec<u8>> {
         }
     }
     expected.peek().is_none().then_some(kept)
+}
+
+fn conflicts(text: &[u8]) -> usize {
+    text.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"<<<<<<< ")).count()
 }

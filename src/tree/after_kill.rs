@@ -28,6 +28,7 @@ impl Tree {
             before: base.snapshot.tree.clone(),
             edits: Vec::new(),
             stash: project.stash(),
+            started: SystemTime::now(),
             base,
         };
         let Some(mut watch) = stored.or(story.map(between_children)) else { return Ok(None) };

@@ -151,7 +151,9 @@ impl Tree {
             if here == theirs.old && was_cut_short {
                 stashed.push(theirs.clone());
             } else if here != theirs.new && self.checkout.has_lost(theirs, &here) {
-                lost.push(theirs.clone());
+                // After a kill, `git gc` may have taken the version that was about to be committed.
+                let old = theirs.old.clone().filter(|old| self.checkout.has_file(Some(old)));
+                lost.push(Delta { old, ..theirs.clone() });
             }
         }
         self.shelve_users_work(&lost, &mut written)?;

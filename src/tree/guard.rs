@@ -84,7 +84,7 @@ impl Tree {
             self.keep_later_edits(&watch.before, died, owner, written)?;
         }
         self.keep_staged_work(watch, staged_by_person, died.is_some(), owner)?;
-        self.follow_stash(&watch.stash, &trace, person_ran_git, owner, written)?;
+        self.follow_stash(watch, &trace, person_ran_git, owner, written)?;
 
         let changed = self.protected_changes(watch.writes, owner)?;
         written.tampered = !protected.is_empty() || changed.iter().any(|delta| delta.old.is_some());

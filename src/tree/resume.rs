@@ -70,6 +70,9 @@ impl Tree {
         if let Some(without) = self.checkout.carry(&edit.reversed(), &here)? {
             return Ok(without);
         }
+        if let Some(without) = self.checkout.without_lines(edit, &here)? {
+            return Ok(to(Some(without)));
+        }
         if !self.checkout.has_kept_most(edit, &here) {
             return Ok(to(here.clone()));
         }

@@ -57,6 +57,8 @@ pub(super) struct Watch {
     /// How that differs from the base. It has no ref, so `git gc` may take it.
     pub edits: Vec<Delta>,
     pub stash: Vec<Stashed>,
+    #[serde(default = "SystemTime::now")]
+    pub started: SystemTime,
 }
 
 impl Watch {
@@ -91,6 +93,7 @@ impl Tree {
             before: before.tree.clone(),
             edits: self.differences()?,
             stash: self.project().stash(),
+            started: SystemTime::now(),
         };
         if matches!(self.kind, Kind::Users) {
             self.project().keep_stash()?;

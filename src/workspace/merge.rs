@@ -1,9 +1,11 @@
 //! Carrying a change over to files that have changed in other ways.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use git2::{FileFavor, MergeFileInput, MergeFileOptions};
+use similar::{Algorithm, DiffTag};
 
 use super::TreeId;
 use super::objects::Entry;
@@ -142,12 +144,44 @@ impl Checkout {
         if !merged.is_automergeable() {
             return Ok(None);
         }
-        let store = self.project.git.command(["hash-object", "-w", "--stdin"]);
-        let id = store.input(merged.content().to_vec()).run()?;
+        let id = self.store(merged.content().to_vec())?;
         Ok(Some(Entry {
             mode: if base.is_some_and(|base| base.mode == ours.mode) { theirs.mode } else { ours.mode },
             id,
         }))
+    }
+
+    fn store(&self, content: Vec<u8>) -> Result<String> {
+        self.project.git.command(["hash-object", "-w", "--stdin"]).input(content).run()
+    }
+
+    /// `later` without `delta`, if the lines that `delta` wrote are all intact there. A merge would also give
+    /// up on lines that were only added beside them.
+    pub fn without_lines(&self, delta: &Delta, later: &Option<Entry>) -> Result<Option<Entry>> {
+        let content = |entry: &Option<Entry>| self.objects.blob(entry.as_ref()?, LARGEST_MERGED).ok()?;
+        let (Some(file), [Some(old), Some(new), Some(later)]) =
+            (later, [&delta.old, &delta.new, later].map(content))
+        else {
+            return Ok(None);
+        };
+        let [old, new, mut later] =
+            [&old, &new, &later].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
+        let diff = |from: &[&[u8]], to: &[&[u8]]| -> Vec<_> {
+            let deadline = Some(Instant::now() + Duration::from_secs(1));
+            let steps = similar::capture_diff_slices_deadline(Algorithm::Patience, from, to, deadline);
+            steps.iter().map(|step| step.as_tag_tuple()).collect()
+        };
+        let since = diff(&new, &later);
+        for (_, removed, added) in diff(&old, &new).into_iter().rev().filter(|step| step.0 != DiffTag::Equal)
+        {
+            let intact = since.iter().find(|(tag, same, _)| {
+                *tag == DiffTag::Equal && same.start <= added.start && added.end <= same.end
+            });
+            let Some((_, same, there)) = intact.filter(|_| !added.is_empty()) else { return Ok(None) };
+            let start = there.start + added.start - same.start;
+            later.splice(start..start + added.len(), old[removed].iter().copied());
+        }
+        Ok(Some(Entry { id: self.store(later.concat())?, mode: file.mode }))
     }
 
     /// Whether `later` has none of the lines that `delta` added.

@@ -1,5 +1,6 @@
 //! The user's stash, which all the worktrees of a repository share.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -7,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::first_scan::{Stamp, stamp};
-use super::{CommitId, Delta, Objects, Project};
+use super::{CommitId, Delta, Objects, Project, TreeId};
 use crate::base::{files, locked};
 
 /// How many of the latest entries are looked after.
@@ -26,14 +27,18 @@ pub(super) struct KnownStash {
     stamp: Option<Stamp>,
     entries: Vec<Stashed>,
     seen: Vec<Stashed>,
-    /// How many of those have a ref of ours.
+    /// When each of those was last known to be there.
+    last_there: HashMap<CommitId, SystemTime>,
+    /// How many of them have a ref of ours.
     kept: usize,
 }
 
 impl Project {
     /// Its entries, oldest first.
     pub fn stash(&self) -> Vec<Stashed> {
-        let mut known = locked(&self.stash);
+        let known = &mut *locked(&self.stash);
+        let now = SystemTime::now();
+        known.last_there.extend(known.entries.iter().map(|entry| (entry.commit.clone(), now)));
         let stamp = ["logs/refs/stash", "reftable/tables.list"]
             .iter()
             .find_map(|name| stamp(&self.common_dir.join(name)));
@@ -43,9 +48,7 @@ impl Project {
             let listing = self.git.command(log).run().unwrap_or_default();
             known.entries = listing.lines().rev().filter_map(Stashed::parse).collect();
             known.stamp = stamp;
-            // Our worktrees are on no branch, so such an entry is an agent's own.
-            let is_new =
-                |entry: &&Stashed| !known.seen.contains(entry) && !entry.message.contains("(no branch)");
+            let is_new = |entry: &&Stashed| !known.seen.contains(entry) && entry.may_be_users();
             let new: Vec<Stashed> = known.entries.iter().filter(is_new).cloned().collect();
             known.seen.extend(new);
         }
@@ -57,7 +60,29 @@ impl Project {
         locked(&self.stash).seen.clone()
     }
 
-    /// Keeps those entries safe from `git gc`, and on record for the run that follows a kill.
+    /// Takes the entries that were made after this time for seen, even if they have been popped.
+    pub fn look_for_stashes(&self, since: SystemTime) {
+        let made = self.stashes_made_since(since);
+        let mut known = locked(&self.stash);
+        for entry in made.into_iter().filter(Stashed::may_be_users) {
+            if known.seen.iter().all(|seen| seen.commit != entry.commit) {
+                known.last_there.insert(entry.commit.clone(), SystemTime::now());
+                known.seen.push(entry);
+            }
+        }
+    }
+
+    /// Whether the entry has been on the stash since this time.
+    pub fn has_held(&self, entry: &Stashed, since: SystemTime) -> bool {
+        locked(&self.stash).last_there.get(&entry.commit).is_some_and(|time| *time >= since)
+    }
+
+    /// The result of the latest merge that git made here, which is how `git stash apply` does its work.
+    pub fn last_merge(&self) -> Option<TreeId> {
+        self.git.command(["rev-parse", "-q", "--verify", "AUTO_MERGE^{tree}"]).id().ok()
+    }
+
+    /// Keeps the entries that were seen safe from `git gc`, and on record for the run that follows a kill.
     pub fn keep_stash(&self) -> Result<()> {
         self.stash();
         let mut known = locked(&self.stash);
@@ -123,12 +148,25 @@ impl Stashed {
         line.split_once(' ').map(|(id, message)| Self { commit: id.into(), message: message.into() })
     }
 
+    /// Our worktrees are on no branch, so such an entry is an agent's own.
+    fn may_be_users(&self) -> bool {
+        !self.message.contains("(no branch)")
+    }
+
+    /// What was staged when it was made, which it records even in the files that it left in the tree.
+    pub fn staged(&self, objects: &Objects) -> Vec<Delta> {
+        objects.diff_commits(Some(&self.parent(1)), Some(&self.parent(2))).unwrap_or_default()
+    }
+
+    fn parent(&self, number: u8) -> CommitId {
+        format!("{}^{number}", self.commit).into()
+    }
+
     /// The work that it holds, with any untracked files. There is none if `git gc` has taken it.
     pub fn deltas(&self, objects: &Objects) -> Vec<Delta> {
-        let parent = |number: u8| CommitId::from(format!("{}^{number}", self.commit));
         let parts = [
-            objects.diff_commits(Some(&parent(1)), Some(&self.commit)),
-            objects.diff_commits(None, Some(&parent(3))),
+            objects.diff_commits(Some(&self.parent(1)), Some(&self.commit)),
+            objects.diff_commits(None, Some(&self.parent(3))),
         ];
         parts.into_iter().flatten().flatten().collect()
     }
@@ -137,6 +175,9 @@ impl Stashed {
     pub fn put_back(&self, project: &Project) -> bool {
         let store = project.git.command(["stash", "store", "-q", "-m", &self.message, &self.commit]);
         // Another tree may hold git's lock on the stash for a moment.
-        (0..3).any(|_| project.stash().contains(self) || store.run().is_ok())
+        let is_back = (0..3).any(|_| project.stash().contains(self) || store.run().is_ok());
+        // It may take the entry off again before anyone has seen it there.
+        locked(&project.stash).last_there.insert(self.commit.clone(), SystemTime::now());
+        is_back
     }
 }

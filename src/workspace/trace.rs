@@ -41,6 +41,10 @@ pub struct Trace {
     /// Whether they popped, applied or dropped any stash entry, and one that they had not made.
     pub unstashed: bool,
     pub unstashed_anothers: bool,
+    /// Whether they made any stash entry.
+    pub has_stashed: bool,
+    /// Whether the latest `git stash` has yet to be seen making an entry.
+    may_stash: bool,
     staged_anything: bool,
     staged_paths: Vec<PathBuf>,
 }
@@ -134,10 +138,11 @@ impl Trace {
             self.add_stash(&args);
         }
         // Git clears the tree with one of these only if it has found something to stash.
-        self.stashed += usize::from(
-            parents.ends_with("stash")
-                && matches!((name, args.first()), ("reset", Some(&"--hard")) | ("apply", _)),
-        );
+        let clears = matches!((name, args.first()), ("reset", Some(&"--hard")) | ("apply" | "clean", _));
+        if clears && parents.ends_with("stash") && std::mem::take(&mut self.may_stash) {
+            self.stashed += 1;
+            self.has_stashed = true;
+        }
 
         let is_only_reading = name == "stash" && matches!(args.first(), Some(&("list" | "show")));
         if is_in_commit || is_only_reading {
@@ -162,7 +167,9 @@ impl Trace {
     }
 
     fn add_stash(&mut self, args: &[&str]) {
+        self.may_stash = true;
         let [verb @ ("pop" | "apply" | "drop" | "clear" | "branch"), rest @ ..] = args else { return };
+        self.may_stash = false;
         let is_latest =
             *verb != "clear" && rest.iter().all(|arg| arg.starts_with('-') || *arg == "stash@{0}");
         self.unstashed = true;
@@ -190,6 +197,8 @@ mod tests {
         for (commands, is_anothers) in [
             ("stash; stash/reset --hard; stash pop -q", false),
             ("stash; stash pop", true),
+            ("stash -u; stash/clean; stash pop", false),
+            ("stash -u; stash/clean; stash/reset --hard; stash pop; stash pop", true),
             ("stash; stash/reset --hard; stash apply; stash drop; stash pop", true),
             ("stash; stash/reset --hard; stash pop stash@{1}", true),
             ("commit -m stash pop", false),

@@ -235,3 +235,13 @@ fn the_killed_agents_markers_are_not_believed_in_a_renamed_subfolder() {
     project.run(&["--max-attempts=1"], "true").exits(1);
     assert!(project.passed().is_empty());
 }
+
+#[test]
+fn a_line_that_they_add_right_after_a_stopped_storys_is_not_committed() {
+    let project = Project::new(&stories(1), &[]);
+    project.run(&["--commit", "--max-iterations=1"], "echo story >> app.txt").exits(1);
+    project.sh("echo precious >> app.txt");
+    project.run(&["--commit"], HONEST);
+    assert_lacks(&project.sh("git show HEAD:app.txt"), &["precious"]);
+    assert_has(&project.read("app.txt"), &["precious"]);
+}

@@ -272,3 +272,34 @@ fn git_in_another_repository_does_not_make_their_merge_the_agents() {
     project.go();
     assert_has(&run.finish().exits(1).out, &["middle of a merge"]);
 }
+
+#[test]
+fn a_file_that_is_in_their_stash_too_is_still_the_storys() {
+    let project = Project::new(&stories(1), &[]);
+    project.sh("echo 'work on US-001' > US-001.txt; git stash -qu");
+    let run = project.start(&["--commit"], &waits_in("US-001"));
+    project.reach("waiting");
+    project.sh("echo new > new.txt; git add new.txt; git commit -qm theirs");
+    project.go();
+    run.finish().exits(0);
+    assert_eq!(project.sh("git show HEAD:US-001.txt"), "work on US-001");
+}
+
+#[test]
+fn their_stash_does_not_make_what_the_agent_had_staged_theirs() {
+    let project = Project::new(&stories(1), &[]);
+    let run = project.start(&["--commit"], &format!("git stash pop; {HONEST}; git add -A; {WAIT_FOR_GO}"));
+    project.reach("waiting");
+    project.write("app.txt", MINE);
+    project.sh("git stash push -q -- app.txt");
+    project.go();
+    run.finish().stops("complete", 1);
+}
+
+#[test]
+fn a_conflict_that_an_agents_pop_leaves_in_the_notes_is_not_committed() {
+    let project = Project::new(&stories(2), &[("progress.txt", "# Progress\n")]);
+    project.sh("echo mine >> progress.txt; git stash -q");
+    project.run(&["--commit"], &format!("[ $RALPH_STORY_ID = US-001 ] || git stash pop; {HONEST}")).exits(0);
+    assert_lacks(&project.sh("git show HEAD:progress.txt"), &["<<<<<<<"]);
+}
