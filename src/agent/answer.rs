@@ -42,6 +42,14 @@ fn last_object(message: &str) -> Option<Value> {
     last
 }
 
+/// The schema with its optional keys made required, since Codex's API takes no other.
+pub(super) fn all_required(mut schema: Value) -> Value {
+    if let Some(properties) = schema["properties"].as_object() {
+        schema["required"] = properties.keys().cloned().collect();
+    }
+    schema
+}
+
 fn loosen(schema: &mut Value) {
     match schema {
         Value::Object(keywords) => {

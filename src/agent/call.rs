@@ -156,7 +156,7 @@ impl Agent {
         let prompt = beside(request.log_stem, "prompt.md");
         files::store(&prompt, request.prompt.as_bytes())?;
         if let Some(schema) = launch.schema {
-            files::store(&schema.file, schema.json.to_string().as_bytes())?;
+            files::store(&schema.file, answer::all_required(schema.json.clone()).to_string().as_bytes())?;
         }
         let child = Child::new(&self.program)
             .args(cli.arguments(launch))

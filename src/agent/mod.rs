@@ -140,7 +140,7 @@ pub struct Request<'a> {
     pub prompt: &'a str,
     pub dir: &'a Path,
     pub env: &'a [(&'static str, String)],
-    /// The JSON Schema of the answer, in the strict form: every key required, no others allowed.
+    /// The JSON Schema of the answer, in the strict form: no other keys allowed, and only those at its top optional.
     pub schema: Option<&'a str>,
     /// The story's model. [`Config::model`] wins over it.
     pub model: Option<&'a str>,

@@ -11,6 +11,9 @@ pub struct Answer {
     pub message: String,
     pub summary: String,
     pub learnings: Vec<String>,
+    /// How to try the work in the browser, as it was given.
+    #[serde(default)]
+    pub browser: Vec<Value>,
     is_blocked: bool,
 }
 
@@ -30,6 +33,7 @@ impl Answer {
             message,
             summary: text::one_line(fields["summary"].as_str().unwrap_or_default(), 1000),
             learnings: learnings.map(|learning| text::one_line(learning, 400)).collect(),
+            browser: fields["browser"].as_array().cloned().unwrap_or_default(),
             is_blocked: fields["status"].as_str().is_some_and(|it| it.trim().eq_ignore_ascii_case("blocked")),
         }
     }

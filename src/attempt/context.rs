@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 
 use super::CheckPhase;
 use crate::agent::{Activity, AgentChain, Reply, Request};
+use crate::base::swap::Replacement;
 use crate::process::Cancel;
 use crate::process::confine::Confinement;
 use crate::stop::{self, Stop};
@@ -27,8 +28,22 @@ impl Context<'_> {
         writes: Writes,
         children: impl FnOnce(&Tools, &Project) -> T,
     ) -> stop::Result<(T, Written)> {
-        let (outcome, mut written) =
-            self.tree.watch(writes, self.owner, |project| children(&self.tools, project))?;
+        let watched = self.tree.watch(writes, self.owner, |project| children(&self.tools, project))?;
+        self.tell_of(watched)
+    }
+
+    /// The same under [`Tree::with_files`].
+    pub(super) fn with_files<T>(
+        &mut self,
+        replacements: &[Replacement],
+        children: impl FnOnce(&Tools, &Project) -> T,
+    ) -> stop::Result<(T, Written)> {
+        let watched =
+            self.tree.with_files(replacements, self.owner, |project| children(&self.tools, project))?;
+        self.tell_of(watched)
+    }
+
+    fn tell_of<T>(&self, (outcome, mut written): (T, Written)) -> stop::Result<(T, Written)> {
         written.remarks.iter().for_each(|remark| self.tools.tell(Progress::Remark(remark.clone())));
         written.stop.take().map_or(Ok((outcome, written)), |stop| Err(stop.into()))
     }
@@ -109,20 +124,29 @@ impl<'a> Tools<'a> {
         phase: CheckPhase,
         log: &str,
     ) -> stop::Result<Vec<CheckResult>> {
-        let mut results = Vec::new();
-        for (check, number) in checks.iter().zip(1..) {
+        let run =
+            |(check, number)| self.run_check(project, check, timeout, phase, &format!("{log}-{number}"));
+        checks.iter().zip(1..).map(run).collect()
+    }
+
+    pub fn run_check(
+        &self,
+        project: &Project,
+        check: &Check,
+        timeout: Duration,
+        phase: CheckPhase,
+        log: &str,
+    ) -> stop::Result<CheckResult> {
+        Stop::if_cancelled(&self.cancel)?;
+        self.tell(Progress::Doing(format!("check: {}", check.command)));
+        let log = self.logs_checks.then(|| self.logs.join(format!("{log}.log")));
+        log.iter().for_each(|_| self.host.project.hide_logs());
+        let result = self.runner(project, timeout).run(check, log.as_deref())?;
+        if result.exit_code.is_none() {
             Stop::if_cancelled(&self.cancel)?;
-            self.tell(Progress::Doing(format!("check: {}", check.command)));
-            let log = self.logs_checks.then(|| self.logs.join(format!("{log}-{number}.log")));
-            log.iter().for_each(|_| self.host.project.hide_logs());
-            let result = self.runner(project, timeout).run(check, log.as_deref())?;
-            if result.exit_code.is_none() {
-                Stop::if_cancelled(&self.cancel)?;
-            }
-            self.tell(Progress::Checked(phase, result.clone()));
-            results.push(result);
         }
-        Ok(results)
+        self.tell(Progress::Checked(phase, result.clone()));
+        Ok(result)
     }
 
     pub(super) fn runner<'r>(&'r self, project: &'r Project, timeout: Duration) -> Runner<'r> {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stage;
 use crate::base::text;
+use crate::verify::proof::Proof;
 use crate::verify::{self, CheckResult, CriterionResult, Failure, Plan, PlannedCriterion};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,10 +35,21 @@ pub enum Standing {
     NotMet(Failure),
     /// It showed nothing either way, like a test run that ran no test.
     Unchecked,
-    /// Only the reviewer can settle it. `unless_vouched` is the failure if the reviewer doesn't say yes.
-    AskReviewer {
-        unless_vouched: Option<Failure>,
-    },
+    /// Only the reviewer can settle it.
+    AskReviewer(Ask),
+}
+
+/// How much hangs on the reviewer's answer. A no always fails the attempt.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Ask {
+    /// It must answer, if only that it can't tell.
+    Must,
+    /// Anything but a yes is this failure.
+    MustVouch(Failure),
+    /// It is asked, and may fail to answer.
+    IfAble,
+    /// The same, and only if it is asked something else too.
+    InPassing,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,6 +67,8 @@ pub struct Page {
     pub url: String,
     /// The accessibility tree.
     pub outline: String,
+    /// What was done on it first.
+    pub steps: Vec<String>,
     /// The name of a file among the attempt's logs.
     pub screenshot: Option<String>,
 }
@@ -86,6 +100,10 @@ impl Finding {
             Evidence::Check(result) | Evidence::Page(result, _) => Some(result),
             Evidence::None | Evidence::Review(_) => None,
         }
+    }
+
+    pub fn ask(&self) -> Option<&Ask> {
+        if let Standing::AskReviewer(ask) = &self.standing { Some(ask) } else { None }
     }
 
     fn failure(&self) -> Option<&Failure> {
@@ -131,12 +149,29 @@ impl Findings {
         self.all.iter().any(|finding| finding.failure().is_some())
     }
 
+    pub fn need_review(&self) -> bool {
+        self.all.iter().filter_map(Finding::ask).any(|ask| *ask != Ask::InPassing)
+    }
+
+    pub fn proof(&self) -> Proof {
+        if self.of(Stage::Proof).any(|finding| finding.standing == Standing::Met) {
+            Proof::Tested
+        } else {
+            Proof::None
+        }
+    }
+
     fn command(&self, command: &str) -> Option<&Standing> {
         self.of(Stage::Commands).find(|finding| finding.subject == command).map(|finding| &finding.standing)
     }
 
     pub fn has_passed(&self, command: &str) -> bool {
         self.command(command) == Some(&Standing::Met)
+    }
+
+    /// Whether this result counts against the attempt.
+    pub fn has_failed(&self, result: &CheckResult) -> bool {
+        matches!(self.command(&result.command), Some(Standing::NotMet(_)))
     }
 
     /// Whether the criterion's commands alone show it to be met.
@@ -151,8 +186,9 @@ impl Findings {
     fn criterion(&self, index: usize, planned: &PlannedCriterion) -> CriterionResult {
         let asked = self.all.iter().find(|finding| finding.criterion == Some(index));
         let reviewed = asked.map(|finding| &finding.standing);
+        let pages = self.of(Stage::Browser).filter(|_| planned.browser).map(|finding| &finding.standing);
         let mut standings =
-            planned.commands.iter().filter_map(|command| self.command(command)).chain(reviewed);
+            planned.commands.iter().filter_map(|command| self.command(command)).chain(reviewed).chain(pages);
         let standing = if standings.any(|standing| matches!(standing, Standing::NotMet(_))) {
             verify::Standing::NotMet
         } else if planned.browser && self.of(Stage::Browser).next().is_none() {
@@ -175,23 +211,25 @@ impl Findings {
         }
     }
 
-    /// The criteria that nothing has settled.
+    /// The criteria that nothing has settled, and the proof if there was no time for it.
     pub fn unchecked(&self) -> Vec<String> {
         let criteria = self.criteria().into_iter();
-        criteria.filter(|it| it.standing == verify::Standing::Unchecked).map(|it| it.text).collect()
+        let criteria = criteria.filter(|it| it.standing == verify::Standing::Unchecked).map(|it| it.text);
+        let proof = self.of(Stage::Proof).filter(|finding| finding.standing == Standing::Unchecked);
+        criteria.chain(proof.map(|finding| finding.subject.clone())).collect()
     }
 
     pub fn verdict(&self, strict: bool) -> Verdict {
         let failures: Vec<&Failure> = self.all.iter().filter_map(Finding::failure).collect();
         let unvouched = self.all.iter().find_map(|finding| match &finding.standing {
-            Standing::AskReviewer { unless_vouched } => unless_vouched.clone(),
+            Standing::AskReviewer(Ask::MustVouch(failure)) => Some(failure.clone()),
             _ => None,
         });
         if let Some(failure) = Failure::merged(&failures).or(unvouched) {
             return Verdict::Fail(failure);
         }
         if !self.all.iter().any(|finding| finding.is_proof && finding.standing == Standing::Met) {
-            return match self.checks().next() {
+            return match self.checks().find(|result| result.passed) {
                 Some(result) => Verdict::Fail(Failure::new(
                     format!("`{}` ran no test, so it proves nothing", text::one_line(&result.command, 120)),
                     "The checks found no test to run.",
@@ -233,22 +271,14 @@ mod tests {
             "no-tests" => check(true, true),
             "yes" => criterion(Standing::Met),
             "veto" => criterion(Standing::NotMet(failure("vetoed"))),
-            "unanswered" => criterion(Standing::AskReviewer { unless_vouched: None }),
+            "unanswered" => criterion(Standing::AskReviewer(Ask::Must)),
             "vouched" => Finding::new(Stage::TestEdits, "e", Standing::Met),
-            _ => Finding::new(
-                Stage::TestEdits,
-                "e",
-                Standing::AskReviewer { unless_vouched: Some(failure("edited")) },
-            ),
+            _ => {
+                Finding::new(Stage::TestEdits, "e", Standing::AskReviewer(Ask::MustVouch(failure("edited"))))
+            }
         };
-        let planned = PlannedCriterion {
-            text: "c".into(),
-            gates: vec![],
-            commands: vec![],
-            browser: false,
-            review: true,
-        };
-        let plan = Plan { criteria: vec![planned], checks: Vec::new() };
+        let planned = PlannedCriterion { text: "c".into(), review: true, ..PlannedCriterion::default() };
+        let plan = Plan { criteria: vec![planned], ..Plan::default() };
         Findings { plan, all: words.split_whitespace().map(finding).collect() }
     }
 

@@ -6,11 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Stage, Templates};
-use crate::backlog::Story;
+use crate::backlog::{Story, StoryId};
 use crate::verify::browser::Browser;
-use crate::verify::gate::{Baseline, Gate, Gates};
-use crate::verify::{self, Failure, Plan, toolchain};
-use crate::workspace::{CommitId, TreeId};
+use crate::verify::gate::{Gate, Gates};
+use crate::verify::toolchain::{self, Tooling};
+use crate::verify::{self, Baseline, Failure, Plan, proof};
+use crate::workspace::{CommitId, RepoPath, TreeId};
 
 const IMPLEMENT_SCHEMA: &str = include_str!("../../schemas/implement.schema.json");
 
@@ -23,9 +24,11 @@ pub struct AttemptInput {
     /// The files as the attempt finds them, with what earlier attempts left.
     pub start: TreeId,
     pub rules: Rules,
-    /// The gates as they were when the story began.
-    pub gates: Gates,
+    /// As it was when the story began.
+    pub tooling: Tooling,
     pub baseline: Baseline,
+    /// The stories that this one could break, the latest first.
+    pub passed: Vec<EarlierStory>,
     /// Whether the story passed once and was then broken. Its commands alone decide now.
     pub is_repair: bool,
     pub stages: Vec<Stage>,
@@ -36,10 +39,36 @@ pub struct AttemptInput {
 }
 
 impl AttemptInput {
-    pub fn plan(&self, gates: &Gates) -> Plan {
-        let plan = self.rules.plan(&self.story, gates, &self.baseline);
+    pub fn plan(&self, tooling: &Tooling, changed: &[String]) -> Plan {
+        let plan = self.rules.plan_for_change(&self.story, tooling, &self.baseline, changed);
         if self.is_repair && !plan.checks.is_empty() { Plan { criteria: Vec::new(), ..plan } } else { plan }
     }
+
+    /// Whether the implementer is asked how to try its work in the browser.
+    pub(super) fn wants_browser_steps(&self, plan: &Plan) -> bool {
+        self.rules.browser.is_some() && plan.needs_browser() && self.story.browser.is_empty()
+    }
+
+    /// The JSON Schema of the implementer's answer.
+    pub(super) fn schema(&self, plan: &Plan) -> Option<String> {
+        // A promise is a line of prose, which a schema would rule out.
+        let Task::Story = self.rules.task else { return None };
+        let mut schema: serde_json::Value = serde_json::from_str(IMPLEMENT_SCHEMA).ok()?;
+        if !self.wants_browser_steps(plan) {
+            schema["properties"].as_object_mut()?.shift_remove("browser");
+        }
+        Some(schema.to_string())
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct EarlierStory {
+    pub id: StoryId,
+    pub criteria: Vec<String>,
+    /// Whether the story in hand had to wait for it.
+    pub blocks: bool,
+    /// The files that it changed.
+    pub files: Vec<RepoPath>,
 }
 
 /// Both count from 1 in each run.
@@ -85,14 +114,6 @@ impl Task {
         }
     }
 
-    pub(super) fn schema(&self) -> Option<&'static str> {
-        match self {
-            Self::Story => Some(IMPLEMENT_SCHEMA),
-            // A promise is a line of prose, which a schema would rule out.
-            Self::Prompt { .. } => None,
-        }
-    }
-
     pub fn promise(&self) -> Option<&str> {
         match self {
             Self::Story => None,
@@ -118,33 +139,41 @@ pub struct Rules {
     pub has_reviewer: bool,
     pub strict: bool,
     pub allow_test_edits: bool,
+    pub proof: proof::Mode,
     pub check_timeout: Duration,
 }
 
 impl Rules {
-    /// The config's gates, and for the rest those that are detected in this folder.
-    pub fn gates_in(&self, folder: &Path) -> Gates {
-        self.gates_over(toolchain::detect(folder))
+    /// What is detected in this folder, with the config's gates.
+    pub fn tooling_in(&self, folder: &Path) -> Tooling {
+        toolchain::detect(folder, &[]).configured(&self.gates)
     }
 
-    pub fn gates_over(&self, mut detected: Gates) -> Gates {
-        detected.extend(self.gates.clone());
-        detected.retain(|_, command| !command.trim().is_empty());
-        detected
+    /// The plan before the story has changed anything.
+    pub fn plan(&self, story: &Story, tooling: &Tooling, baseline: &Baseline) -> Plan {
+        self.plan_for_change(story, tooling, baseline, &[])
     }
 
-    pub fn plan(&self, story: &Story, gates: &Gates, baseline: &Baseline) -> Plan {
-        if let Task::Prompt { .. } = self.task {
-            return Plan::of_commands(&self.checks);
-        }
-        let always: Vec<Gate> = self.always.iter().copied().filter(|gate| !gate.is_red(baseline)).collect();
+    fn plan_for_change(
+        &self,
+        story: &Story,
+        tooling: &Tooling,
+        baseline: &Baseline,
+        changed: &[String],
+    ) -> Plan {
+        let Self { checks, declared, always, .. } = self;
         let rules = verify::Rules {
-            checks: &self.checks,
-            declared: &self.declared,
-            gates,
-            always: &always,
+            checks,
+            declared,
+            tooling,
+            always,
+            baseline,
+            changed,
             has_browser: self.browser.is_some(),
         };
-        Plan::new(story, &rules)
+        match &self.task {
+            Task::Story => Plan::new(story, &rules),
+            Task::Prompt { promise } => Plan::of_prompt(&rules, promise.is_some()),
+        }
     }
 }

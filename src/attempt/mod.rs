@@ -10,6 +10,7 @@ mod input;
 mod prompt;
 pub mod setup;
 mod stages;
+mod suite;
 mod templates;
 #[cfg(test)]
 mod tests;
@@ -20,16 +21,17 @@ use serde::{Deserialize, Serialize};
 pub use self::answer::Answer;
 pub use self::context::{Context, Host, Progress, Tools};
 pub use self::finding::{Finding, Findings, Verdict};
-pub use self::input::{AttemptInput, AttemptNumber, Briefing, Rules, Task};
+pub use self::input::{AttemptInput, AttemptNumber, Briefing, EarlierStory, Rules, Task};
 pub use self::prompt::{implement_prompt, shelved_patch, try_templates};
 pub use self::stages::{CheckPhase, Stage};
 pub use self::templates::{OVERRIDES, Templates};
 use crate::agent::{Outcome, Reply, Request, Role};
+use crate::base::swap::Replacement;
 use crate::base::text;
 use crate::stop::{self, Stop};
 use crate::tree::{Writes, Written};
-use crate::verify::Plan;
-use crate::verify::gate::Gates;
+use crate::verify::toolchain::{self, Tooling};
+use crate::verify::{Baseline, Plan};
 use crate::workspace::{CommitId, Delta, Project, TreeId};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,8 +45,10 @@ pub struct AttemptOutput {
     /// Equal for two attempts that left the work in the same state.
     pub fingerprint: String,
     pub answer: Answer,
-    /// The gates that were used. The story may have added some to the input's.
-    pub gates: Gates,
+    /// How the gates stand now, as far as the attempt has run them.
+    pub baseline: Baseline,
+    /// A gate that has failed just as it did before any work.
+    pub broken_gate: Option<String>,
     pub findings: Findings,
     /// What the guard undid, and how the agent's call went wrong.
     pub remarks: Vec<String>,
@@ -78,7 +82,7 @@ struct Attempt<'a, 'cx> {
     input: &'a AttemptInput,
     cx: &'a mut Context<'cx>,
     phase: CheckPhase,
-    gates: Gates,
+    tooling: Tooling,
     answer: Answer,
     findings: Findings,
     remarks: Vec<String>,
@@ -92,7 +96,7 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
             input,
             cx,
             phase,
-            gates: Gates::new(),
+            tooling: Tooling::default(),
             answer: Answer::default(),
             findings: Findings::new(input.earlier.clone()),
             remarks: Vec::new(),
@@ -101,10 +105,15 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
     }
 
     /// Works out the checks. The input's gates win, so that an agent can add a gate but not swap one.
-    fn make_plan(&mut self) {
-        self.gates = self.input.rules.gates_in(&self.cx.tree.project().dir);
-        self.gates.extend(self.input.gates.clone());
-        self.findings.plan = self.input.plan(&self.gates);
+    fn make_plan(&mut self) -> Result<()> {
+        let project = self.cx.tree.project();
+        let change = self.cx.tree.change()?;
+        let changed: Vec<String> = change.iter().map(|delta| project.path_from_folder(&delta.path)).collect();
+        self.tooling = self.input.tooling.clone();
+        self.tooling.add_new(toolchain::detect(&project.dir, &changed).configured(&self.input.rules.gates));
+        self.tooling.parts.retain(|part| part.is_still_in(&project.dir));
+        self.findings.plan = self.input.plan(&self.tooling, &changed);
+        Ok(())
     }
 
     fn plan(&self) -> &Plan {
@@ -112,14 +121,11 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
     }
 
     fn implement(&mut self) -> stop::Result<()> {
-        self.make_plan();
+        self.make_plan()?;
+        let schema = self.input.schema(self.plan());
         let prompt = implement_prompt(self.input, self.plan())?;
-        let call = Call {
-            role: Role::Implement,
-            prompt: &prompt,
-            schema: self.input.rules.task.schema(),
-            log: "implement",
-        };
+        let call =
+            Call { role: Role::Implement, prompt: &prompt, schema: schema.as_deref(), log: "implement" };
         let (reply, written) = self.ask(&call, Writes::Story)?;
         self.answer = Answer::read(reply.answer, reply.message);
 
@@ -145,7 +151,7 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
         if let Some(reason) = self.answer.why_blocked() {
             return Ok(Verdict::Park(reason));
         }
-        self.make_plan();
+        self.make_plan()?;
         for stage in &self.input.stages {
             stage.run(self)?;
             if self.findings.have_failed() {
@@ -156,6 +162,22 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
     }
 
     fn into_output(self, end: stop::Result<Verdict>) -> Result<AttemptOutput> {
+        let mut baseline = Baseline::default();
+        let mut broken_gate = None;
+        for command in self.tooling.every_command().chain(&self.input.rules.checks) {
+            let identity = self.tooling.identity(command);
+            let mut results = self.findings.checks();
+            match results.find(|result| self.tooling.identity(&result.command) == identity) {
+                Some(result) if result.passed => baseline.record(command, result, &self.tooling.gates),
+                Some(result)
+                    if self.input.baseline.failed_alike(command, result)
+                        && self.findings.has_failed(result) =>
+                {
+                    broken_gate = broken_gate.or(Some(command.clone()));
+                }
+                _ => {}
+            }
+        }
         let tree = &self.cx.tree;
         Ok(AttemptOutput {
             end: stop::as_value(end)?,
@@ -164,7 +186,8 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
             files: tree.change()?,
             fingerprint: tree.fingerprint()?,
             answer: self.answer,
-            gates: self.gates,
+            baseline,
+            broken_gate,
             findings: self.findings,
             remarks: self.remarks,
             agent_error: self.agent_error,
@@ -180,6 +203,17 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
         let (outcome, written) = self.cx.watch(writes, children)?;
         self.remarks.extend(written.remarks.iter().cloned());
         Ok((outcome?, written))
+    }
+
+    /// The same, with these files replaced for that time.
+    fn with_files<T>(
+        &mut self,
+        replacements: &[Replacement],
+        children: impl FnOnce(&Tools, &Project) -> stop::Result<T>,
+    ) -> stop::Result<T> {
+        let (outcome, written) = self.cx.with_files(replacements, children)?;
+        self.remarks.extend(written.remarks);
+        outcome
     }
 
     fn ask(&mut self, call: &Call, writes: Writes) -> stop::Result<(Reply, Written)> {
@@ -205,6 +239,10 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
                 cancel: tools.cancel.clone(),
             })
         })
+    }
+
+    fn doing(&self, what: String) {
+        self.cx.tools.tell(Progress::Doing(what));
     }
 
     fn warn(&mut self, remark: String) {

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{AttemptInput, stages};
 use crate::backlog::Story;
 use crate::base::text;
-use crate::verify::{Plan, toolchain};
+use crate::verify::proof::Mode;
+use crate::verify::{self, Check, Plan};
 use crate::workspace::{Objects, Project, ShelfId, patch, shelf};
 
 const SHELVED_PATCH_LIMIT: usize = 12_000;
@@ -14,7 +15,7 @@ const SHELVED_PATCH_LIMIT: usize = 12_000;
 pub fn implement_prompt(input: &AttemptInput, plan: &Plan) -> Result<String> {
     let AttemptInput { rules, briefing, .. } = input;
     let questions = plan.criteria.iter().filter(|criterion| criterion.review || criterion.browser);
-    let red_gates = input.gates.iter().filter(|(gate, _)| gate.is_red(&input.baseline));
+    let red_gates = input.tooling.gates.iter().filter(|(gate, _)| input.baseline.is_red(**gate));
     let context = json!({
         "story": story_context(&input.story),
         "project": briefing.project,
@@ -24,6 +25,9 @@ pub fn implement_prompt(input: &AttemptInput, plan: &Plan) -> Result<String> {
         "questions": questions.map(|criterion| &criterion.text).collect::<Vec<_>>(),
         "has_reviewer": rules.has_reviewer,
         "red_gates": red_gates.map(|(_, command)| command).collect::<Vec<_>>(),
+        "proves": rules.proof != Mode::Off && !input.story.waives_proof && plan.checks.iter().any(Check::runs_tests),
+        "has_browser_steps": rules.browser.is_some() && !input.story.browser.is_empty(),
+        "wants_browser_steps": input.wants_browser_steps(plan),
         "attempt": input.number.of_story,
         "failure": briefing.failure,
         "shelved_patch": briefing.shelved_patch,
@@ -39,7 +43,7 @@ pub fn implement_prompt(input: &AttemptInput, plan: &Plan) -> Result<String> {
 /// Fails if an override can't be used. A misspelt name shows only when a template is rendered, which for a
 /// review would be after paid work.
 pub fn try_templates(input: &AttemptInput) -> Result<()> {
-    implement_prompt(input, &input.plan(&input.gates))?;
+    implement_prompt(input, &input.plan(&input.tooling, &[]))?;
     input.templates.render("review.md", &stages::bare_review_context(&input.story)).map(drop)
 }
 
@@ -56,5 +60,5 @@ pub(super) fn story_context(story: &Story) -> Value {
 pub fn shelved_patch(project: &Project, id: &ShelfId) -> Option<String> {
     let objects = Objects::open(project);
     let deltas = shelf::find(project, id).ok()?.deltas(&objects).ok()?;
-    Some(patch::render(&objects, &deltas, SHELVED_PATCH_LIMIT, toolchain::is_shown_by_name))
+    Some(patch::render(&objects, &deltas, SHELVED_PATCH_LIMIT, verify::weight_in_diff))
 }

@@ -23,7 +23,7 @@ pub fn if_due(
         Some(command) if cx.tree.needs_setup()? => command.clone(),
         _ => return Ok(Default::default()),
     };
-    let check = [Check { command, ..Check::default() }];
+    let check = [Check::new(&command)];
     let log = format!("setup-{}", cx.tree.slot().number());
     let (results, written) = cx.watch(writes, |tools, project| {
         tools.run_checks(project, &check, rules.check_timeout, CheckPhase::Setup, &log)

@@ -29,6 +29,8 @@ const TERMS: &[(&str, Differs)] = &[
     ("criteria", |old, new| old.criteria != new.criteria),
     ("verify commands", |old, new| old.verify != new.verify),
     ("test commands", |old, new| old.declared != new.declared),
+    ("browser steps", |old, new| old.browser != new.browser),
+    ("proof", |old, new| old.waives_proof != new.waives_proof),
     ("type", |old, new| old.human != new.human),
     ("commit message", |old, new| old.commit_message != new.commit_message),
     // With no criteria, these two are all that the reviewer has.

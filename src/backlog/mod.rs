@@ -6,6 +6,7 @@ mod document;
 mod guard;
 mod handoff;
 mod prd;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ pub use checklist::after_bullet;
 use document::{Document, Place};
 pub use guard::Reconciled;
 pub use handoff::{Phase, new_handoff, remove_handoff};
+pub use steps::BrowserStep;
 
 pub const PRD_SCHEMA: &str = include_str!("../../schemas/prd.schema.json");
 pub const CONVERT_SCHEMA: &str = include_str!("../../schemas/convert.schema.json");
@@ -62,6 +64,9 @@ pub struct Story {
     pub verify: Vec<String>,
     /// What other dialects call commands. People put prose there too.
     pub declared: Vec<String>,
+    pub browser: Vec<BrowserStep>,
+    /// Whether its tests need not notice its change.
+    pub waives_proof: bool,
     pub priority: Option<f64>,
     pub human: bool,
     pub blocked_by: Vec<StoryId>,
@@ -177,7 +182,7 @@ impl Backlog {
         self.stories.get(*self.keys.get(key)?)
     }
 
-    fn by_id(&self, id: &str) -> Option<&Story> {
+    pub fn by_id(&self, id: &str) -> Option<&Story> {
         self.stories.get(*self.ids.get(id)?)
     }
 

@@ -6,6 +6,7 @@ pub mod files;
 mod id;
 pub mod secrets;
 pub mod shell;
+pub mod swap;
 pub mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

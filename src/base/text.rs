@@ -79,6 +79,11 @@ pub fn unmasked_abridged(text: &str, limit: usize) -> String {
     format!("{start}\n[… {missing} bytes left out …]\n{end}")
 }
 
+/// Whether this is the line that stands for text which was left out.
+pub fn is_gap(line: &str) -> bool {
+    line.starts_with("[… ") && line.ends_with(" left out …]")
+}
+
 /// `a, b, c and 4 more`.
 pub fn listed<S: AsRef<str>>(items: &[S], limit: usize) -> String {
     let shown: Vec<&str> = items.iter().take(limit).map(AsRef::as_ref).collect();

@@ -135,7 +135,7 @@ fn agents(findings: &mut Findings, options: &Options) {
 }
 
 fn command(findings: &mut Findings, options: &Options, topic: &str, command: &str) {
-    match verify::missing_program(command, &options.project.dir) {
+    match verify::missing_tool(command, &options.project.dir) {
         None => findings.ok(topic, command),
         Some(program) => findings.lacks(
             true,
@@ -147,7 +147,7 @@ fn command(findings: &mut Findings, options: &Options, topic: &str, command: &st
 }
 
 fn checks(findings: &mut Findings, options: &Options) {
-    let gates = options.gates();
+    let gates = options.tooling().combined();
     if gates.is_empty() {
         findings.lacks(
             false,

@@ -26,22 +26,27 @@ pub fn run(args: Args) -> Result<()> {
     let options = super::options(&args.project_args)?;
     let backlog = options.load_backlog()?;
     let rules = options.rules(&backlog);
-    let gates = options.gates();
+    let tooling = options.tooling();
     let stories = match &args.story {
         Some(id) => vec![backlog.find(id)?],
         None => backlog.stories.iter().collect(),
     };
-    let plans = stories.into_iter().map(|story| (story, rules.plan(story, &gates, &Default::default())));
+    let plans = stories.into_iter().map(|story| (story, rules.plan(story, &tooling, &Default::default())));
     if args.json {
         let stories = plans.map(
-            |(story, plan)| json!({ "id": story.id, "criteria": plan.criteria, "checks": plan.commands() }),
+            |(story, plan)| json!({ "id": story.id, "criteria": plan.criteria, "checks": plan.commands(), "not_run": plan.not_run }),
         );
         out_json(&json!({ "stories": stories.collect::<Vec<_>>() }));
     } else {
         let stories = plans.map(|(story, plan)| {
             format!("{} - {}\n{}", story.id, text::one_line(&story.title, 100), describe(&options, &plan))
         });
-        say(&stories.collect::<Vec<_>>().join("\n\n"));
+        let nested = tooling.parts.iter().filter(|part| part.is_nested()).map(|part| {
+            let gates: String =
+                part.gates.iter().map(|(gate, command)| format!("\n  {gate}: {command}")).collect();
+            format!("For a story that changes {}/, the gates also have these commands:{gates}", part.folder)
+        });
+        say(&stories.chain(nested).collect::<Vec<_>>().join("\n\n"));
     }
     Ok(())
 }
@@ -67,6 +72,9 @@ pub fn describe(options: &Options, plan: &Plan) -> String {
             _ => {}
         }
         if criterion.review {
+            ways.extend(
+                plan.not_run.contains(&criterion.text).then(|| "not run as it is written".to_owned()),
+            );
             ways.push(
                 if options.reviewer.is_some() { "ask the reviewer" } else { "unchecked, with no reviewer" }
                     .to_owned(),

@@ -18,7 +18,7 @@ const SCHEMA_FILE: &str = ".ralph-flow/prd.schema.json";
 
 pub fn run(project_args: &ProjectArgs) -> Result<()> {
     let project = super::project(project_args)?.dir;
-    let gates = toolchain::detect(&project);
+    let gates = toolchain::detect(&project, &[]).combined();
     let prd = project_args.prd.as_deref().unwrap_or(Path::new("prd.json"));
     match &toolchain::stack(&project)[..] {
         [] => say("Found no toolchain yet. Gates are detected again as the project grows."),

@@ -21,6 +21,7 @@ pub fn run(args: &Args) -> Result<()> {
     let backlog = options.load_backlog()?;
     let path = options.backlog_path();
     backlog.warnings(path).iter().for_each(|warnings| err(warnings));
+    preview::commands_not_run(&options, &backlog)?.iter().for_each(|it| err(&format!("warning: {it}")));
     if args.strict {
         backlog.check_strict(path)?;
     }

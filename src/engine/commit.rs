@@ -74,7 +74,8 @@ pub(super) fn write(
     };
 
     let entry = progress::entry(&AttemptReport { passed: true, ..active.report(records, output) });
-    let landing = Landing { head, on_disk, to_commit: separated.change, entry };
+    let landing =
+        Landing { head, on_disk, to_commit: separated.change, entry, proof: output.findings.proof() };
     let made: HashSet<_> = output.files.iter().map(|delta| &delta.new).collect();
     if landing.to_commit.iter().any(|delta| !made.contains(&delta.new)) {
         // A version without the user's hunks is in no tree, so it could not be had again.

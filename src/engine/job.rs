@@ -11,11 +11,12 @@ use crate::attempt::{
 };
 use crate::stop::{self, Stop};
 use crate::tree::{CommitOutcome, NewCommit, Writes, Written};
-use crate::verify::CheckResult;
-use crate::verify::gate::Baseline;
+use crate::verify::{Baseline, CheckResult};
 
 pub enum Job {
     Prepare(Preparation),
+    /// Run the gates that failed in this baseline.
+    TryGatesAgain(Rules, Baseline),
     /// Get a tree ready for a story, which `has_begun` if an earlier run left edits there.
     SetUp {
         rules: Rules,
@@ -48,6 +49,9 @@ impl Job {
     pub fn run(self, cx: &mut Context) -> Result<Done> {
         Ok(match self {
             Self::Prepare(preparation) => Done::Prepared(stop::as_value(prepare::run(&preparation, cx))?),
+            Self::TryGatesAgain(rules, baseline) => {
+                Done::Prepared(stop::as_value(prepare::try_red_gates(&rules, &baseline, cx))?)
+            }
             Self::SetUp { rules, has_begun: true } => Done::SetUp(
                 stop::as_value(setup::if_due(&rules, Writes::Byproduct, cx))?.map(|(failed, _)| failed),
             ),

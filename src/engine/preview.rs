@@ -1,5 +1,6 @@
 //! What a run would do, worked out without running or writing anything.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -10,8 +11,7 @@ use crate::base::text;
 use crate::journal::{Journal, StoryName, StoryRecord, StoryStatus};
 use crate::progress;
 use crate::settings::{Options, Source};
-use crate::verify::Plan;
-use crate::verify::gate::Baseline;
+use crate::verify::{Baseline, Plan};
 
 /// The input of a story's attempt, less what depends on the tree that it runs in.
 pub(super) fn input(
@@ -58,7 +58,7 @@ pub fn checked_templates(options: &Options, backlog: Option<&Backlog>) -> Result
         && let Some(story) = backlog.ready().first()
     {
         let input = input(options, &templates, backlog, story, &StoryRecord::default());
-        attempt::try_templates(&AttemptInput { gates: options.gates(), ..input })?;
+        attempt::try_templates(&AttemptInput { tooling: options.tooling(), ..input })?;
     }
     Ok(templates)
 }
@@ -77,9 +77,41 @@ pub fn first_attempt<'a>(
 
     let record = history.get(&StoryName::new(options.backlog_name(), story)).cloned().unwrap_or_default();
     let input = input(options, &options.templates()?, backlog, story, &record);
-    let plan = input.plan(&options.gates());
+    let plan = input.plan(&options.tooling(), &[]);
     let prompt = attempt::implement_prompt(&input, &plan)?;
     Ok(Some((story, plan, prompt)))
+}
+
+/// Names what the open stories give as commands and is not run, if anything.
+pub fn commands_not_run(options: &Options, backlog: &Backlog) -> Result<Option<String>> {
+    let declares =
+        |story: &&Story| !story.declared.is_empty() || story.criteria.iter().any(|it| it.command.is_some());
+    let open = options.open_stories(backlog)?;
+    // The first stands for those that have only the commands for every story.
+    let mut stories = open
+        .first()
+        .filter(|_| !backlog.declared.is_empty())
+        .into_iter()
+        .copied()
+        .chain(open.iter().copied().filter(declares))
+        .peekable();
+    if stories.peek().is_none() {
+        return Ok(None);
+    }
+    let rules = options.rules(backlog);
+    let tooling = options.tooling();
+    let mut seen = HashSet::new();
+    let not_run = stories.flat_map(|story| rules.plan(story, &tooling, &Baseline::default()).not_run);
+    let not_run: Vec<String> = not_run
+        .map(|text| format!("`{}`", text::one_line(&text, 100)))
+        .filter(|text| seen.insert(text.clone()))
+        .collect();
+    Ok((!not_run.is_empty()).then(|| {
+        format!(
+            "These are not known to be commands that only check, so they are not run: {}. To run one as it is, put it in `verify`.",
+            text::listed(&not_run, 20)
+        )
+    }))
 }
 
 /// With no reviewer, a story needs a command, or a gate that may yet get one.
@@ -88,10 +120,11 @@ pub(super) fn refuse_unverifiable(options: &Options, backlog: &Backlog) -> Resul
         return Ok(());
     }
     let rules = options.rules(backlog);
-    let gates = options.gates();
+    let tooling = options.tooling();
     let has_nothing = |story: &&Story| {
         let is_empty = |plan: Plan| plan.checks.is_empty() && plan.named_gates().next().is_none();
-        story.verify.is_empty() && is_empty(rules.plan(story, &gates, &Baseline::new()))
+        let has_steps = rules.browser.is_some() && !story.browser.is_empty();
+        story.verify.is_empty() && !has_steps && is_empty(rules.plan(story, &tooling, &Baseline::default()))
     };
     let ids: Vec<_> =
         options.open_stories(backlog)?.into_iter().filter(has_nothing).map(|story| &story.id).collect();

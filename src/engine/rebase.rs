@@ -6,7 +6,7 @@ use super::records::Records;
 use super::story::ActiveStory;
 use crate::base::text;
 use crate::tree::Tree;
-use crate::verify::{Failure, toolchain};
+use crate::verify::{self, Failure};
 use crate::workspace::{CommitId, Delta, ShelfId, patch};
 
 pub struct Conflict {
@@ -45,7 +45,7 @@ fn describe(tree: &Tree, tip: &CommitId, conflicts: &[Delta]) -> Result<Failure>
     let landed: String = subjects.iter().map(|subject| format!("- {subject}\n")).collect();
     let mut theirs = objects.diff(&tree.base().snapshot.tree, &objects.tree_of(Some(tip))?)?;
     theirs.retain(|delta| conflicts.iter().any(|conflict| conflict.path == delta.path));
-    let theirs = text::fenced(&patch::render(objects, &theirs, 8000, toolchain::is_shown_by_name), "diff");
+    let theirs = text::fenced(&patch::render(objects, &theirs, 8000, verify::weight_in_diff), "diff");
     Ok(Failure::new(
         format!("it conflicts with other stories in {}", text::listed(&Delta::paths(conflicts), 10)),
         format!("The work passed, but these landed first, and the tree now has them:\n\n{landed}\n{theirs}"),

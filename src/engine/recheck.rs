@@ -8,37 +8,35 @@ use super::records::Records;
 use crate::attempt::{CheckPhase, Context, Host, Progress, Rules, Tools, setup};
 use crate::backlog::{Story, StoryKey};
 use crate::base::text;
-use crate::journal::{Event, Step, StoryStatus};
+use crate::journal::{Event, Step};
 use crate::progress;
 use crate::settings::Options;
 use crate::stop;
 use crate::tree::Writes;
-use crate::verify::gate::{Baseline, Gates};
-use crate::verify::{Check, CheckResult, Failure};
+use crate::verify::toolchain::Tooling;
+use crate::verify::{Baseline, Check, CheckResult, Failure};
 
 /// Each story with the checks that it must still pass, now that `latest` is done.
 fn checks_of<'a>(
     stories: impl IntoIterator<Item = &'a Story>,
     latest: Option<&Story>,
     rules: &Rules,
-    gates: &Gates,
+    tooling: &Tooling,
     baseline: &Baseline,
 ) -> Vec<(&'a Story, Vec<Check>)> {
     let with_checks = |story: &'a Story| {
-        let mut checks = rules.plan(story, gates, baseline).checks;
-        checks.retain(|check| {
-            !story.done || latest.is_none_or(|latest| check.still_applies(story, latest, gates))
-        });
+        let mut checks = rules.plan(story, tooling, baseline).checks;
+        checks.retain(|check| !story.done || latest.is_none_or(|latest| check.still_applies(story, latest)));
         (story, checks)
     };
     stories.into_iter().map(with_checks).collect()
 }
 
 /// Each distinct command once, with the first of the stories to use it.
-fn distinct<'a>(planned: &[(&'a Story, Vec<Check>)]) -> Vec<(&'a Story, Check)> {
+fn distinct<'a>(planned: &[(&'a Story, Vec<Check>)], tooling: &Tooling) -> Vec<(&'a Story, Check)> {
     let mut seen = HashSet::new();
     let all = planned.iter().flat_map(|(story, checks)| checks.iter().map(|check| (*story, check)));
-    all.filter(|(_, check)| seen.insert(&check.command))
+    all.filter(|(_, check)| seen.insert(tooling.identity(&check.command)))
         .map(|(story, check)| (story, check.clone()))
         .collect()
 }
@@ -57,18 +55,23 @@ pub fn verify(
         None => backlog.stories.iter().filter(|story| story.done).collect(),
     };
     let latest = backlog.in_order().into_iter().rfind(|story| story.done);
-    let planned = checks_of(stories, latest, &rules, &rules.gates_in(&options.project.dir), &Baseline::new());
-    let checks: Vec<Check> = distinct(&planned).into_iter().map(|(_, check)| check).collect();
+    let tooling = options.tooling();
+    let planned = checks_of(stories, latest, &rules, &tooling, &Baseline::default());
+    let checks: Vec<Check> = distinct(&planned, &tooling).into_iter().map(|(_, check)| check).collect();
 
     let host = Host::new(&options.project, options.verifying.confine_checks)?;
     let tools = Tools::new(&host, listener);
     let results =
         tools.run_checks(&options.project, &checks, rules.check_timeout, CheckPhase::Closing, "")?;
-    let by_command: std::collections::HashMap<_, _> = results.iter().map(|it| (&it.command, it)).collect();
+    let by_command: std::collections::HashMap<_, _> =
+        results.iter().map(|it| (tooling.identity(&it.command), it)).collect();
     let with_results = |(story, checks): &(&Story, Vec<Check>)| {
         (
             (*story).clone(),
-            checks.iter().filter_map(|check| Some((*by_command.get(&check.command)?).clone())).collect(),
+            checks
+                .iter()
+                .filter_map(|check| Some((*by_command.get(&tooling.identity(&check.command))?).clone()))
+                .collect(),
         )
     };
     Ok(planned.iter().map(with_results).collect())
@@ -90,16 +93,8 @@ pub(super) struct Broken {
 
 impl ClosingPass {
     pub fn new(options: &Options, records: &Records, baseline: Option<Baseline>) -> Self {
-        let place = |story: &Story| match records.history().get(&records.name_of(story))?.status {
-            StoryStatus::Passed(place) if story.done => Some(place),
-            _ => None,
-        };
-        let backlog = records.backlog();
-        let mut passed: Vec<_> =
-            backlog.stories.iter().filter_map(|story| Some((place(story)?, story))).collect();
-        passed.sort_by_key(|(place, _)| std::cmp::Reverse(*place));
-        let stories = passed.into_iter().map(|(_, story)| story.clone()).collect();
-        Self { rules: options.rules(backlog), stories, baseline }
+        let stories = records.passed().into_iter().map(|(story, _)| story.clone()).collect();
+        Self { rules: options.rules(records.backlog()), stories, baseline }
     }
 }
 
@@ -107,11 +102,14 @@ impl ClosingPass {
 pub(super) fn closing_pass(pass: &ClosingPass, cx: &mut Context) -> stop::Result<Vec<Broken>> {
     let rules = &pass.rules;
     cx.tree.move_to_tip()?;
-    let gates = rules.gates_in(&cx.tree.project().dir);
+    let tooling = rules.tooling_in(&cx.tree.project().dir);
     let baseline = pass.baseline.clone().unwrap_or_default();
-    let mut commands = distinct(&checks_of(&pass.stories, pass.stories.first(), rules, &gates, &baseline));
+    let mut commands =
+        distinct(&checks_of(&pass.stories, pass.stories.first(), rules, &tooling, &baseline), &tooling);
     // Without a baseline, a gate that no story names may have been failing all along.
     commands.retain(|(_, check)| pass.baseline.is_some() || !check.implied);
+    // Nor is a story held to a second language whose tools are not installed.
+    commands.retain(|(_, check)| check.part.is_none() || baseline.passed(&check.command) == Some(true));
     commands.reverse();
     if commands.is_empty() {
         return Ok(Vec::new());
@@ -123,14 +121,8 @@ pub(super) fn closing_pass(pass: &ClosingPass, cx: &mut Context) -> stop::Result
         let mut broken: Vec<Broken> = Vec::new();
         for ((story, check), number) in commands.into_iter().zip(1..) {
             let failure = |log: String| {
-                let results = tools.run_checks(
-                    project,
-                    std::slice::from_ref(&check),
-                    rules.check_timeout,
-                    CheckPhase::Closing,
-                    &log,
-                );
-                results.map(|results| results.into_iter().find(|result| !result.passed))
+                let result = tools.run_check(project, &check, rules.check_timeout, CheckPhase::Closing, &log);
+                result.map(|result| (!result.passed).then_some(result))
             };
             if failure(format!("closing-{number}"))?.is_none() {
                 continue;

@@ -8,11 +8,13 @@ use super::protect::Protection;
 use super::summary::Results;
 use crate::backlog::{Backlog, Story, StoryKey};
 use crate::journal::control::Replier;
-use crate::journal::{Event, Follower, History, Journal, Stamped, Start, Step, StoryName, StoryRecord};
+use crate::journal::{
+    Event, Follower, History, Journal, Stamped, Start, Step, StoryName, StoryRecord, StoryStatus,
+};
 use crate::process::last_seen::Heartbeat;
 use crate::report::Reporter;
 use crate::tree::{Base, Owner, SharedEdit, Slot, Tree};
-use crate::workspace::{Delta, Objects, Project, TreeId, shelf};
+use crate::workspace::{Delta, Objects, Project, RepoPath, TreeId, shelf};
 
 pub struct Records {
     pub project: Project,
@@ -56,6 +58,19 @@ impl Records {
 
     pub fn history(&self) -> &History {
         &self.journal.history
+    }
+
+    /// The stories that we have passed and that are still done, the latest first, with the files that they changed.
+    pub fn passed(&self) -> Vec<(&Story, &[RepoPath])> {
+        let with_place = |story| {
+            let record = self.history().get(&self.name_of(story))?;
+            let StoryStatus::Passed(place) = record.status else { return None };
+            Some((place, story, &record.files[..]))
+        };
+        let mut passed: Vec<_> =
+            self.backlog().stories.iter().filter(|it| it.done).filter_map(with_place).collect();
+        passed.sort_by_key(|(place, ..)| std::cmp::Reverse(*place));
+        passed.into_iter().map(|(_, story, files)| (story, files)).collect()
     }
 
     pub fn name_of(&self, story: &Story) -> StoryName {

@@ -47,6 +47,7 @@ impl RunLock {
     }
 
     fn recover(&mut self, project: &Project) -> Result<()> {
+        self.remarks.extend(tree::undo_swap(project, project)?);
         let watched = self.journal.history.watched.clone();
         // A run that is killed in a pause has stood down, and may still have stories in worktrees.
         let was_cut_short = watched.is_some() || !self.running().is_empty();
@@ -147,7 +148,7 @@ impl RunLock {
             let will_land = record.landing.is_some() && is_followed;
             let salvage =
                 tree::salvage(project, worktree, (!will_land).then_some((&*story.id, &start.base)))?;
-            self.remarks.extend(salvage.left_out.map(|stored| format!("{}: {stored}", story.id)));
+            self.remarks.extend(salvage.remarks.iter().map(|stored| format!("{}: {stored}", story.id)));
             if will_land {
                 records::pin(project, story, None, Some(&salvage.files))?;
                 continue;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::preview;
 use super::records::Records;
 use super::scheduler::Setback;
-use crate::attempt::{AttemptInput, AttemptNumber, AttemptOutput, Templates, Verdict};
+use crate::attempt::{AttemptInput, AttemptNumber, AttemptOutput, EarlierStory, Templates, Verdict};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
 use crate::journal::{AttemptReport, Event, Start, Step, StoryName};
@@ -15,9 +15,11 @@ use crate::progress;
 use crate::settings::Options;
 use crate::stop::Stop;
 use crate::tree::{RolledBack, Slot, Tree};
-use crate::verify::Failure;
-use crate::verify::gate::Baseline;
+use crate::verify::{Baseline, Failure};
 use crate::workspace::{RepoPath, ShelfId};
+
+/// How many of the stories that passed last are looked at for what a later one may break.
+const MOST_EARLIER: usize = 200;
 
 /// What the journal does not hold of a story in progress.
 #[derive(Default)]
@@ -53,8 +55,7 @@ impl ActiveStory {
         self.remark(records, remarks);
         let mut start = Start::new(base, tree, baseline);
         if let Some((earlier, _)) = earlier {
-            start.baseline = earlier.baseline;
-            start.detected.extend(earlier.detected);
+            start = start.after(earlier);
         }
         tree.begin(start.base.clone())?;
         records.begin_story(&self.name, start, tree)
@@ -63,8 +64,7 @@ impl ActiveStory {
     /// Records that the story goes on from the tree's present base, and is not being landed.
     pub fn begin_again(&self, records: &mut Records, tree: &Tree) -> Result<()> {
         let earlier = records.record(&self.name).start.context("the story has not begun")?;
-        let mut start = Start::new(tree.base().clone(), tree, earlier.baseline);
-        start.detected.extend(earlier.detected);
+        let start = Start::new(tree.base().clone(), tree, Baseline::default()).after(earlier);
         records.begin_story(&self.name, start, tree)
     }
 
@@ -87,10 +87,33 @@ impl ActiveStory {
             number: self.number,
             start: tree.now()?.snapshot.tree,
             base: tree.base().head.commit.clone(),
-            gates: input.rules.gates_over(start.detected),
+            tooling: start.detected.configured(&input.rules.gates),
+            passed: if input.rules.has_reviewer { self.passed_before(records) } else { Vec::new() },
             baseline: start.baseline,
             ..input
         })
+    }
+
+    /// The stories that it could break: the latest to have passed, and those that it waited for.
+    fn passed_before(&self, records: &Records) -> Vec<EarlierStory> {
+        let mut stories: Vec<_> = records.passed().into_iter().take(MOST_EARLIER).collect();
+        let is_missing = |story: &&Story| stories.iter().all(|(known, _)| known.key != story.key);
+        let blockers = self.story.blocked_by.iter().filter_map(|id| records.backlog().by_id(id));
+        let blockers: Vec<_> = blockers.filter(is_missing).map(|story| (story, &[][..])).collect();
+        stories.extend(blockers);
+        let earlier = |(story, files): (&Story, &[RepoPath])| {
+            let criteria = story.criteria.iter().map(|criterion| &criterion.text);
+            EarlierStory {
+                id: story.id.clone(),
+                criteria: criteria
+                    .chain(story.criteria.is_empty().then_some(&story.title))
+                    .cloned()
+                    .collect(),
+                blocks: self.story.blocked_by.contains(&story.id),
+                files: files.to_vec(),
+            }
+        };
+        stories.into_iter().map(earlier).collect()
     }
 
     pub fn passed(&self) -> Result<&AttemptOutput> {
@@ -111,6 +134,7 @@ impl ActiveStory {
             checks: findings.checks().cloned().collect(),
             criteria: findings.criteria(),
             unchecked: if output.end == Ok(Verdict::Pass) { findings.unchecked() } else { Vec::new() },
+            proof: findings.proof(),
             screenshots: findings
                 .screenshots()
                 .map(|name| records.project.stored_path(&self.logs.join(name)))
@@ -150,16 +174,12 @@ impl ActiveStory {
             shelf,
         })?;
 
-        let baseline = record.start.map(|start| start.baseline).unwrap_or_default();
-        let mut checks = output.findings.checks();
-        let broken_gate =
-            checks.find(|check| baseline.values().flatten().any(|red| *red == check.signature()));
         Ok(Ok(Setback {
             failure,
             is_final: matches!(output.end, Ok(Verdict::Park(_))),
             fingerprint: output.fingerprint.clone(),
             agent_error: output.agent_error.clone(),
-            broken_gate: broken_gate.map(|check| check.command.clone()),
+            broken_gate: None,
         }))
     }
 

@@ -9,6 +9,7 @@ use crate::attempt::{CheckPhase, Progress};
 use crate::backlog::{Story, StoryId};
 use crate::base::{secrets, text};
 use crate::stop::Reason;
+use crate::verify::proof::Proof;
 use crate::verify::{CheckResult, CriterionResult, Failure};
 use crate::workspace::{CommitId, Delta, RepoPath, ShelfId};
 
@@ -140,6 +141,7 @@ pub struct AttemptReport {
     pub checks: Vec<CheckResult>,
     pub criteria: Vec<CriterionResult>,
     pub unchecked: Vec<String>,
+    pub proof: Proof,
     pub screenshots: Vec<String>,
     /// What the guard undid, and tool calls that were denied.
     pub remarks: Vec<String>,
@@ -245,7 +247,7 @@ fn clean(value: &mut Value) -> bool {
         Value::Object(fields) => {
             // A secret that happens to be one of our own words must not garble the event's form.
             let is_ours = |key: &str, value: &Value| {
-                matches!(key, "event" | "stage" | "standing" | "until")
+                matches!(key, "event" | "stage" | "standing" | "proof" | "until")
                     || (key == "reason" && Reason::deserialize(value).is_ok())
             };
             let texts = fields.iter_mut().filter(|(key, value)| !is_ours(key, value));

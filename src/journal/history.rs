@@ -6,6 +6,7 @@ use super::{Landing, Start, Step, StoryName, Watched};
 use crate::backlog::{Story, StoryKey};
 use crate::tree::OwnChanges;
 use crate::verify::Failure;
+use crate::verify::proof::Proof;
 use crate::workspace::{Delta, RepoPath, ShelfId, TreeId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +31,9 @@ pub struct StoryRecord {
     pub landing: Option<Landing>,
     pub failure: Option<Failure>,
     pub shelf: Option<ShelfId>,
+    /// The files that it changed when it passed.
+    pub files: Vec<RepoPath>,
+    pub proof: Proof,
 }
 
 impl StoryRecord {
@@ -120,6 +124,13 @@ impl History {
                 self.unaudited.insert(story.backlog.clone());
                 let status = StoryStatus::Passed(self.passes);
                 let record = self.record(story);
+                if let Some(landing) = record.landing.take() {
+                    record.files.extend(Delta::paths(&landing.on_disk));
+                    // A repair is judged by its commands alone, which leaves the first pass standing.
+                    if record.status != StoryStatus::Broken {
+                        record.proof = landing.proof;
+                    }
+                }
                 record.end(status);
                 (record.failure, record.shelf) = (None, None);
             }

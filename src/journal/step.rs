@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::backlog::{Format, Story, StoryId, StoryKey};
 use crate::tree::{Base, OwnChanges, Slot, Tree};
-use crate::verify::gate::{Baseline, Gates};
-use crate::verify::{Failure, toolchain};
+use crate::verify::proof::Proof;
+use crate::verify::toolchain::{self, Tooling};
+use crate::verify::{Baseline, Failure};
 use crate::workspace::{Delta, Head, RepoPath, ShelfId, TreeId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -117,12 +118,19 @@ pub struct Start {
     pub baseline: Baseline,
     /// The project's gates, so that a later run still checks one that the story has since removed.
     #[serde(default)]
-    pub detected: Gates,
+    pub detected: Tooling,
 }
 
 impl Start {
     pub fn new(base: Base, tree: &Tree, baseline: Baseline) -> Self {
-        Self { base, slot: tree.slot(), baseline, detected: toolchain::detect(&tree.project().dir) }
+        Self { base, slot: tree.slot(), baseline, detected: toolchain::detect(&tree.project().dir, &[]) }
+    }
+
+    /// Keeps the gates that the story began with, and adds those that the project has gained.
+    pub fn after(mut self, earlier: Self) -> Self {
+        let now = std::mem::replace(&mut self.detected, earlier.detected);
+        self.detected.add_new(now);
+        Self { baseline: earlier.baseline, ..self }
     }
 }
 
@@ -135,4 +143,6 @@ pub struct Landing {
     pub to_commit: Vec<Delta>,
     /// For progress.txt.
     pub entry: String,
+    #[serde(default)]
+    pub proof: Proof,
 }

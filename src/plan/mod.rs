@@ -20,9 +20,11 @@ use crate::settings::{Options, Source};
 use crate::stop;
 use crate::verify::browser::IN_BROWSER;
 use crate::verify::gate::Gate;
-use crate::verify::toolchain;
+use crate::verify::{self, toolchain};
 
 const PLAN_SCHEMA: &str = include_str!("../../schemas/plan.schema.json");
+/// Every phase must pass these.
+const GATES: [Gate; 3] = [Gate::Typecheck, Gate::Lint, Gate::Test];
 const MOST_PHASES: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
@@ -76,11 +78,9 @@ impl Planned {
         if request.trim().is_empty() || named.is_empty() {
             bail!("the plan needs a request in words, and a --slug of letters or digits if you give one");
         }
-        let gates = options.gates();
+        let tooling = options.tooling();
         let mut checks = options.verifying.basic.checks.clone();
-        checks.extend(
-            [Gate::Typecheck, Gate::Lint, Gate::Test].iter().filter_map(|gate| gates.get(gate)).cloned(),
-        );
+        checks.extend(GATES.into_iter().flat_map(|gate| tooling.commands(gate)).cloned());
         let mut planned = Self {
             request: request.to_owned(),
             slug: named,
@@ -131,6 +131,7 @@ impl Planned {
                 anyhow!("a plan commits each phase, so it needs a git repository; run `git init`").into()
             );
         }
+        refuse_missing_tools(options)?;
         if self.is_resumed {
             return Ok(());
         }
@@ -219,4 +220,23 @@ impl Planned {
         let (promise, slug) = (Some(self.kind.promise()), Some(self.slug.clone()));
         hook::start(&options, hook::Task { session, promise, slug, is_plan: true })
     }
+}
+
+/// Fails if no phase could pass, for want of a gate's program. One that is yet to be installed does not count.
+fn refuse_missing_tools(options: &Options) -> Result<()> {
+    let folder = &options.project.dir;
+    if options.config.setup.is_some() || toolchain::missing_install(folder).is_some() {
+        return Ok(());
+    }
+    let tooling = options.tooling();
+    for (gate, command) in GATES.into_iter().flat_map(|gate| tooling.commands(gate).map(move |it| (gate, it)))
+    {
+        if let Some(tool) = verify::missing_tool(command, folder) {
+            bail!(
+                "every phase must pass the {gate} gate, `{command}`, but `{tool}` is not installed; install it, or set \
+                 `{gate}` under [gates] in ralph-flow.toml"
+            );
+        }
+    }
+    Ok(())
 }

@@ -16,6 +16,7 @@ use rustix::process::{Pid, Signal};
 
 use super::supervise::PATIENCE;
 use super::{descendants, halt, last_seen};
+use crate::base::swap::Swap;
 
 /// The first argument of the watchdog process.
 const COMMAND: &str = "__watchdog";
@@ -141,6 +142,10 @@ fn serve(run: &str, death_note: &Path) {
         for pid in descendants::marked(run) {
             let _ = rustix::process::kill_process(pid, Signal::KILL);
         }
+    }
+    // A mutant must not wait in the user's tree for the next run.
+    if let Some(swap) = death_note.parent().filter(|folder| folder.is_absolute()).and_then(Swap::recorded) {
+        let _ = swap.undo_untouched();
     }
     last_seen::note_death(death_note);
 }

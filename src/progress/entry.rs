@@ -3,6 +3,7 @@
 use crate::base::text;
 use crate::journal::AttemptReport;
 use crate::verify::Standing;
+use crate::verify::proof::Proof;
 use crate::workspace::Delta;
 
 pub fn entry(attempt: &AttemptReport) -> String {
@@ -33,6 +34,9 @@ pub fn entry(attempt: &AttemptReport) -> String {
             Standing::NotMet => lines.push(format!("Review, not met: {}", criterion.text)),
             Standing::Unchecked => {}
         }
+    }
+    if attempt.proof == Proof::Tested {
+        lines.push("The tests notice this change.".to_owned());
     }
     lines.extend(attempt.unchecked.iter().map(|text| format!("Unchecked: {text}")));
     lines.extend(attempt.remarks.iter().map(|remark| format!("Note: {remark}")));

@@ -78,7 +78,8 @@ impl RunHistory {
             };
             let done = state == State::Passed;
             let story = Story { id: id.clone(), title: title.clone(), done, ..Story::default() };
-            StoryView { story, state, why, is_proven: done }
+            let proof = attempt.finished.as_ref().filter(|_| done).map(|(_, report)| report.proof);
+            StoryView { story, state, why, is_proven: done, proof: proof.unwrap_or_default() }
         };
         latest.into_iter().map(view).collect()
     }

@@ -8,11 +8,12 @@ use super::closing;
 use super::history::RunHistory;
 use super::view::{Overview, State, StoryView};
 use crate::base::text;
+use crate::verify::proof::Proof;
 
 pub fn json(overview: &Overview, history: &RunHistory) -> Value {
     let story = |view: &StoryView| {
-        let StoryView { story, state, why, .. } = view;
-        json!({ "id": story.id, "state": state, "title": story.title, "blocked_by": story.blocked_by, "why": why })
+        let StoryView { story, state, why, proof, .. } = view;
+        json!({ "id": story.id, "state": state, "title": story.title, "blocked_by": story.blocked_by, "why": why, "proof": proof })
     };
     json!({
         "next": overview.next,
@@ -85,5 +86,6 @@ fn detail(view: &StoryView, history: &RunHistory) -> Option<String> {
         Some(format!("after {}", text::listed(&view.story.blocked_by, 8)))
             .filter(|_| !view.story.blocked_by.is_empty())
     };
-    view.why.clone().or_else(after)
+    let tested = || (view.proof == Proof::Tested).then(|| "the tests notice this change".to_owned());
+    view.why.clone().or_else(tested).or_else(after)
 }

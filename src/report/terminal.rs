@@ -12,6 +12,7 @@ use crate::base::text;
 use crate::journal::{AttemptReport, Event, Stamped};
 use crate::stop::Reason;
 use crate::verify::output::headlines;
+use crate::verify::proof::Proof;
 use crate::verify::{CheckResult, Standing};
 
 pub struct Terminal {
@@ -117,6 +118,9 @@ fn verdict_lines(prefix: &str, attempt: &AttemptReport) -> Option<String> {
         |mark, word: &str, text: &str| format!("  {mark} {prefix}{word}: {}", text::one_line(text, 100));
     let met = attempt.criteria.iter().filter(|c| c.review.is_some() && c.standing == Standing::Met);
     let mut lines: Vec<String> = met.map(|met| line(paint("✓").green(), "review", &met.text)).collect();
+    if attempt.proof == Proof::Tested {
+        lines.push(format!("  {} {prefix}the tests notice this change", paint("✓").green()));
+    }
     lines.extend(attempt.unchecked.iter().map(|text| line(paint("?").yellow(), "unchecked", text)));
     if let Some(failure) = &attempt.failure {
         lines.push(format!(
@@ -129,20 +133,23 @@ fn verdict_lines(prefix: &str, attempt: &AttemptReport) -> Option<String> {
 }
 
 pub fn check_line(prefix: &str, stage: CheckPhase, result: &CheckResult) -> String {
+    let is_on_other_code = stage.is_on_other_code();
     let mark = match (result.passed, result.ran_no_tests) {
+        _ if is_on_other_code => paint("·").dim(),
         (true, false) => paint("✓").green(),
         (true, true) => paint("?").yellow(),
         (false, _) => paint("✗").red(),
     };
     let stage = stage.label();
-    let outcome = if result.is_evidence() { String::new() } else { format!("{}, ", result.outcome()) };
+    let goes_without_saying = result.is_evidence() && !is_on_other_code;
+    let outcome = if goes_without_saying { String::new() } else { format!("{}, ", result.outcome()) };
     let time = text::duration(Duration::from_secs_f64(result.seconds));
     let mut line = format!(
         "  {mark} {prefix}{stage}{}  {}",
         text::one_line(&result.command, 120),
         paint(format!("{outcome}{time}")).dim()
     );
-    if !result.passed {
+    if !result.passed && !is_on_other_code {
         let shown = headlines(&result.output, 3);
         line.extend(
             shown.iter().map(|output| format!("\n      {}", paint(text::one_line(output, 160)).dim())),

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::backlog::{Backlog, Story, StoryId};
 use crate::base::text;
 use crate::journal::{History, StoryName, StoryStatus};
+use crate::verify::proof::Proof;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -37,6 +38,7 @@ pub struct StoryView {
     pub why: Option<String>,
     /// Whether it is done because ralph-flow passed it, and not on somebody's word.
     pub is_proven: bool,
+    pub proof: Proof,
 }
 
 pub struct Overview {
@@ -64,7 +66,13 @@ impl Overview {
                 StoryStatus::Parked(reason) => (State::Parked, Some(text::safe(&reason))),
                 _ => (State::Ready, record.start.map(|_| IN_PROGRESS.to_owned())),
             };
-            StoryView { story: story.clone(), state, why, is_proven }
+            StoryView {
+                story: story.clone(),
+                state,
+                why,
+                is_proven,
+                proof: if is_proven { record.proof } else { Proof::None },
+            }
         };
         let mut ready = backlog.ready();
         ready.retain(|story| !is_running(story));

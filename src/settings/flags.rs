@@ -7,6 +7,7 @@ use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, ValueEnum, value_parser};
 
 use crate::agent::{Kind, Program, Sandbox};
+use crate::verify::proof;
 
 /// Which project, and which files in it.
 #[derive(Args, Clone, Debug, Default)]
@@ -106,6 +107,9 @@ pub struct VerifyArgs {
     /// Let commands alone decide
     #[arg(long)]
     pub no_review: bool,
+    /// Whether a story's tests must notice its change; auto: if it names or adds tests [default: auto]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub proof: Option<proof::Mode>,
     /// Park a story that has an unchecked criterion
     #[arg(long)]
     pub strict: bool,

@@ -70,6 +70,7 @@ impl VerifyArgs {
             reviewer_cmd: self.reviewer_cmd.or(file.reviewer_cmd),
             reviewer_model: self.reviewer_model.or(file.reviewer_model),
             no_review: self.no_review || file.no_review,
+            proof: self.proof.or(file.proof),
             strict: self.strict || file.strict,
             confine_checks: self.confine_checks || file.confine_checks,
         }

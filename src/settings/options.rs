@@ -12,7 +12,8 @@ use crate::backlog::{Backlog, Format, Story};
 use crate::base::text;
 use crate::stop::{self, Stop};
 use crate::verify;
-use crate::verify::gate::{Gate, Gates};
+use crate::verify::gate::Gate;
+use crate::verify::toolchain::Tooling;
 use crate::workspace::Project;
 
 #[derive(Clone, Debug)]
@@ -107,13 +108,14 @@ impl Options {
             has_reviewer: self.reviewer.is_some(),
             strict: verifying.strict,
             allow_test_edits: verifying.basic.allow_test_edits,
+            proof: verifying.proof.unwrap_or_default(),
             check_timeout: self.limits.check_timeout(),
         }
     }
 
-    /// The gates of the project as it is now.
-    pub fn gates(&self) -> Gates {
-        self.rules(&Backlog::default()).gates_in(&self.project.dir)
+    /// That of the project as it is now.
+    pub fn tooling(&self) -> Tooling {
+        self.rules(&Backlog::default()).tooling_in(&self.project.dir)
     }
 
     pub fn templates(&self) -> Result<Templates> {

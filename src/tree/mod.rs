@@ -16,6 +16,7 @@ mod reserved;
 mod resume;
 mod rollback;
 mod stash;
+mod swap;
 mod tracker;
 mod watch;
 mod worktree;
@@ -33,6 +34,7 @@ pub use self::pool::{Loan, Pool, Slot};
 pub use self::reserved::Reserved;
 pub use self::resume::salvage;
 pub use self::rollback::RolledBack;
+pub use self::swap::undo_swap;
 use self::tracker::ChangeTracker;
 pub use self::watch::{Author, Writes, Written};
 use self::worktree::Worktree;
@@ -64,6 +66,8 @@ pub struct Tree {
     set_up_for: Option<TreeId>,
     /// The ignored files whose earlier version has been stored.
     stored_ignored: HashSet<RepoPath>,
+    /// Whether no child has run since files were swapped back, so that none has seen them in this second.
+    has_just_swapped: bool,
 }
 
 impl Tree {
@@ -80,7 +84,15 @@ impl Tree {
     fn new(checkout: Checkout, kind: Kind, reserved: Reserved, own: OwnChanges) -> Result<Self> {
         let base = Base { snapshot: checkout.last_snapshot().clone(), head: checkout.project.head()? };
         let tracker = ChangeTracker::new(&checkout, &reserved, base, own)?;
-        Ok(Self { checkout, kind, reserved, tracker, set_up_for: None, stored_ignored: HashSet::new() })
+        Ok(Self {
+            checkout,
+            kind,
+            reserved,
+            tracker,
+            set_up_for: None,
+            stored_ignored: HashSet::new(),
+            has_just_swapped: false,
+        })
     }
 
     /// For reading snapshots and objects.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Base, Tree, left_out};
-use crate::workspace::{Checkout, Delta, Entry, Project, ShelfId, Snapshot, TreeId, shelf};
+use crate::workspace::{Checkout, Delta, Entry, Project, ShelfId, Snapshot, TreeId, shelf, stamp};
 
 impl Tree {
     /// The base for a story that has been worked on before: the tree as it is, without the story's edits.
@@ -100,18 +100,21 @@ pub struct Salvage {
     /// Its files, all of which are in the object store now.
     pub files: TreeId,
     pub shelf: Option<ShelfId>,
-    /// Where its ignored files are, in words.
-    pub left_out: Option<String>,
+    /// Where the files are that the shelf does not hold, in words.
+    pub remarks: Vec<String>,
 }
 
 /// Stores what a worktree holds. Its change since `base` goes to the shelf under the story's `name`.
 pub fn salvage(users: &Project, worktree: Project, story: Option<(&str, &Base)>) -> Result<Salvage> {
+    let mut remarks = super::undo_swap(users, &worktree)?;
     if worktree.trace().unstashed_anothers {
+        // The user may have made an entry that the run never saw.
+        stamp(&worktree.root.join(".git")).into_iter().for_each(|(added, _)| users.look_for_stashes(added));
         users.lost_stash_entries().iter().for_each(|entry| _ = entry.put_back(users));
     }
     let mut checkout = Checkout::reopen(worktree, &[])?;
     let files = checkout.recent_snapshot()?.tree;
-    let left_out = left_out::store(users, &checkout.project, left_out::list(&checkout)?.into_keys())?;
+    remarks.extend(left_out::store(users, &checkout.project, left_out::list(&checkout)?.into_keys())?);
     let mut shelf = None;
     if let Some((name, base)) = story {
         let base = if checkout.has_tree(&base.snapshot.tree) {
@@ -124,5 +127,5 @@ pub fn salvage(users: &Project, worktree: Project, story: Option<(&str, &Base)>)
             .then(|| shelf::put(&checkout, name, "its run was killed", &base, &deltas))
             .transpose()?;
     }
-    Ok(Salvage { files, shelf, left_out })
+    Ok(Salvage { files, shelf, remarks })
 }

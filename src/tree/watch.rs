@@ -32,6 +32,8 @@ pub enum Author {
     Reviewer,
     Planner,
     Baseline,
+    /// Tests that run on the old source or on a mutant.
+    Proof,
 }
 
 /// What came of a child's writing.
@@ -102,6 +104,7 @@ impl Tree {
         let left_out = if writes == Writes::Story { self.list_left_out()? } else { None };
 
         let outcome = child(self);
+        self.has_just_swapped = false;
 
         let mut written = self.finish_watch(&watch, owner, None)?;
         Self::forget_watch(self.project())?;
@@ -167,12 +170,17 @@ impl Tree {
                     Author::Reviewer => ("review", "written during a review"),
                     Author::Planner => ("plan", "written while an agent studied the project"),
                     Author::Baseline => ("baseline", "written while the gates were first tried"),
+                    Author::Proof => ("proof", "written while the tests were tried on other code"),
                 };
+                let is_known = |delta: &Delta| match author {
+                    // The gates leave the same few files every night, which is no news.
+                    Author::Baseline => delta.old.is_none(),
+                    Author::Proof => self.tracker.own.written.contains_key(&delta.path),
+                    Author::Reviewer | Author::Planner => false,
+                };
+                let is_news = !deltas.iter().all(is_known);
                 if let Some(id) = self.undo(name, reason, before, &deltas)? {
                     let paths = text::listed(&Delta::paths(&deltas), 10);
-                    // The gates leave the same few files every night, which is no news.
-                    let is_news =
-                        *author != Author::Baseline || deltas.iter().any(|delta| delta.old.is_some());
                     written.remarks.extend(
                         is_news.then(|| format!("What was {reason} is on the shelf as {id}: {paths}")),
                     );

@@ -1,20 +1,74 @@
 //! Running one check.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Check, output};
+use super::criterion;
+use super::gate::Gate;
+use super::output::{self, Summary};
+use super::programs::search_path;
 use crate::base::{shell, text};
 use crate::process::confine::Confinement;
-use crate::process::{self, Cancel, Child, Ending, Stopwatch, Transcript};
+use crate::process::{Cancel, Child, Ending, Stopwatch, Transcript};
 use crate::workspace::Project;
 
 /// How much of a check's output is kept for prompts and reports, when it fails and when it passes.
 const FAILING_OUTPUT: usize = 6000;
 const PASSING_OUTPUT: usize = 1000;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    /// From the story's own `verify`, so it can show that the story needs no change.
+    pub own: bool,
+    /// A gate that nothing asked for by name.
+    pub implied: bool,
+    pub gate: Option<Gate>,
+    /// The folder of the second language or nested project that it checks, if it checks one.
+    pub part: Option<String>,
+    /// Whether it ran tests and printed their summary before the story.
+    pub had_summary: bool,
+    /// Whether the story asks for tests that fail.
+    pub expects_failures: bool,
+}
+
+impl Check {
+    pub fn new(command: &str) -> Self {
+        Self { command: command.to_owned(), ..Self::default() }
+    }
+
+    pub fn runs_tests(&self) -> bool {
+        self.gate == Some(Gate::Test) || criterion::runs_tests(&self.command)
+    }
+
+    /// Why an exit code of 0 is not to be believed, if it isn't.
+    fn contradiction(&self, summary: &Summary) -> Option<&'static str> {
+        let why = if summary.has_failures {
+            "its summary reports failed tests"
+        } else if summary.is_cut_short {
+            "a suite ended before its summary"
+        } else if self.had_summary && !summary.is_printed {
+            "it no longer prints the summary of its tests"
+        } else {
+            return None;
+        };
+        (!self.expects_failures && !self.judges_for_itself()).then_some(why)
+    }
+
+    /// Whether the command looks at a runner's result, as `! pytest` and `pytest | grep failed` do.
+    fn judges_for_itself(&self) -> bool {
+        let commands = shell::commands(&self.command);
+        let reads = |pair: &[shell::Command]| {
+            pair[0].is_read && pair[1].words.first().is_some_and(|it| ["grep", "rg", "head"].contains(&&**it))
+        };
+        let negates =
+            |command: &shell::Command| command.text.strip_prefix('!').is_some_and(criterion::runs_tests);
+        self.command.contains("$?") || commands.iter().any(negates) || commands.windows(2).any(reads)
+    }
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,6 +83,9 @@ pub struct CheckResult {
     pub seconds: f64,
     /// The useful part.
     pub output: String,
+    /// Only the attempt that ran the check has use for it.
+    #[serde(skip)]
+    pub summary: Summary,
 }
 
 impl CheckResult {
@@ -38,7 +95,21 @@ impl CheckResult {
 
     /// Equal for two runs that failed in the same way.
     pub fn signature(&self) -> String {
-        output::signature(&format!("{}\n{:?}\n{}", self.command, self.exit_code, self.output))
+        self.signature_as(&self.command)
+    }
+
+    /// The same, as if it had been run in another spelling.
+    pub fn signature_as(&self, command: &str) -> String {
+        output::signature(&format!("{command}\n{:?}\n{}", self.exit_code, self.output))
+    }
+
+    pub fn failed_to_build(&self) -> bool {
+        !self.passed && output::failed_to_build(&self.output)
+    }
+
+    /// Whether it failed because a program is not installed.
+    pub fn lacks_program(&self) -> bool {
+        !self.passed && (self.exit_code == Some(127) || output::lacks_program(&self.output))
     }
 
     pub fn outcome(&self) -> String {
@@ -86,41 +157,32 @@ impl Runner<'_> {
         let printed = text::safe(&transcript.finish());
 
         let ran_no_tests = !printed.is_empty() && output::ran_no_tests(&printed);
-        // Some runners fail when they find no test. That is no fault of a story that asked for none.
-        let passed = ending == Ending::Exited(0) || (check.implied && ran_no_tests);
+        let summary = Summary::read(&printed);
+        let contradiction = check.contradiction(&summary);
+        let passed = match ending {
+            Ending::Exited(0) => contradiction.is_none(),
+            // Some runners fail when they find no test. That is no fault of a story that asked for none, unless
+            // it broke the suite. Higher codes are those of panics and signals.
+            Ending::Exited(1..100) if check.implied && ran_no_tests => {
+                !check.had_summary && contradiction.is_none() && !output::has_crashed(&printed)
+            }
+            _ => false,
+        };
         Ok(CheckResult {
             command: check.command.clone(),
             passed,
             exit_code: if let Ending::Exited(code) = ending { Some(code) } else { None },
-            ending: ending.to_string(),
+            ending: match contradiction.filter(|_| ending == Ending::Exited(0)) {
+                Some(why) => format!("{ending}, but {why}"),
+                None => ending.to_string(),
+            },
+            summary,
             ran_no_tests,
             seconds: started.elapsed().as_secs_f64(),
             output: match passed {
-                true => text::tail(printed.trim_end(), PASSING_OUTPUT).to_owned(),
+                true => output::passing_part(&printed, PASSING_OUTPUT),
                 false => output::failing_part(&printed, FAILING_OUTPUT),
             },
         })
     }
-}
-
-/// `PATH`, then the project's own tools. They come last so that an agent can't shadow a program there.
-fn search_path(project: &Path) -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let own = ["node_modules/.bin", ".venv/bin", "venv/bin"].map(|folder| project.join(folder));
-    folders.extend(own.into_iter().filter(|folder| folder.is_dir()));
-    folders
-}
-
-/// The first program of a command line that is not installed. Files of the project don't count.
-pub fn missing_program(command: &str, project: &Path) -> Option<String> {
-    const BUILT_IN: &[&str] = &["cd", "set", "exit", "exec", "command", "source"];
-    let is_name = |word: &str| word.starts_with(|c: char| c.is_ascii_alphabetic()) && !word.contains('/');
-    let chained = shell::commands(command).into_iter().filter(|command| command.is_chained);
-    chained.filter_map(|command| command.words.into_iter().next()).find(|program| {
-        let is_there = |folder: &PathBuf| process::which(folder.join(program)).is_some();
-        let looked_up =
-            program.starts_with('/') || (is_name(program) && !BUILT_IN.contains(&program.as_str()));
-        looked_up && !search_path(project).iter().any(is_there)
-    })
 }

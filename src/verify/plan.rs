@@ -3,21 +3,32 @@
 use serde::{Deserialize, Serialize};
 
 use super::criterion::{self, Sorted};
-use super::gate::{Gate, Gates};
+use super::gate::Gate;
+use super::toolchain::Tooling;
+use super::{Baseline, Check};
 use crate::backlog::Story;
+
+/// The criterion that stands for a story's browser steps, if none of its own asks for the browser.
+const STEPS: &str = "The browser steps pass";
+/// With these, a warning makes the command fail.
+const DENYING_WARNINGS: &[&str] =
+    &["-D warnings", "-Werror", "-W error", "--max-warnings 0", "--max-warnings=0", "warnings-as-errors"];
 
 /// What applies to every story.
 pub struct Rules<'a> {
     pub checks: &'a [String],
     /// What the backlog calls commands, which may be prose too.
     pub declared: &'a [String],
-    pub gates: &'a Gates,
-    /// The gates that guard a story whether it names them or not.
+    pub tooling: &'a Tooling,
+    /// The gates that guard a story whether it names them or not, if they passed before it.
     pub always: &'a [Gate],
+    pub baseline: &'a Baseline,
+    /// The files that the story has changed so far, from the project's folder.
+    pub changed: &'a [String],
     pub has_browser: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PlannedCriterion {
     pub text: String,
     pub gates: Vec<Gate>,
@@ -25,15 +36,9 @@ pub struct PlannedCriterion {
     pub commands: Vec<String>,
     pub browser: bool,
     pub review: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Check {
-    pub command: String,
-    /// From the story's own `verify`, so it can show that the story needs no change.
-    pub own: bool,
-    /// A gate that nothing asked for by name.
-    pub implied: bool,
+    /// Whether all that it asks is that its commands pass with no warning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_warnings: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,63 +46,59 @@ pub struct Plan {
     pub criteria: Vec<PlannedCriterion>,
     /// Each distinct command once, in the order that they run.
     pub checks: Vec<Check>,
+    /// What the backlog gives as a command, and is not run as it is written.
+    pub not_run: Vec<String>,
+    /// Whether the story itself asks for tests to pass.
+    pub names_tests: bool,
 }
 
-fn wants_failing_tests(story: &Story) -> bool {
+pub fn wants_failing_tests(story: &Story) -> bool {
     let criteria = story.criteria.iter().map(|criterion| &criterion.text);
     criteria.chain([&story.title, &story.description]).any(|text| criterion::asks_for_failing_tests(text))
 }
 
 impl Check {
     /// Whether this check of a finished `story` must still pass, now that `latest` has finished too.
-    pub fn still_applies(&self, story: &Story, latest: &Story, gates: &Gates) -> bool {
-        let runs_tests =
-            || gates.get(&Gate::Test) == Some(&self.command) || criterion::runs_tests(&self.command);
+    pub fn still_applies(&self, story: &Story, latest: &Story) -> bool {
         // A story that asked for failing tests may check that they fail, which later stories end.
-        let is_outdated = self.own && story.key != latest.key && wants_failing_tests(story);
-        let is_meant_to_fail = wants_failing_tests(latest) && runs_tests();
+        let is_outdated = self.own && story.key != latest.key && self.expects_failures;
+        let is_meant_to_fail = wants_failing_tests(latest) && self.runs_tests();
         !is_outdated && !is_meant_to_fail
     }
 }
 
 impl Plan {
-    pub fn of_commands(commands: &[String]) -> Self {
-        let mut plan = Self::default();
-        commands.iter().for_each(|command| plan.add(command, false, false));
+    /// For a prompt loop. Checks that passed before it began can't show that it has done anything.
+    pub fn of_prompt(rules: &Rules, has_promise: bool) -> Self {
+        let mut plan = Planner::new(rules, false).plan;
+        let was_green = rules.checks.iter().all(|command| rules.baseline.passed(command) == Some(true));
+        if was_green && !rules.checks.is_empty() && !has_promise {
+            let text = "What the prompt asks for has been done".to_owned();
+            plan.criteria.push(PlannedCriterion { text, review: true, ..PlannedCriterion::default() });
+        }
         plan
     }
 
     pub fn new(story: &Story, rules: &Rules) -> Self {
-        let spared = wants_failing_tests(story).then_some(Gate::Test);
-        let mut plan = Self::of_commands(rules.checks);
-        story.verify.iter().for_each(|command| plan.add(command, true, false));
-        for (text, mut sorted) in sorted_criteria(story, rules.declared) {
-            let named = sorted.gates.len();
-            sorted.gates.retain(|gate| Some(*gate) != spared);
-            let mut commands: Vec<String> =
-                sorted.gates.iter().filter_map(|g| rules.gates.get(g)).cloned().collect();
-            let review = sorted.review || commands.len() < named || (sorted.browser && rules.has_browser);
-            commands.extend(sorted.commands);
-            commands.iter().for_each(|command| plan.add(command, false, false));
-            plan.criteria.push(PlannedCriterion {
-                text,
-                gates: sorted.gates,
-                commands,
-                browser: sorted.browser,
-                review,
-            });
+        let mut planner = Planner::new(rules, wants_failing_tests(story));
+        for command in &story.verify {
+            planner.add(Check { own: true, ..Check::new(command) });
         }
-        let always = rules.always.iter().filter(|gate| Some(**gate) != spared);
-        always.filter_map(|gate| rules.gates.get(gate)).for_each(|command| plan.add(command, false, true));
-        plan
-    }
-
-    fn add(&mut self, command: &str, own: bool, implied: bool) {
-        match self.checks.iter_mut().find(|check| check.command == command) {
-            Some(check) => check.own |= own,
-            None if command.trim().is_empty() => {}
-            None => self.checks.push(Check { command: command.to_owned(), own, implied }),
+        let mut criteria = planner.sort_own(story);
+        let lifted = criteria.iter().flat_map(|(_, sorted)| &sorted.commands);
+        planner.own = story.verify.iter().chain(lifted).cloned().collect();
+        planner.plan.names_tests = criteria.iter().any(|(_, sorted)| sorted.gates.contains(&Gate::Test))
+            || planner.own.iter().any(|command| criterion::runs_tests(command));
+        criteria.extend(rules.declared.iter().map(|text| (text.clone(), planner.sort_declared(text))));
+        criteria.into_iter().for_each(|(text, sorted)| planner.add_criterion(text, sorted));
+        if !story.browser.is_empty() && !planner.plan.needs_browser() {
+            let steps = PlannedCriterion { text: STEPS.to_owned(), browser: true, ..Default::default() };
+            planner.plan.criteria.push(steps);
         }
+        for gate in rules.always {
+            planner.add_gate(*gate, true);
+        }
+        planner.plan
     }
 
     pub fn commands(&self) -> Vec<String> {
@@ -111,22 +112,140 @@ impl Plan {
     pub fn needs_browser(&self) -> bool {
         self.criteria.iter().any(|criterion| criterion.browser)
     }
+
+    /// Whether the story must pass this command even if it failed before.
+    pub fn names(&self, command: &str, tooling: &Tooling) -> bool {
+        let identity = tooling.identity(command);
+        self.checks.iter().any(|check| !check.implied && tooling.identity(&check.command) == identity)
+    }
 }
 
-fn sorted_criteria(story: &Story, for_every_story: &[String]) -> Vec<(String, Sorted)> {
-    let mut all = Vec::new();
-    for written in &story.criteria {
-        let mut sorted = criterion::sort(&written.text);
-        if let Some(declared) = written.command.as_deref().map(criterion::sort_declared) {
-            sorted.gates.extend(declared.gates);
-            sorted.commands.extend(declared.commands);
+struct Planner<'a> {
+    rules: &'a Rules<'a>,
+    plan: Plan,
+    /// The [identity](Tooling::identity) of each of the plan's checks.
+    identities: Vec<String>,
+    /// The commands that the story itself gives.
+    own: Vec<String>,
+    expects_failures: bool,
+}
+
+impl<'a> Planner<'a> {
+    fn new(rules: &'a Rules<'a>, expects_failures: bool) -> Self {
+        let mut planner =
+            Self { rules, plan: Plan::default(), identities: Vec::new(), own: Vec::new(), expects_failures };
+        rules.checks.iter().for_each(|command| _ = planner.add(Check::new(command)));
+        planner
+    }
+
+    /// Gives the spelling in which the command will run.
+    fn add(&mut self, mut check: Check) -> Option<String> {
+        if check.command.trim().is_empty() {
+            return None;
         }
-        all.push((written.text.clone(), sorted));
+        check.expects_failures = self.expects_failures;
+        check.had_summary = self.rules.baseline.had_summary(&check.command);
+        let identity = self.rules.tooling.identity(&check.command);
+        let Some(index) = self.identities.iter().position(|known| *known == identity) else {
+            self.identities.push(identity);
+            self.plan.checks.push(check.clone());
+            return Some(check.command);
+        };
+        let known = &mut self.plan.checks[index];
+        known.own |= check.own;
+        known.had_summary |= check.had_summary;
+        known.gate = known.gate.or(check.gate);
+        Some(known.command.clone())
     }
-    if all.is_empty() {
-        all.push((story.title.clone(), Sorted { review: true, ..Sorted::default() }));
+
+    /// Adds the commands that the gate stands for in this story, and gives them.
+    fn add_gate(&mut self, gate: Gate, implied: bool) -> Vec<String> {
+        let Rules { tooling, baseline, changed, .. } = self.rules;
+        if gate == Gate::Test && self.expects_failures {
+            return Vec::new();
+        }
+        let check = |command: &str| Check { implied, gate: Some(gate), ..Check::new(command) };
+        let own = tooling.gates.get(&gate).filter(|_| !implied || !baseline.is_red(gate));
+        let own = own.map(|command| self.narrower(gate, command).map_or_else(|| check(command), Check::new));
+        let mut checks = Vec::from_iter(own);
+        for part in &tooling.parts {
+            let Some(command) = part.gates.get(&gate) else { continue };
+            let is_changed = changed.iter().any(|path| part.holds(path));
+            let applies = match implied {
+                true => is_changed && baseline.passed(command) != Some(false),
+                false => is_changed || !part.is_nested(),
+            };
+            checks.extend(applies.then(|| Check { part: Some(part.folder.clone()), ..check(command) }));
+        }
+        checks.into_iter().filter_map(|check| self.add(check)).collect()
     }
-    let declared = story.declared.iter().chain(for_every_story);
-    all.extend(declared.map(|text| (text.clone(), criterion::sort_declared(text))));
-    all
+
+    /// The story's own way to run the tool of a gate that we guessed, and that failed before any work. The guess
+    /// may well take in files that were never meant to pass. Fewer tests, though, don't show that the tests pass.
+    fn narrower(&self, gate: Gate, command: &str) -> Option<&str> {
+        let Rules { tooling, baseline, .. } = self.rules;
+        let tool = |command: &str| tooling.identity(command).split(' ').next().map(str::to_owned);
+        let is_guess = gate != Gate::Test && !tooling.chosen.contains(&gate) && baseline.is_red(gate);
+        let is_same_tool = |own: &&String| tool(own) == tool(command) && criterion::runs_gate(own, gate);
+        self.own.iter().filter(|_| is_guess).find(is_same_tool).map(String::as_str)
+    }
+
+    fn add_criterion(&mut self, text: String, mut sorted: Sorted) {
+        let mut commands = Vec::new();
+        let mut review = sorted.review || (sorted.browser && self.rules.has_browser);
+        for gate in &sorted.gates {
+            let of_gate = self.add_gate(*gate, false);
+            review |= of_gate.is_empty();
+            commands.extend(of_gate);
+        }
+        sorted.gates.retain(|gate| *gate != Gate::Test || !self.expects_failures);
+        commands.extend(sorted.commands.iter().filter_map(|command| self.add(Check::new(command))));
+        commands.dedup();
+        let denies = |command: &String| {
+            DENYING_WARNINGS.iter().any(|flag| self.rules.tooling.identity(command).contains(flag))
+        };
+        let may_warn = sorted.names_warnings && !commands.iter().all(denies);
+        self.plan.criteria.push(PlannedCriterion {
+            text,
+            gates: sorted.gates,
+            commands,
+            browser: sorted.browser,
+            no_warnings: may_warn && !review,
+            review: review || may_warn,
+        });
+    }
+
+    /// The story's own criteria and declared commands.
+    fn sort_own(&mut self, story: &Story) -> Vec<(String, Sorted)> {
+        let mut all = Vec::new();
+        for written in &story.criteria {
+            let mut sorted = self.fit(criterion::sort(&written.text));
+            if let Some(declared) = written.command.as_deref().map(|command| self.sort_declared(command)) {
+                sorted.gates.extend(declared.gates);
+                sorted.commands.extend(declared.commands);
+            }
+            all.push((written.text.clone(), sorted));
+        }
+        if all.is_empty() {
+            all.push((story.title.clone(), Sorted { review: true, ..Sorted::default() }));
+        }
+        all.extend(story.declared.iter().map(|text| (text.clone(), self.sort_declared(text))));
+        all
+    }
+
+    fn sort_declared(&mut self, text: &str) -> Sorted {
+        let sorted = self.fit(criterion::sort_declared(text));
+        if sorted.review {
+            self.plan.not_run.push(text.to_owned());
+        }
+        sorted
+    }
+
+    /// Fits the commands that were lifted from a text to this project.
+    fn fit(&self, mut sorted: Sorted) -> Sorted {
+        let tooling = self.rules.tooling;
+        sorted.review |= sorted.commands.extract_if(.., |command| tooling.is_harmful(command)).count() > 0;
+        sorted.commands.iter_mut().for_each(|command| *command = tooling.localised(command));
+        sorted
+    }
 }

@@ -1,10 +1,25 @@
-//! Reading the reviewer's answers.
+//! What the reviewer is shown first, and reading its answers.
 
 use serde::Deserialize;
 
+use super::{test_files, toolchain};
 use crate::base::text;
+use crate::workspace::patch::Weight;
 
 pub const REVIEW_SCHEMA: &str = include_str!("../../schemas/review.schema.json");
+
+/// How much a file matters to somebody who judges a change.
+pub fn weight_in_diff(path: &str) -> Weight {
+    if toolchain::is_lock_file(path) || toolchain::is_generated(path) {
+        Weight::NameOnly
+    } else if test_files::is_code(path) {
+        Weight::Code
+    } else if toolchain::is_prose(path) {
+        Weight::Prose
+    } else {
+        Weight::Other
+    }
+}
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Answer {
@@ -16,8 +31,11 @@ pub struct Answer {
     pub evidence: String,
 }
 
-/// One answer for each of `count` questions, or what is wrong with the reply.
-pub fn read_answers(reply: Option<&serde_json::Value>, count: usize) -> Result<Vec<Answer>, String> {
+/// The answer to each question, or what is wrong with the reply. One that is not needed may be missing.
+pub fn read_answers(
+    reply: Option<&serde_json::Value>,
+    is_needed: &[bool],
+) -> Result<Vec<Option<Answer>>, String> {
     let listed = reply.and_then(|reply| reply.get("criteria")?.as_array());
     let listed = listed.ok_or("it held no JSON object with a `criteria` list")?;
     let answers: Vec<Answer> = listed.iter().filter_map(|answer| Answer::deserialize(answer).ok()).collect();
@@ -32,7 +50,11 @@ pub fn read_answers(reply: Option<&serde_json::Value>, count: usize) -> Result<V
             Some(answer) => Ok(Answer { evidence: text::abridged(&answer.evidence, 1500), ..answer.clone() }),
         }
     };
-    (1..=count).map(pick).collect()
+    let read = |(is_needed, number): (&bool, usize)| match pick(number) {
+        Err(_) if !is_needed => Ok(None),
+        picked => picked.map(Some),
+    };
+    is_needed.iter().zip(1..).map(read).collect()
 }
 
 #[cfg(test)]
@@ -43,8 +65,10 @@ mod tests {
 
     #[test]
     fn every_question_needs_an_answer_with_evidence() {
-        let read =
-            |criteria| read_answers(Some(&json!({ "criteria": criteria })), 1).map(|answers| answers[0].met);
+        let read = |criteria| {
+            let answers = read_answers(Some(&json!({ "criteria": criteria })), &[true, false])?;
+            Ok::<_, String>(answers[0].as_ref().unwrap().met)
+        };
         let (yes, no) = (
             json!({"index": 1, "met": true, "evidence": "a.rs:1"}),
             json!({"index": 1, "met": false, "evidence": "gone"}),

@@ -1,6 +1,7 @@
 //! Applying the rules of [`weakening`] to a change between two snapshots.
 
-use super::weakening::{Edit, Watch};
+use super::Texts;
+use super::weakening::Watch;
 use crate::workspace::{Checkout, Delta, TreeId};
 
 /// More findings than this make one question that no reviewer would read.
@@ -13,22 +14,8 @@ pub fn test_edits(checkout: &Checkout, base: &TreeId, deltas: &[Delta], commands
     let read_before = |path: &str| objects.text(Some(&objects.file(base, &from_root(&prefix, path)?).ok()??));
     let watch = Watch::new(commands, &read_before);
 
-    let mut texts = Vec::new();
-    for delta in deltas {
-        let outside = || format!("{}{}", "../".repeat(prefix.matches('/').count()), delta.path);
-        let path = delta.path.strip_prefix(&prefix).map_or_else(outside, str::to_owned);
-        if watch.cares_about(&path) {
-            // The id stands in for a file that is not text, so that a change to it still shows.
-            let [old, new] = [&delta.old, &delta.new].map(|side| {
-                side.as_ref().map(|entry| objects.text(Some(entry)).unwrap_or_else(|| entry.id.clone()))
-            });
-            texts.push((path, old, new));
-        }
-    }
-    let edits: Vec<Edit> = texts
-        .iter()
-        .map(|(path, old, new)| Edit { path, old: old.as_deref(), new: new.as_deref() })
-        .collect();
+    let texts = Texts::read(checkout, deltas, |path| watch.cares_about(path));
+    let edits: Vec<_> = texts.iter().map(Texts::edit).collect();
     let mut findings = watch.findings(&edits);
     if findings.len() > MOST_FINDINGS {
         let more = findings.split_off(MOST_FINDINGS).len();

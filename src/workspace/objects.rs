@@ -31,7 +31,7 @@ impl Entry {
         self.mode == TREE
     }
 
-    pub(super) fn is_file(&self) -> bool {
+    pub fn is_file(&self) -> bool {
         self.mode & 0o170_000 == 0o100_000
     }
 
@@ -202,6 +202,11 @@ impl Objects {
         let content =
             |entry: Option<&Entry>| entry.map_or(Some(Vec::new()), |it| self.blob(it, 64 << 20).ok()?);
         content(part).zip(content(whole)).is_some_and(|(part, whole)| whole.starts_with(&part))
+    }
+
+    /// `None` if the file is very large or lost.
+    pub fn bytes(&self, entry: &Entry) -> Option<Vec<u8>> {
+        self.blob(entry, 16 << 20).ok()?
     }
 
     /// A file as text: empty if there is none, `None` if it is binary, very large or lost.

@@ -4,17 +4,47 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::{Delta, Objects};
+use super::{Delta, Objects, RepoPath};
 use crate::base::text;
 
 /// The least that is shown of a file. Past the limit, the rest go by name.
 const SMALLEST_SHARE: usize = 1500;
 
-/// A unified diff of about `limit` bytes at most. Small files are shown whole, and large ones share the rest.
-pub fn render(objects: &Objects, deltas: &[Delta], limit: usize, by_name_only: fn(&str) -> bool) -> String {
-    let (named, mut shown): (Vec<&Delta>, Vec<&Delta>) =
-        deltas.iter().partition(|delta| by_name_only(&delta.path));
-    let rest = shown.split_off(shown.len().min(limit / 200));
+/// How much of a file's change is worth showing, the most first.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Weight {
+    Code,
+    /// Settings, templates and data.
+    Other,
+    Prose,
+    NameOnly,
+}
+
+/// A unified diff of about `limit` bytes at most. Each weight gets the room that those before it have left.
+pub fn render(objects: &Objects, deltas: &[Delta], limit: usize, weigh: fn(&str) -> Weight) -> String {
+    let weighing = |weight| deltas.iter().filter(move |delta| weigh(&delta.path) == weight);
+    let mut patch = String::new();
+    let mut unshown = Vec::new();
+    for weight in [Weight::Code, Weight::Other, Weight::Prose] {
+        // A short change to a manifest or a README is worth more than the last of a long one to code.
+        let room = limit.saturating_sub(patch.len()).max(limit / 10);
+        patch += &within(objects, weighing(weight).collect(), room, &mut unshown);
+    }
+    unshown.extend(weighing(Weight::NameOnly).map(|delta| &delta.path));
+    if !unshown.is_empty() {
+        patch += &format!("Also changed, and not shown here: {}\n", text::listed(&unshown, 100));
+    }
+    patch
+}
+
+/// Small files are shown whole, and large ones share the rest.
+fn within<'a>(
+    objects: &Objects,
+    mut shown: Vec<&'a Delta>,
+    limit: usize,
+    unshown: &mut Vec<&'a RepoPath>,
+) -> String {
+    let rest = shown.split_off(shown.len().min(limit.div_ceil(200)));
     let patches: Vec<String> =
         shown.iter().map(|delta| text::abridged(&file(objects, delta), limit)).collect();
 
@@ -29,7 +59,7 @@ pub fn render(objects: &Objects, deltas: &[Delta], limit: usize, by_name_only: f
         left -= size;
     }
 
-    let (mut patch, mut unshown) = (String::new(), Vec::new());
+    let mut patch = String::new();
     for (delta, whole) in shown.into_iter().zip(patches) {
         if patch.len() < limit {
             patch += &text::abridged(&whole, share.max(SMALLEST_SHARE));
@@ -37,10 +67,7 @@ pub fn render(objects: &Objects, deltas: &[Delta], limit: usize, by_name_only: f
             unshown.push(&delta.path);
         }
     }
-    unshown.extend(named.into_iter().chain(rest).map(|delta| &delta.path));
-    if !unshown.is_empty() {
-        patch += &format!("Also changed, and not shown here: {}\n", text::listed(&unshown, 100));
-    }
+    unshown.extend(rest.into_iter().map(|delta| &delta.path));
     patch
 }
 

@@ -255,6 +255,13 @@ impl Project {
             .unwrap_or_default()
     }
 
+    /// A path of the repository as seen from the project's folder. It may start with `../`.
+    pub fn path_from_folder(&self, path: &str) -> String {
+        let prefix = self.prefix();
+        let outside = || format!("{}{path}", "../".repeat(prefix.matches('/').count()));
+        path.strip_prefix(&prefix).map_or_else(outside, str::to_owned)
+    }
+
     /// The settings that applied when they were first asked for, as `(key, value)`.
     pub fn config(&self) -> Result<&[(String, String)]> {
         if let Some(settings) = self.settings.get() {

@@ -104,9 +104,12 @@ impl Project {
 
     /// The entries that a killed run had seen, and that are gone.
     pub fn lost_stash_entries(&self) -> Vec<Stashed> {
-        let seen: Vec<Stashed> =
+        let mut seen: Vec<Stashed> =
             serde_json::from_slice(&std::fs::read(self.kept_stash_file()).unwrap_or_default())
                 .unwrap_or_default();
+        let mut found = self.stashes_seen();
+        found.retain(|entry| seen.iter().all(|known| known.commit != entry.commit));
+        seen.extend(found);
         let now = self.stash();
         seen.into_iter().filter(|entry| !now.contains(entry)).collect()
     }

@@ -1,7 +1,7 @@
 //! A story must change something, unless its own `verify` or the reviewer shows that it was done already.
 
 use super::Stage;
-use crate::attempt::finding::{Finding, Standing};
+use crate::attempt::finding::{Ask, Finding, Standing};
 use crate::attempt::{Attempt, Task};
 use crate::stop;
 use crate::verify::Failure;
@@ -18,7 +18,7 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
         let question = Finding::new(
             Stage::Change,
             "The attempt changed no file, because the project already did all that the story asks.",
-            Standing::AskReviewer { unless_vouched: Some(failure) },
+            Standing::AskReviewer(Ask::MustVouch(failure)),
         );
         attempt.findings.all.push(Finding { is_proof: true, ..question });
     }

@@ -1,21 +1,34 @@
 //! The criteria that no command has settled become questions for the reviewer.
 
 use super::Stage;
-use crate::attempt::Attempt;
-use crate::attempt::finding::{Finding, Standing};
+use crate::attempt::finding::{Ask, Finding, Findings, Standing};
+use crate::attempt::{Attempt, Task};
+use crate::base::text;
 use crate::stop;
+use crate::verify::{Failure, PlannedCriterion, output};
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     let findings = &mut attempt.findings;
     for (index, criterion) in findings.plan.criteria.iter().enumerate() {
         if !findings.commands_settle(criterion) {
-            let question = Finding::new(
-                Stage::Criteria,
-                &criterion.text,
-                Standing::AskReviewer { unless_vouched: None },
-            );
+            let ask = match attempt.input.rules.task {
+                Task::Story => warned(findings, criterion).map_or(Ask::Must, Ask::MustVouch),
+                // A loop's agent may be a script that knows nothing of reviews.
+                Task::Prompt { .. } => Ask::IfAble,
+            };
+            let question = Finding::new(Stage::Criteria, &criterion.text, Standing::AskReviewer(ask));
             findings.all.push(Finding { criterion: Some(index), is_proof: true, ..question });
         }
     }
     Ok(())
+}
+
+/// The failure of a criterion that forbids warnings, if its commands have printed any.
+fn warned(findings: &Findings, criterion: &PlannedCriterion) -> Option<Failure> {
+    let mut results =
+        findings.checks().filter(|it| criterion.no_warnings && criterion.commands.contains(&it.command));
+    let result = results.find(|result| output::warnings(&result.output).next().is_some())?;
+    let warnings = output::warnings(&result.output).collect::<Vec<_>>().join("\n");
+    let summary = format!("`{}` printed warnings", text::one_line(&result.command, 120));
+    Some(Failure::new(summary, text::fenced(&warnings, ""), "fix what it warns of"))
 }

@@ -4,7 +4,9 @@ mod browser;
 mod change;
 mod commands;
 mod criteria;
+mod earlier;
 mod promise;
+mod proof;
 mod review;
 mod submodules;
 mod test_edits;
@@ -24,6 +26,8 @@ pub enum Stage {
     Criteria,
     Change,
     TestEdits,
+    Proof,
+    Earlier,
     Review,
 }
 
@@ -37,6 +41,8 @@ impl Stage {
         Self::Criteria,
         Self::Change,
         Self::TestEdits,
+        Self::Proof,
+        Self::Earlier,
         Self::Review,
     ];
 
@@ -52,6 +58,8 @@ impl Stage {
             Self::Criteria => criteria::run(attempt),
             Self::Change => change::run(attempt),
             Self::TestEdits => test_edits::run(attempt),
+            Self::Proof => proof::run(attempt),
+            Self::Earlier => earlier::run(attempt),
             Self::Review => review::run(attempt),
         }
     }
@@ -64,16 +72,29 @@ pub enum CheckPhase {
     Setup,
     Baseline,
     Story,
+    /// Without the story's change to the source.
+    OldSource,
+    Mutant,
+    /// Between or after those two, with the source as the story left it.
+    TrueSource,
     Landing,
     Closing,
 }
 
 impl CheckPhase {
+    /// Whether the code is not the story's, so that a failure is no fault.
+    pub fn is_on_other_code(self) -> bool {
+        matches!(self, Self::OldSource | Self::Mutant)
+    }
+
     /// What the terminal prints before the command.
     pub fn label(self) -> &'static str {
         match self {
             Self::Setup => "setup: ",
             Self::Baseline => "before any work: ",
+            Self::OldSource => "on the old source: ",
+            Self::Mutant => "on a mutant: ",
+            Self::TrueSource => "on the true source: ",
             Self::Landing => "on the new tip: ",
             Self::Story | Self::Closing => "",
         }

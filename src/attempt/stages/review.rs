@@ -5,27 +5,25 @@ use serde_json::{Value, json};
 
 use super::Stage;
 use crate::agent::{Outcome, Role};
-use crate::attempt::finding::{Evidence, Finding, Standing};
-use crate::attempt::{Attempt, Call, Progress, prompt};
+use crate::attempt::finding::{Ask, Evidence, Finding, Standing};
+use crate::attempt::{Attempt, Call, prompt};
 use crate::backlog::Story;
 use crate::base::text;
 use crate::stop;
 use crate::tree::{Author, Writes};
-use crate::verify::{self, Answer, Failure, toolchain};
+use crate::verify::{self, Answer, Failure};
 use crate::workspace::patch;
 
 const PATCH_LIMIT: usize = 60_000;
 
-fn is_question(finding: &Finding) -> bool {
-    matches!(finding.standing, Standing::AskReviewer { .. })
-}
-
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
-    let count = attempt.findings.all.iter().filter(|finding| is_question(finding)).count();
-    if count == 0 || !attempt.input.rules.has_reviewer {
+    if !attempt.findings.need_review() || !attempt.input.rules.has_reviewer {
         return Ok(());
     }
-    attempt.cx.tools.tell(Progress::Doing(format!("review: {}", text::counted(count, "question"))));
+    let asks = attempt.findings.all.iter().filter_map(Finding::ask);
+    let is_needed: Vec<bool> = asks.clone().map(|ask| *ask != Ask::InPassing).collect();
+    let must_answer = asks.into_iter().any(|ask| matches!(ask, Ask::Must | Ask::MustVouch(_)));
+    attempt.doing(format!("review: {}", text::counted(is_needed.len(), "question")));
 
     let mut context = context(attempt)?;
     let mut complaint = String::new();
@@ -35,15 +33,21 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
         let prompt = attempt.input.templates.render("review.md", &context)?;
         let call = Call { role: Role::Review, prompt: &prompt, schema: Some(verify::REVIEW_SCHEMA), log };
         let (reply, _) = attempt.ask(&call, Writes::Undo(Author::Reviewer))?;
-        match verify::read_answers(reply.answer.as_ref(), count) {
+        match verify::read_answers(reply.answer.as_ref(), &is_needed) {
             Ok(answers) => {
-                let questions = attempt.findings.all.iter_mut().filter(|finding| is_question(finding));
-                questions.zip(answers).for_each(|(question, answer)| settle(question, answer));
+                let questions = attempt.findings.all.iter_mut().filter(|finding| finding.ask().is_some());
+                let answered =
+                    questions.zip(answers).filter_map(|(question, answer)| Some((question, answer?)));
+                answered.for_each(|(question, answer)| settle(question, answer));
                 return Ok(());
             }
             Err(fault) => complaint = fault,
         }
         outcome = reply.outcome;
+    }
+    if !must_answer {
+        attempt.warn(format!("The review could not be used: {complaint}."));
+        return Ok(());
     }
     attempt.agent_error =
         if let Outcome::Failed(cause) = outcome { Some(format!("as reviewer, {cause}")) } else { None };
@@ -89,7 +93,7 @@ pub fn bare_context(story: &Story) -> Value {
 fn context(attempt: &Attempt) -> Result<Value> {
     let tree = &attempt.cx.tree;
     let mut patch =
-        patch::render(&tree.checkout().objects, &tree.change()?, PATCH_LIMIT, toolchain::is_shown_by_name);
+        patch::render(&tree.checkout().objects, &tree.change()?, PATCH_LIMIT, verify::weight_in_diff);
     for nested in tree.nested_changes().iter().take(5) {
         let inside = tree.checkout().nested_patch(nested, &tree.base().snapshot, tree.snapshot())?;
         patch += &text::abridged(&inside, PATCH_LIMIT / 5);
@@ -101,14 +105,14 @@ fn context(attempt: &Attempt) -> Result<Value> {
     let pages = findings.pages().map(|page| {
         let screenshot =
             page.screenshot.as_ref().map(|name| attempt.cx.tools.logs.join(name).display().to_string());
-        json!({ "url": page.url, "tree": page.outline, "screenshot": screenshot })
+        json!({ "url": page.url, "tree": page.outline, "screenshot": screenshot, "steps": page.steps })
     });
-    let questions = findings.all.iter().filter(|finding| is_question(finding));
+    let questions = findings.all.iter().filter(|finding| finding.ask().is_some());
     Ok(json!({
         "story": prompt::story_context(&attempt.input.story),
         "patch": patch,
         "results": results.collect::<Vec<_>>(),
         "pages": pages.collect::<Vec<_>>(),
-        "questions": questions.map(|question| text::one_line(&question.subject, 8000)).collect::<Vec<_>>(),
+        "questions": questions.map(|question| text::one_line(&question.subject, 12_000)).collect::<Vec<_>>(),
     }))
 }

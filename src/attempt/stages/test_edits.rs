@@ -2,7 +2,7 @@
 
 use super::Stage;
 use crate::attempt::Attempt;
-use crate::attempt::finding::{Finding, Standing};
+use crate::attempt::finding::{Ask, Finding, Standing};
 use crate::base::text;
 use crate::stop;
 use crate::verify::{self, Failure};
@@ -30,7 +30,7 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
         "These edits are called for by the story, and do not weaken a test or a check to get past it: {}",
         edits.join(" ")
     );
-    let standing = Standing::AskReviewer { unless_vouched: Some(failure) };
+    let standing = Standing::AskReviewer(Ask::MustVouch(failure));
     attempt.findings.all.push(Finding::new(Stage::TestEdits, statement, standing));
     Ok(())
 }

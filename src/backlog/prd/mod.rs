@@ -2,6 +2,7 @@
 
 mod canonical;
 mod dialect;
+mod evidence;
 mod links;
 mod marker;
 mod schema;
@@ -68,7 +69,7 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
         ..Backlog::default()
     };
     for ((canonical, record), place) in list(take(&mut prd, "userStories")).zip(records).zip(places) {
-        backlog.push(story(canonical, record, json), place);
+        backlog.push(story(canonical, record, json, faults), place);
     }
     links::resolve(&mut backlog.stories, records, faults);
     faults.extend(warnings::mixed_priorities(&backlog.stories, records));
@@ -77,7 +78,7 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
 }
 
 /// Takes what it can from a story that the schema refused, so that its links are checked in the same go.
-fn story(mut canonical: Value, record: &Record, json: &str) -> Story {
+fn story(mut canonical: Value, record: &Record, json: &str, faults: &mut Vec<Fault>) -> Story {
     let mut field = |key| take(&mut canonical, key);
     let [id, title, description] =
         ["id", "title", "description"].map(|key| text(field(key)).unwrap_or_default());
@@ -95,6 +96,8 @@ fn story(mut canonical: Value, record: &Record, json: &str) -> Story {
         criteria: list(field("acceptanceCriteria")).filter_map(criterion).collect(),
         verify: list(field("verify")).filter_map(text).collect(),
         declared: canonical::declared(record),
+        browser: evidence::browser_steps(record.object, faults),
+        waives_proof: evidence::waives_proof(record.object),
         priority: field("priority").as_f64(),
         human: field("type") == "HITL",
         done: field("passes") == true,

@@ -9,6 +9,7 @@ use crate::attempt::{AttemptInput, AttemptNumber};
 use crate::backlog::StoryKey;
 use crate::engine::job::Job;
 use crate::engine::prepare::{self, Preparation};
+use crate::engine::preview;
 use crate::engine::recheck::ClosingPass;
 use crate::engine::scheduler::{News, Why};
 use crate::engine::story::{ActiveStory, logs_folder};
@@ -30,6 +31,9 @@ impl Dispatcher<'_, '_, '_> {
             },
         };
         agents.warnings().into_iter().for_each(|warning| self.records.warn(warning));
+        if let Some(warning) = preview::commands_not_run(self.options, self.records.backlog())? {
+            self.records.warn(warning);
+        }
         let preparation = Preparation::new(self.options, self.records, first)?;
         if self.options.git.commit {
             prepare::name_users_work(
@@ -39,6 +43,11 @@ impl Dispatcher<'_, '_, '_> {
             );
         }
         self.start_between_stories(Job::Prepare(preparation)).map(|()| None)
+    }
+
+    pub(super) fn try_gates_again(&mut self) -> Result<()> {
+        let baseline = self.memory.baseline.clone().unwrap_or_default();
+        self.start_between_stories(Job::TryGatesAgain(self.options.rules(self.records.backlog()), baseline))
     }
 
     pub(super) fn closing_pass(&mut self) -> Result<()> {

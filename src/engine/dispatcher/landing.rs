@@ -93,11 +93,7 @@ impl Dispatcher<'_, '_, '_> {
         let active = self.put_down(key)?;
         let output = active.passed()?;
         // A gate that this story has made pass guards every story from now on.
-        let fixed = output
-            .gates
-            .iter()
-            .filter(|(_, command)| output.findings.checks().any(|it| it.command == **command));
-        self.memory.baseline.get_or_insert_default().extend(fixed.map(|(gate, _)| (*gate, None)));
+        let changed = self.memory.baseline.get_or_insert_default().update(output.baseline.clone());
 
         self.records.emit(Event::AttemptFinished(AttemptReport {
             passed: true,
@@ -107,7 +103,7 @@ impl Dispatcher<'_, '_, '_> {
             active.name_nested_changes(self.records, self.pool.tree(active.slot)?, "committed");
         }
         self.records.emit(Event::StoryPassed { story: active.story.id, title: active.story.title, commit });
-        Ok(vec![News::Landed(key.clone())])
+        Ok(vec![News::GatesChanged(changed), News::Landed(key.clone())])
     }
 
     /// Calls a landing off. A worktree still has the story's files, so they leave the user's tree.

@@ -10,7 +10,7 @@ use crate::backlog::{StoryId, StoryKey};
 use crate::base::text;
 use crate::engine::executor::{Message, Question};
 use crate::engine::job::Done;
-use crate::engine::scheduler::News;
+use crate::engine::scheduler::{BrokenGate, News, Setback};
 use crate::engine::{recheck, requests};
 use crate::journal::Event;
 use crate::journal::control::{Replier, Request};
@@ -79,9 +79,11 @@ impl Dispatcher<'_, '_, '_> {
     fn finished(&mut self, story: Option<StoryKey>, done: Done) -> Result<Vec<News>> {
         let story = story.context("the job was for no story");
         Ok(match done {
-            Done::Prepared(baseline) => {
-                vec![News::Prepared(baseline.map(|it| self.memory.baseline = Some(it)))]
+            Done::Prepared(Ok(baseline)) => {
+                let changed = self.memory.baseline.get_or_insert_default().update(baseline);
+                vec![News::GatesChanged(changed), News::Prepared(Ok(()))]
             }
+            Done::Prepared(Err(stop)) => vec![News::Prepared(Err(stop))],
             Done::Closed(Ok(broken)) => vec![News::Closed(Ok(recheck::reopen(self.records, broken)?))],
             Done::Closed(Err(stop)) => vec![News::Closed(Err(stop))],
             Done::SetUp(Ok(failed)) => Vec::from_iter(self.set_up(&story?, failed)?),
@@ -108,9 +110,24 @@ impl Dispatcher<'_, '_, '_> {
             return Ok(News::Passed(key.clone()));
         }
         Ok(match active.record_failure(self.records, &output, shelf)? {
-            Ok(setback) => News::Failed(key.clone(), setback),
+            Ok(setback) => {
+                let broken_gate = output.broken_gate.map(|command| self.broken_gate(command));
+                News::Failed(key.clone(), Setback { broken_gate, ..setback })
+            }
             Err(stop) => News::Interrupted(key.clone(), stop),
         })
+    }
+
+    fn broken_gate(&self, command: String) -> BrokenGate {
+        let backlog = self.records.backlog();
+        let rules = self.options.rules(backlog);
+        let tooling = self.options.tooling();
+        let baseline = self.memory.baseline.clone().unwrap_or_default();
+        let naming = backlog
+            .stories
+            .iter()
+            .filter(|story| rules.plan(story, &tooling, &baseline).names(&command, &tooling));
+        BrokenGate { named_by: naming.map(|story| story.key.clone()).collect(), command }
     }
 
     /// Does what a person has asked, and answers them.

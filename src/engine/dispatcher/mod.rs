@@ -20,7 +20,7 @@ use crate::backlog::StoryKey;
 use crate::settings::Options;
 use crate::stop::Stop;
 use crate::tree::{Pool, Slot};
-use crate::verify::gate::Baseline;
+use crate::verify::Baseline;
 
 pub struct Dispatcher<'a, 'scope, 'env> {
     pub options: &'a Options,
@@ -61,6 +61,7 @@ impl Dispatcher<'_, '_, '_> {
             for action in self.scheduler.next(self.records.backlog(), std::mem::take(&mut news)) {
                 match action {
                     Action::Prepare(first) => news.extend(self.prepare(&first)?),
+                    Action::TryGatesAgain => self.try_gates_again()?,
                     Action::Attempt(story, number) => self.attempt(&story, number)?,
                     Action::Land(story) => news.extend(self.land(&story)?),
                     Action::RollBack(story) => self.roll_back(&story)?,

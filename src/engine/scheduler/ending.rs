@@ -1,6 +1,6 @@
 //! The scheduler's reasons to end a run, each with what the user should do next.
 
-use super::{Scheduler, Why, Work};
+use super::{BrokenGate, Scheduler, Why, Work};
 use crate::backlog::{Backlog, Story, StoryKey};
 use crate::stop::{Reason, Stop};
 
@@ -9,14 +9,6 @@ pub fn loop_gave_up(why: &Why) -> Stop {
         if matches!(why, Why::Stalled(_)) { Reason::Convergence } else { Reason::Blocked },
         format!("The loop gave up: {why}."),
         "Its edits are in the tree. Change the prompt or the checks, and run again.",
-    )
-}
-
-pub fn broken_gate(command: &str) -> Stop {
-    Stop::new(
-        Reason::Convergence,
-        format!("`{command}` fails just as it did before any work, so other stories would stall on it too."),
-        "Make that command pass, or change it under [gates] in ralph-flow.toml, and run again.",
     )
 }
 
@@ -60,6 +52,16 @@ impl Scheduler {
         if self.parked.is_empty() {
             return waiting(backlog, only);
         }
+        let reason = if self.has_stalled { Reason::Convergence } else { Reason::Blocked };
+        if let Some(BrokenGate { command, .. }) = self.broken_gates.first() {
+            return Stop::new(
+                reason,
+                format!(
+                    "`{command}` fails just as it did before any work, so no other story that names it was started."
+                ),
+                "Make that command pass, or change it under [gates] in ralph-flow.toml, and run again.",
+            );
+        }
         let message = match self.rules.is_ordered && only.is_none() && backlog.ready().len() > 1 {
             true => {
                 "A story is parked, and with no dependency keys the later ones may rely on it (--independent says that they don't)."
@@ -67,7 +69,7 @@ impl Scheduler {
             false => "Nothing is left that can run.",
         };
         Stop::new(
-            if self.has_stalled { Reason::Convergence } else { Reason::Blocked },
+            reason,
             message,
             "Clarify or split what is parked, and run again; `ralph-flow shelf` lists the work so far.",
         )

@@ -48,6 +48,8 @@ pub enum Work {
 
 pub enum News {
     Prepared(Result<(), Stop>),
+    /// These commands no longer end as they did.
+    GatesChanged(Vec<String>),
     /// The story's attempt has passed, or its checks have on a new tip.
     Passed(StoryKey),
     Failed(StoryKey, Setback),
@@ -78,14 +80,22 @@ pub struct Setback {
     pub fingerprint: String,
     /// The error of an agent that failed and achieved nothing.
     pub agent_error: Option<String>,
-    /// A command that failed just as it did before any work.
-    pub broken_gate: Option<String>,
+    pub broken_gate: Option<BrokenGate>,
+}
+
+/// A command that has failed just as it did before any work.
+pub struct BrokenGate {
+    pub command: String,
+    /// The stories that must pass it.
+    pub named_by: HashSet<StoryKey>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
     /// Find the agents, run `setup` and try the gates. The story is the one that will start first.
     Prepare(StoryKey),
+    /// See whether the stories that have landed have fixed a broken gate. It ends as a preparation does.
+    TryGatesAgain,
     Attempt(StoryKey, AttemptNumber),
     Land(StoryKey),
     /// Shelve the story's edits, so that its next attempt starts clean.
@@ -140,6 +150,10 @@ pub struct Scheduler {
     left: HashSet<StoryKey>,
     parked: HashSet<StoryKey>,
     reopened: HashSet<StoryKey>,
+    /// A story was parked on each of these, so the others that name it are not started.
+    broken_gates: Vec<BrokenGate>,
+    /// Whether a story has landed since those were last seen to fail.
+    may_have_fixed_gates: bool,
     has_stalled: bool,
     agent_errors: u32,
     is_prepared: bool,
@@ -180,6 +194,9 @@ impl Scheduler {
 
     fn hear(&mut self, backlog: &Backlog, news: News) -> Option<Action> {
         match news {
+            News::GatesChanged(commands) => {
+                self.broken_gates.retain(|gate| !commands.contains(&gate.command))
+            }
             News::Passed(story) => self.queue.push(story),
             News::Failed(story, setback) => return self.failed(backlog, story, setback),
             News::Interrupted(story, stop) => {
@@ -196,6 +213,7 @@ impl Scheduler {
                 self.release(&story);
                 self.attempts.entry(story).or_default().1 = Streak::default();
                 self.agent_errors = 0;
+                self.may_have_fixed_gates = true;
                 self.needs_closing_pass = self.rules.work == Work::Stories;
             }
             News::Prepared(prepared) => {
@@ -230,10 +248,10 @@ impl Scheduler {
             (None, _) => {}
             (Some(why), Work::Prompt) => self.must_stop(ending::loop_gave_up(&why)),
             (Some(why), Work::Stories) => {
-                if matches!(why, Why::Stalled(_)) {
-                    self.has_stalled = true;
-                    self.stop =
-                        self.stop.take().or(setback.broken_gate.map(|gate| ending::broken_gate(&gate)));
+                self.has_stalled |= matches!(why, Why::Stalled(_));
+                if let Some(gate) = setback.broken_gate {
+                    self.broken_gates.push(gate);
+                    self.may_have_fixed_gates = false;
                 }
                 self.release(&story);
                 self.parked.insert(story.clone());
@@ -309,9 +327,15 @@ impl Scheduler {
             self.rules.only.as_ref().is_none_or(|only| *only == story.key)
                 && !self.active.contains(&story.key)
                 && !self.parked.contains(&story.key)
+                && !self.is_held_back(story)
                 && landing.is_none_or(|landing| !story.blocked_by.contains(&landing.id))
         });
         ready.iter().find(|story| self.left.contains(&story.key)).or(ready.first()).copied()
+    }
+
+    fn is_held_back(&self, story: &Story) -> bool {
+        self.broken_gates.iter().any(|gate| gate.named_by.contains(&story.key))
+            && !self.parked.contains(&story.key)
     }
 
     /// Nothing is running, and nothing more could be started.
@@ -332,6 +356,12 @@ impl Scheduler {
             // The user may edit their own tree now, so a story in it must be put down first.
             let left = if self.rules.uses_worktrees { Vec::new() } else { self.leave_retries() };
             return left.into_iter().chain([Action::Pause]).collect();
+        }
+        let may_go_on =
+            self.limit_reached().is_none() && backlog.ready().iter().any(|it| self.is_held_back(it));
+        if may_go_on && std::mem::take(&mut self.may_have_fixed_gates) {
+            self.is_checking = true;
+            return vec![Action::TryGatesAgain];
         }
         if std::mem::take(&mut self.needs_closing_pass) {
             self.is_checking = true;

@@ -26,6 +26,7 @@ fn news(words: &str, backlog: &mut Backlog) -> News {
     let story = StoryKey::from(words[1]);
     let setback = Setback { failure: Failure::new(words[2], "", ""), ..Setback::default() };
     let stop = |reason| Stop::resumable(reason, "");
+    let make = BrokenGate { command: "make".into(), named_by: ["a".into(), "b".into()].into() };
     if ["marked", "landed", "reopened"].contains(&words[0]) {
         backlog.mark(&story, words[0] != "reopened").unwrap();
     }
@@ -36,7 +37,8 @@ fn news(words: &str, backlog: &mut Backlog) -> News {
         "edited" => News::Failed(story, Setback { fingerprint: words[2].into(), ..Setback::default() }),
         "blocked" => News::Failed(story, Setback { is_final: true, ..setback }),
         "crashed" => News::Failed(story, Setback { agent_error: Some("boom".into()), ..setback }),
-        "red" => News::Failed(story, Setback { broken_gate: Some("make".into()), ..setback }),
+        "red" => News::Failed(story, Setback { broken_gate: Some(make), ..setback }),
+        "fixed" => News::GatesChanged(vec![make.command]),
         "unavailable" => News::Interrupted(story, stop(Reason::AgentUnavailable)),
         "treeless" => News::NoTree(story),
         "unfinished" => News::Closed(Err(stop(Reason::Interrupted))),
@@ -55,6 +57,7 @@ fn news(words: &str, backlog: &mut Backlog) -> News {
 fn describe(action: Action) -> String {
     match action {
         Action::Prepare(_) => "prepare".into(),
+        Action::TryGatesAgain => "try gates".into(),
         Action::Attempt(story, number) => format!("{story}{}", number.of_story),
         Action::Land(story) => format!("land {story}"),
         Action::RollBack(story) => format!("roll back {story}"),
@@ -120,6 +123,10 @@ fn with_only_an_order_to_go_by_a_parked_story_ends_the_run() {
 #[test]
 fn a_stall_on_a_gate_that_was_always_red_ends_the_run() {
     play(rules(1), "a b", "prepared => a1\nred a => a2\nred a => a stalled, stop: convergence");
+    let held =
+        "prepared => a1\nred a => a2\nred a => a stalled, c1\npassed c => land c\nlanded c => try gates";
+    play(rules(1), "a b c", &format!("{held}\nprepared => close\nclosed => stop: convergence"));
+    play(rules(1), "a b c", &format!("{held}\nfixed, prepared => b1"));
 }
 
 #[test]

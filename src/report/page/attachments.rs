@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::story::Account;
 use crate::base::files;
-use crate::verify::toolchain;
+use crate::verify;
 use crate::workspace::{Objects, Project, patch};
 
 const ALL_DIFFS: usize = 3_000_000;
@@ -41,11 +41,12 @@ pub fn attach(stories: &mut [Account], project: &Project) {
     let share = (ALL_DIFFS / changed.max(1)).clamp(SMALLEST_DIFF, LARGEST_DIFF);
     // Outside git, snapshots go when the run ends.
     let objects = project.in_git.then(|| Objects::open(project));
-    let by_name = |path: &str| toolchain::is_lock_file(path) || toolchain::is_generated(path);
     let mut room = ALL_SCREENSHOTS;
     for story in stories {
         let Some(attempt) = story.judged else { continue };
-        let diff = objects.as_ref().map(|objects| patch::render(objects, &attempt.files, share, by_name));
+        let diff = objects
+            .as_ref()
+            .map(|objects| patch::render(objects, &attempt.files, share, verify::weight_in_diff));
         let screenshot = |path: &String| Screenshot {
             base64: read_png(&project.absolute(path), &project.logs(), &mut room),
             path: path.clone(),

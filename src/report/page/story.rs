@@ -11,6 +11,7 @@ use crate::base::text;
 use crate::journal::{AttemptReport, Stamped};
 use crate::report::history::{PastAttempt, RunHistory};
 use crate::report::view::{State, StoryView};
+use crate::verify::proof::Proof;
 use crate::verify::{CheckResult, CriterionResult, Standing};
 use crate::workspace::Delta;
 
@@ -31,6 +32,7 @@ pub struct Account<'a> {
     after: String,
     criteria: Vec<Criterion<'a>>,
     unchecked: Vec<String>,
+    proof: Proof,
     /// The checks that no criterion names.
     other_checks: Vec<Check<'a>>,
     /// The agent's own account.
@@ -145,7 +147,11 @@ impl<'a> Account<'a> {
         let judged = full_pass.or(finished.next_back());
         let criteria = criteria(view, judged);
         let unchecked = criteria.iter().filter(|it| view.is_proven && it.standing == Standing::Unchecked);
-        let unchecked: Vec<String> = unchecked.map(|criterion| line(&criterion.text, 300)).collect();
+        let mut unchecked: Vec<String> = unchecked.map(|criterion| line(&criterion.text, 300)).collect();
+        let listed = judged.iter().filter(|_| view.is_proven).flat_map(|attempt| &attempt.unchecked);
+        let is_criterion =
+            |text: &&String| criteria.iter().any(|criterion| line(&criterion.text, 300) == line(text, 300));
+        unchecked.extend(listed.filter(|text| !is_criterion(text)).map(|text| line(text, 300)));
         let is_live = |index: usize| view.state == State::Running && index + 1 == past.len();
         let spans: Vec<Span> = past.iter().enumerate().map(|(n, it)| Span::of(it, is_live(n))).collect();
         let tries = past.iter().zip(&spans).zip(1..).skip(past.len().saturating_sub(MOST_ATTEMPTS));
@@ -157,6 +163,7 @@ impl<'a> Account<'a> {
             state,
             why: view.why.as_ref().map(|why| line(why, 600)),
             urgency: urgency(state, !unchecked.is_empty()),
+            proof: view.proof,
             after: text::listed(&view.story.blocked_by, 12),
             other_checks: judged.map(other_checks).unwrap_or_default(),
             summary: judged.map_or("", |attempt| &attempt.summary),

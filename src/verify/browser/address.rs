@@ -23,6 +23,27 @@ pub(super) fn pages(url: &str, pages: &[String]) -> Vec<String> {
     urls
 }
 
+/// The whole URL of a page that a step goes to.
+pub(super) fn on_site(site: &str, page: &str) -> Result<String> {
+    // A site of files has its root in the folder of the first.
+    let is_files = endpoint(site)?.is_none();
+    let url =
+        joined(site, if is_files { page.trim_start_matches('/') } else { page }).unwrap_or(page.to_owned());
+    let url = if is_files && page == "/" { site.to_owned() } else { url };
+    if !is_on_site(site, &url) {
+        bail!("it leads off the site, to {url}");
+    }
+    Ok(url)
+}
+
+pub(super) fn is_on_site(site: &str, url: &str) -> bool {
+    let (Ok(site), Ok(url)) = (Url::parse(site), Url::parse(url)) else { return false };
+    match site.scheme() {
+        "file" => site.join(".").is_ok_and(|folder| url.as_str().starts_with(folder.as_str())),
+        _ => site.origin() == url.origin(),
+    }
+}
+
 /// The page's whole URL, or `None` if it is one already.
 ///
 /// A browser would take `x` from `/app` to `/x`. Here `/app` is a folder, unless its name has a dot.
@@ -64,6 +85,23 @@ mod tests {
             assert_eq!(read, expected, "{url}");
         }
         assert_eq!(endpoint("file:///index.html").unwrap(), None);
+    }
+
+    #[test]
+    fn a_step_goes_nowhere_but_the_site() {
+        for (site, page, expected) in [
+            ("http://a:1/app", "/x", Some("http://a:1/x")),
+            ("http://a:1", "http://a:1/x", Some("http://a:1/x")),
+            ("http://a:1", "http://a:2/x", None),
+            ("http://a:1", "http://a:1@b/", None),
+            ("http://a:1", "file:///etc/passwd", None),
+            ("http://a:1", "javascript:go()", Some("http://a:1/javascript:go()")),
+            ("file:///site/index.html", "/x.html", Some("file:///site/x.html")),
+            ("file:///site/index.html", "/", Some("file:///site/index.html")),
+            ("file:///site/index.html", "%2e%2e/secret", None),
+        ] {
+            assert_eq!(on_site(site, page).ok().as_deref(), expected, "{page}");
+        }
     }
 
     #[test]

@@ -2,8 +2,11 @@
 
 mod address;
 mod devtools;
+mod find;
+mod keys;
 mod page;
 mod server;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -17,6 +20,7 @@ use serde::Deserialize;
 
 use self::devtools::Chromium;
 use self::server::Server;
+use crate::backlog::BrowserStep;
 use crate::base::{locked, text};
 use crate::process::{self, Child, Stopwatch, halt};
 
@@ -53,6 +57,8 @@ pub struct Browser {
 #[derive(Debug, Default)]
 pub struct Visit {
     pub url: String,
+    /// Those that were played on it, the last of which may have failed.
+    pub steps: Vec<String>,
     pub screenshot: Option<PathBuf>,
     /// The accessibility tree as an indented outline, cut short if it is long.
     pub tree: String,
@@ -77,11 +83,12 @@ impl Browser {
         }
     }
 
-    /// Visits every page, and leaves screenshots and the server's output in the folder `logs`.
+    /// Visits every page, then plays the steps, and leaves screenshots and the server's output in the folder `logs`.
     /// `server` prepares the `serve` command. Both it and Chromium are ended before this returns.
     pub fn check(
         &self,
         server: &dyn Fn(&str) -> Child,
+        steps: &[BrowserStep],
         logs: &Path,
         timeout: Duration,
     ) -> Result<Vec<Visit>> {
@@ -95,11 +102,13 @@ impl Browser {
             .map(|serve| Server::start(&server(serve), &self.url, &log, clock))
             .transpose()?;
         let mut chromium = Chromium::start(&program, clock)?;
-        let urls = address::pages(&self.url, &self.pages).into_iter().zip(1..);
-        urls.map(|(url, number)| {
-            page::visit(&mut chromium, url, &logs.join(format!("page-{number}.png")), clock)
-        })
-        .collect()
+        let mut visits: Vec<_> =
+            address::pages(&self.url, &self.pages).into_iter().map(|url| (url, &[][..])).collect();
+        visits.extend((!steps.is_empty()).then(|| (self.url.clone(), steps)));
+        let visit = |((url, steps), number): (_, usize)| {
+            page::visit(&mut chromium, url, steps, &logs.join(format!("page-{number}.png")), clock)
+        };
+        visits.into_iter().zip(1..).map(visit).collect()
     }
 }
 

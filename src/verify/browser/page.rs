@@ -9,11 +9,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::devtools::{self, Chromium};
-use super::{Clock, Visit, tree};
+use super::{Clock, Visit, address, tree};
+use crate::backlog::BrowserStep;
 use crate::base::{files, text};
 
-const WIDTH: u32 = 1280;
-const HEIGHT: u32 = 800;
+const VIEWPORT: [u16; 2] = [1280, 800];
 /// A longer screenshot would be scaled down until no model could read it.
 const TALLEST: u64 = 2400;
 const PAGE_LIMIT: Duration = Duration::from_secs(90);
@@ -24,7 +24,13 @@ const SETTLING_LIMIT: Duration = Duration::from_secs(5);
 const MOST_NOTES: usize = 30;
 
 /// What goes wrong with the page is in the visit. An error means that the check itself must end.
-pub(super) fn visit(chromium: &mut Chromium, url: String, screenshot: &Path, clock: Clock) -> Result<Visit> {
+pub(super) fn visit(
+    chromium: &mut Chromium,
+    url: String,
+    steps: &[BrowserStep],
+    screenshot: &Path,
+    clock: Clock,
+) -> Result<Visit> {
     let failed = || format!("cannot open {url}");
     let target = chromium.call(None, "Target.createTarget", json!({"url": "about:blank"}), clock);
     let target = target.with_context(failed)?["targetId"].take();
@@ -37,9 +43,22 @@ pub(super) fn visit(chromium: &mut Chromium, url: String, screenshot: &Path, clo
         requests: HashMap::new(),
         last_traffic: Instant::now(),
         is_loaded: false,
+        viewport: VIEWPORT,
+        frame: string(&target).to_owned(),
+        off_site: None,
+        dialogs: Vec::new(),
         visit: Visit { url, ..Visit::default() },
     };
-    if let Err(why) = page.load().and_then(|()| page.capture(screenshot)) {
+    let shown = page.load(steps).and_then(|()| {
+        if !steps.is_empty() {
+            page.clock = clock;
+            let played = page.play(&page.visit.url.clone(), steps);
+            page.visit.errors.splice(..0, played.err().map(|why| why.to_string()));
+        }
+        page.clock = clock.step(PAGE_LIMIT);
+        page.capture(screenshot)
+    });
+    if let Err(why) = shown {
         page.visit.errors.push(format!("the page did not load: {why:#}"));
     }
     // If Chromium is gone, the next visit says so.
@@ -47,7 +66,7 @@ pub(super) fn visit(chromium: &mut Chromium, url: String, screenshot: &Path, clo
     Ok(page.visit)
 }
 
-struct Page<'a> {
+pub(super) struct Page<'a> {
     chromium: &'a mut Chromium,
     session: String,
     clock: Clock,
@@ -55,29 +74,68 @@ struct Page<'a> {
     requests: HashMap<String, String>,
     last_traffic: Instant,
     is_loaded: bool,
-    visit: Visit,
+    viewport: [u16; 2],
+    /// The id of the page's own frame.
+    frame: String,
+    /// Where a step would have led, if not to the site.
+    pub off_site: Option<String>,
+    /// What dialogs have said since the last click or key.
+    pub dialogs: Vec<String>,
+    pub visit: Visit,
 }
 
 impl Page<'_> {
-    fn load(&mut self) -> Result<()> {
+    fn load(&mut self, steps: &[BrowserStep]) -> Result<()> {
         for domain in ["Page", "Runtime", "Log", "Network", "Inspector"] {
             self.call(&format!("{domain}.enable"), json!({}))?;
         }
-        let screen = json!({"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": false});
-        self.call("Emulation.setDeviceMetricsOverride", screen)?;
+        self.resize(VIEWPORT)?;
+        if !steps.is_empty() {
+            self.call("Fetch.enable", json!({"patterns": [{"resourceType": "Document"}]}))?;
+        }
+        self.open(&self.visit.url.clone())
+    }
+
+    pub fn resize(&mut self, [width, height]: [u16; 2]) -> Result<()> {
+        self.viewport = [width, height];
+        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", screen).map(drop)
+    }
+
+    pub fn open(&mut self, url: &str) -> Result<()> {
         self.is_loaded = false;
-        if let Some(error) = self.call("Page.navigate", json!({"url": self.visit.url}))?["errorText"].as_str()
-        {
+        let reply = self.call("Page.navigate", json!({"url": url}))?;
+        if let Some(error) = reply["errorText"].as_str() {
             bail!("{error}");
         }
-        while !self.is_loaded {
+        // Nothing is loaded for another fragment of the same page.
+        let clock = self.clock.step(PAGE_LIMIT);
+        while !self.is_loaded && !reply["loaderId"].is_null() {
+            clock.check()?;
             self.listen()?;
         }
-        let loaded = Instant::now();
-        self.last_traffic = loaded;
-        while loaded.elapsed() < SETTLING_LIMIT
-            && (!self.requests.is_empty() || self.last_traffic.elapsed() < QUIET)
+        self.settle_fully()
+    }
+
+    pub fn settle_fully(&mut self) -> Result<()> {
+        self.settle(QUIET)
+    }
+
+    /// Waits until the network has been quiet for this long.
+    pub fn settle(&mut self, quiet: Duration) -> Result<()> {
+        let started = Instant::now();
+        self.last_traffic = started;
+        while started.elapsed() < SETTLING_LIMIT
+            && (!self.requests.is_empty() || self.last_traffic.elapsed() < quiet)
         {
+            self.listen()?;
+        }
+        Ok(())
+    }
+
+    pub fn pause(&mut self, time: Duration) -> Result<()> {
+        let started = Instant::now();
+        while started.elapsed() < time {
             self.listen()?;
         }
         Ok(())
@@ -85,8 +143,9 @@ impl Page<'_> {
 
     fn capture(&mut self, path: &Path) -> Result<()> {
         let content = self.call("Page.getLayoutMetrics", json!({}))?["cssContentSize"]["height"].as_f64();
-        let height = (content.unwrap_or_default() as u64).clamp(HEIGHT.into(), TALLEST);
-        let clip = json!({"x": 0, "y": 0, "width": WIDTH, "height": height, "scale": 1});
+        let [width, least] = self.viewport;
+        let height = (content.unwrap_or_default() as u64).max(least.into()).min(TALLEST);
+        let clip = json!({"x": 0, "y": 0, "width": width, "height": height, "scale": 1});
         let image =
             self.call("Page.captureScreenshot", json!({"clip": clip, "captureBeyondViewport": true}))?;
         files::store(path, &BASE64_STANDARD.decode(string(&image["data"]))?)?;
@@ -96,7 +155,7 @@ impl Page<'_> {
         Ok(())
     }
 
-    fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+    pub fn call(&mut self, method: &str, params: Value) -> Result<Value> {
         let id = self.chromium.send(Some(&self.session), method, params)?;
         loop {
             if let Some(reply) = self.listen()?.filter(|message| message["id"] == id) {
@@ -114,14 +173,23 @@ impl Page<'_> {
         let event = &message["params"];
         match method {
             "Page.loadEventFired" => self.is_loaded = true,
+            "Fetch.requestPaused" => self.keep_to_site(event)?,
+            "Page.frameNavigated" if event["frame"]["id"] == *self.frame && !self.visit.steps.is_empty() => {
+                let url = string(&event["frame"]["url"]);
+                if url.starts_with("file:") && !address::is_on_site(&self.visit.url, url) {
+                    self.off_site = Some(text::safe_head(url, 300));
+                }
+            }
             "Inspector.targetCrashed" => bail!("it crashed its tab"),
-            // A dialog stops the page until it is answered.
+            // A dialog stops the page until it is answered. Whoever has clicked Delete goes on to confirm it.
             "Page.javascriptDialogOpening" => {
                 self.chromium.send(
                     Some(&self.session),
                     "Page.handleJavaScriptDialog",
-                    json!({"accept": false}),
+                    json!({"accept": !self.visit.steps.is_empty()}),
                 )?;
+                self.dialogs.truncate(MOST_NOTES);
+                self.dialogs.push(text::head(string(&event["message"]), 4000).to_owned());
                 self.note("warning", &format!("a dialog opened: {}", string(&event["message"])));
             }
             "Runtime.consoleAPICalled" => {
@@ -138,9 +206,25 @@ impl Page<'_> {
         Ok(Some(message))
     }
 
+    fn keep_to_site(&mut self, event: &Value) -> Result<()> {
+        let url = string(&event["request"]["url"]);
+        let is_leaving = event["frameId"] == *self.frame && !address::is_on_site(&self.visit.url, url);
+        // The configured address may lead wherever it likes, as it may without steps.
+        let (method, reply) = if is_leaving && !self.visit.steps.is_empty() {
+            self.off_site = Some(text::safe_head(url, 300));
+            ("Fetch.failRequest", json!({"requestId": event["requestId"], "errorReason": "Aborted"}))
+        } else {
+            ("Fetch.continueRequest", json!({"requestId": event["requestId"]}))
+        };
+        self.chromium.send(Some(&self.session), method, reply).map(drop)
+    }
+
     fn follow_request(&mut self, method: &str, event: &Value) {
         let id = string(&event["requestId"]);
-        let failure = match (method, event["response"]["status"].as_u64()) {
+        let status = event["response"]["status"].as_u64();
+        // Steps may well try a wrong password, which the server is right to refuse.
+        let is_refusal = !self.visit.steps.is_empty() && matches!(status, Some(400..500)) && status != Some(404);
+        let failure = match (method, status) {
             ("Network.requestWillBeSent", _) => {
                 let url = text::safe_head(text::head(string(&event["request"]["url"]), 4000), 300);
                 // Chromium asks for the icon by itself.
@@ -160,7 +244,10 @@ impl Page<'_> {
         if let Some(url) = self.requests.remove(id) {
             self.last_traffic = Instant::now();
             if let Some(failure) = failure {
-                self.note("error", &format!("request failed: {url} ({failure})"));
+                self.note(
+                    if is_refusal { "warning" } else { "error" },
+                    &format!("request failed: {url} ({failure})"),
+                );
             }
         }
     }
@@ -231,6 +318,6 @@ fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

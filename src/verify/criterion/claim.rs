@@ -10,6 +10,10 @@ const AUTHORING: &str = "add adds create creates write implement document docume
     track record parse detect calculate count log logs report mark set define configure remove";
 /// Words that show a command need not pass as it stands.
 const CAVEATS: &str = "against once except excluding optional optionally example todo or scaffolded";
+/// Systems on which a command may have to pass, in place of this machine.
+const SYSTEMS: &str = "windows macos mac osx linux ubuntu debian alpine wsl android ios arm arm64 gpu ci github \
+    gitlab jenkins pipeline vercel netlify heroku device devices simulator emulator hardware platforms machine \
+    node python";
 /// Where a command may have to run, in place of the project's root.
 const PLACES: &str =
     "frontend backend client server web mobile docker container subdirectory directory folder";
@@ -29,7 +33,9 @@ pub fn requires_command(clause: &[Word], at: usize) -> bool {
     let needs_server = clause.windows(3).any(|words| {
         lists("server servers", words[0].text) && words[1..].iter().any(|word| word.text == "running")
     });
-    if clause.iter().any(is_doubtful) || needs_server || is_authoring(clause) {
+    let place = after.iter().skip_while(|word| word.meaning != In && !lists("on under across", word.text));
+    let is_elsewhere = place.take(5).any(|word| lists(SYSTEMS, &word.text.to_ascii_lowercase()));
+    if clause.iter().any(is_doubtful) || is_elsewhere || needs_server || is_authoring(clause) {
         return false;
     }
     if is_plain(clause) {

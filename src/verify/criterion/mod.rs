@@ -32,6 +32,8 @@ pub struct Sorted {
     pub browser: bool,
     /// The text says something that the other parts do not cover.
     pub review: bool,
+    /// The text speaks of warnings, of which an exit code says nothing.
+    pub names_warnings: bool,
 }
 
 /// Sorts an acceptance criterion.
@@ -70,12 +72,17 @@ pub fn sort_declared(text: &str) -> Sorted {
 
 /// Whether a shell command runs a test suite.
 pub fn runs_tests(command: &str) -> bool {
+    runs_gate(command, Gate::Test)
+}
+
+/// Whether a shell command does what this gate is for.
+pub fn runs_gate(command: &str, gate: Gate) -> bool {
     command.split(['&', '|', ';', '(', ')', '\n']).any(|step| {
         let words: Vec<&str> = step.split_whitespace().take(32).collect();
         let is_wrapped =
             words.first().is_some_and(|word| runners::lists("env time timeout nice xvfb-run docker", word));
         let starts = if is_wrapped { words.len() } else { 1 };
-        (0..starts).any(|start| command::gate_of(&words[start..]) == Some(Gate::Test))
+        (0..starts).any(|start| command::gate_of(&words[start..]) == Some(gate))
     })
 }
 
@@ -178,5 +185,6 @@ fn sort_clause(clause: &[Word], checks: &[Check], sorted: &mut Sorted) {
     let is_understood =
         |word: &Word| word.is_glue() || word.is_success() || needs_browser && browser::is_part(word);
     sorted.review |= !is_settled || !clause.iter().all(is_understood);
+    sorted.names_warnings |= is_settled && clause.iter().any(|word| vocabulary::is_warning(word.text));
     sorted.gates.extend(gates);
 }

@@ -135,7 +135,7 @@ pub const VALUE_FLAGS: &str = "-C -F -f -p -w -pl --filter --prefix --cwd --dir 
     -workspace -configuration -sdk";
 
 /// Flags among the arguments that take the next word, whatever it is.
-pub const LATER_VALUE_FLAGS: &str = "-D -k -m -t -run --bin --test --features --example --config";
+pub const LATER_VALUE_FLAGS: &str = "-D -e -k -m -t -run --bin --test --features --example --config";
 
 const CHECKING_NAMES: &[(Option<Gate>, &str)] = &[
     (Some(Typecheck), "typecheck typechecks types type tsc mypy pyright"),
@@ -145,10 +145,13 @@ const CHECKING_NAMES: &[(Option<Gate>, &str)] = &[
     (None, "check checks verify validate ci qa quality bench benchmark"),
 ];
 
-const UNSAFE_NAMES: &str = "watch dev serve start up down deploy publish release push upload install setup \
+pub const UNSAFE_NAMES: &str = "watch dev serve start up down deploy publish release push upload install setup \
     init migrate migration seed reset drop delete remove rm purge prune clean destroy fix write update \
     upgrade generate gen create sync ui open debug headed live preview apply record send teardown kill \
-    stop and submit ship restore rollback wipe autofix watcher report";
+    stop and submit ship restore rollback wipe autofix watcher report load stress bump";
+/// In `test-db` and `ci-image`, the script provides the thing, and checks nothing.
+const PROVIDED: &str = "db database server env environment data fixtures container containers docker image \
+    images stack cluster infra services deps shell cert certs";
 
 pub fn lists(list: &str, word: &str) -> bool {
     list.split(' ').any(|entry| entry == word)
@@ -175,7 +178,10 @@ pub fn checking_name(name: &str) -> Option<Option<Gate>> {
     // In Gradle's `assembleRelease` and `testDebugUnitTest`, the word names a variant.
     let is_variant = |part: &str| lists("debug release", part) && !name.contains(part);
     let is_unsafe = |part: &String| lists(UNSAFE_NAMES, part) && !is_variant(part);
-    if parts.iter().any(is_unsafe) || name.ends_with("-server") || name.ends_with("_server") {
+    // After a colon, and in a test file's name, these more often stand for a part of the project.
+    let last = name.trim_end_matches(".sh").rsplit_once(['-', '_']).map_or("", |(_, last)| last);
+    let provides = lists(PROVIDED, last) || name.split(':').any(|part| lists("db docker", part));
+    if parts.iter().any(is_unsafe) || provides {
         return None;
     }
     if has(LIVE_SYSTEMS) && !has("build") {

@@ -269,6 +269,15 @@ fn a_check_with_a_harmful_part_or_a_caveat_is_not_run() {
         "Optional: npm run test:e2e passes",
         "With the dev server running, npx playwright test passes",
         "tsc --noEmit passes except for errors in legacy/",
+        "make test-db succeeds",
+        "npm run ci-image succeeds",
+        "./scripts/test_env.sh exits 0",
+        "npm run db:check passes",
+        "npm run test:load passes",
+        "tox -e release succeeds",
+        "npm test passes on Windows",
+        "cargo test passes in the GitHub pipeline",
+        "pytest passes under Python 3.8",
     ] {
         assert_eq!(sort(text).commands, [""; 0], "{text}");
     }

@@ -1,6 +1,6 @@
 //! The arguments and settings that turn a checker into something that must not be run.
 
-use super::runners::lists;
+use super::runners::{UNSAFE_NAMES, lists};
 use crate::verify::gate::Gate;
 
 /// Flags that make a checker write, wait, publish or merely print.
@@ -42,6 +42,7 @@ pub fn acts(word: &str, program: &str, gate: Option<Gate>) -> bool {
     let leaves_project = value.starts_with('/') && !value.starts_with("/tmp/") && value != "/dev/null";
     lists(UNSAFE_FLAGS, key)
         || UNSAFE_FOR.iter().any(|(name, flags)| *name == program && lists(flags, key))
+        || lists("tox nox", program) && value.split([',', '-']).any(|name| lists(UNSAFE_NAMES, name))
         || is_option && key.to_ascii_lowercase().split(['-', '_']).any(|part| lists(ACTIONS, part))
         || if gate == Some(Gate::Build) {
             leaves_project

@@ -247,6 +247,12 @@ static INDEX: LazyLock<Index> = LazyLock::new(|| {
     index
 });
 
+/// Whether this is one of the faults that a tool reports without failing.
+pub fn is_warning(word: &str) -> bool {
+    const STEMS: &[&str] = &["warn", "advertencia", "aviso", "avertissement", "предупрежден", "警告", "경고"];
+    STEMS.iter().any(|stem| word.to_lowercase().starts_with(stem))
+}
+
 /// The meaning of exactly this lower-case entry.
 pub fn exact(word: &str) -> Option<Meaning> {
     INDEX.words.get(word).copied()

@@ -64,6 +64,16 @@ pub fn failing_part(output: &str, limit: usize) -> String {
     text::tail(excerpt.render().trim_end(), limit).to_owned()
 }
 
+/// The last lines, after any earlier warnings. Each of the two gets at most `limit` bytes.
+pub fn passing_part(output: &str, limit: usize) -> String {
+    let output = output.trim_end();
+    let end = text::tail(output, limit);
+    let earlier = super::warnings(&output[..output.len() - end.len()]);
+    let earlier: String =
+        earlier.take(10).map(|line| format!("{}\n", text::head(line, limit / 10 - 1))).collect();
+    if earlier.is_empty() { end.to_owned() } else { format!("{earlier}{GAP}{end}") }
+}
+
 /// The few lines to show a person: the first that report a failure, or else the last.
 pub fn headlines(output: &str, count: usize) -> Vec<&str> {
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();

@@ -1,4 +1,4 @@
-//! Telling from a test runner's output that it ran nothing.
+//! Telling from the output of a test runner or a task runner that it ran nothing.
 
 /// Summaries are short, so longer lines are not read.
 const LONGEST_LINE: usize = 400;
@@ -24,6 +24,15 @@ const NOTHING: &[&str] = &[
     "collected 0 items",
     "tests are skipped",
     "testing: warning: no tests to run",
+    "no test targets were found",
+    "no tasks were executed",
+    "no tasks were run",
+    "nx   no tasks were run",
+    "nx   no projects were run",
+    "no projects matched the filters",
+    "none of the selected packages has a",
+    "lerna success run no packages found",
+    "no packages matched the filter",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,9 +102,15 @@ pub fn ran_no_tests(output: &str) -> bool {
     if tally.total > 0 { tally.skipped >= tally.total } else { tally.found_none }
 }
 
+/// Whether make has found nothing to do for a target that should run tests. For a build, that is a success.
+fn is_idle_make(line: &str) -> bool {
+    let is_idle = line.contains("nothing to be done for") || line.ends_with("is up to date.");
+    line.starts_with("make") && is_idle && ["test", "check", "lint"].iter().any(|name| line.contains(name))
+}
+
 impl Tally {
     fn read(&mut self, raw: &str) {
-        let line = ["[info]", "[warning]", "error:", "warning:"]
+        let line = ["[info]", "[warning]", "error:", "warning:", "warning "]
             .iter()
             .fold(raw, |line, tag| line.trim_start().strip_prefix(tag).unwrap_or(line));
         let line = line.trim_start_matches(|c: char| !c.is_ascii_alphanumeric()).trim_end();
@@ -104,6 +119,7 @@ impl Tally {
             || raw.contains("[no test files]")
             || raw.contains("[no tests to run]")
             || raw.starts_with("--- skip")
+            || is_idle_make(line)
         {
             self.found_none = true;
         } else if let Some(task) = raw.strip_prefix("> task :") {
@@ -176,6 +192,9 @@ mod tests {
             "> Task :app:test NO-SOURCE",
             "Passed!  - Failed:     0, Passed:     0, Skipped:     3",
             "Executed 0 tests, with 0 failures",
+            " WARNING  No tasks were executed as part of this run.\n Tasks:    0 successful, 0 total",
+            " NX   No tasks were run",
+            "make: Nothing to be done for 'test'.",
         ] {
             assert!(ran_no_tests(output), "{output}");
         }
@@ -186,6 +205,7 @@ mod tests {
         for output in [
             "",
             "Compiled 0 files, 3 skipped",
+            "make: Nothing to be done for 'all'.",
             "test result: ok. 10 passed; 0 failed\ntest result: ok. 0 passed; 0 failed",
             "?   \tshop\t[no test files]\nok  \tshop/a\t(cached)",
             "Ran 20 tests in 0.1s\n\nOK (skipped=2)",

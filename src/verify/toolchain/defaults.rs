@@ -1,6 +1,7 @@
 //! The standard commands of toolchains that need little more than their manifest.
 
 use super::folder::Folder;
+use super::node;
 use crate::verify::gate::Gate::{self, *};
 use crate::verify::gate::Gates;
 
@@ -8,6 +9,7 @@ use crate::verify::gate::Gates;
 enum When {
     Always,
     Exists(&'static str),
+    Both(&'static str, &'static str),
     /// The manifest contains this.
     Mentions(&'static str),
 }
@@ -16,6 +18,7 @@ use When::*;
 
 pub struct Toolchain {
     pub language: &'static str,
+    pub extensions: &'static str,
     pub tool: &'static str,
     pub manifests: &'static str,
     /// A script in the project that stands in for the program that the commands start with.
@@ -24,9 +27,12 @@ pub struct Toolchain {
     commands: &'static [(Gate, When, &'static str)],
 }
 
+const JVM: &str = "java kt scala groovy";
+
 pub const TOOLCHAINS: &[Toolchain] = &[
     Toolchain {
         language: "Rust",
+        extensions: "rs",
         tool: "Cargo",
         manifests: "Cargo.toml",
         wrapper: None,
@@ -44,6 +50,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "Go",
+        extensions: "go",
         tool: "",
         manifests: "go.mod",
         wrapper: None,
@@ -58,6 +65,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "TypeScript",
+        extensions: node::EXTENSIONS,
         tool: "Deno",
         manifests: "deno.json deno.jsonc",
         wrapper: None,
@@ -70,6 +78,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "JVM",
+        extensions: JVM,
         tool: "Gradle",
         manifests: "build.gradle.kts build.gradle settings.gradle.kts settings.gradle",
         wrapper: Some("gradlew"),
@@ -89,6 +98,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "Java",
+        extensions: JVM,
         tool: "Maven",
         manifests: "pom.xml",
         wrapper: Some("mvnw"),
@@ -102,6 +112,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: ".NET",
+        extensions: "cs fs",
         tool: "",
         manifests: "*.sln *.slnx *.csproj *.fsproj",
         wrapper: None,
@@ -117,6 +128,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "Swift",
+        extensions: "swift",
         tool: "SwiftPM",
         manifests: "Package.swift",
         wrapper: None,
@@ -131,6 +143,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "Dart",
+        extensions: "dart",
         tool: "pub",
         manifests: "pubspec.yaml",
         wrapper: None,
@@ -146,6 +159,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "Ruby",
+        extensions: "rb erb rake",
         tool: "Bundler",
         manifests: "Gemfile",
         wrapper: None,
@@ -155,7 +169,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
             (Test, Exists(".rspec"), "bundle exec rspec"),
             (Test, Mentions("rspec"), "bundle exec rspec"),
             (Test, Mentions("rails"), "bundle exec rails test"),
-            (Test, Exists("test"), "bundle exec rake test"),
+            (Test, Both("test", "Rakefile"), "bundle exec rake test"),
             (Lint, Exists(".standard.yml"), "bundle exec standardrb"),
             (Lint, Exists(".rubocop.yml"), "bundle exec rubocop"),
             (Lint, Mentions("rubocop"), "bundle exec rubocop"),
@@ -164,6 +178,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "Elixir",
+        extensions: "ex exs heex",
         tool: "Mix",
         manifests: "mix.exs",
         wrapper: None,
@@ -177,6 +192,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         language: "PHP",
+        extensions: "php",
         tool: "Composer",
         manifests: "composer.json",
         wrapper: None,
@@ -194,11 +210,12 @@ pub const TOOLCHAINS: &[Toolchain] = &[
 ];
 
 impl Toolchain {
-    fn gates(&self, folder: &Folder) -> Gates {
+    pub fn gates(&self, folder: &Folder) -> Gates {
         let manifest = folder.read(self.manifests);
         let applies = |when: &When| match when {
             Always => true,
             Exists(files) => folder.has(files),
+            Both(one, other) => folder.has(one) && folder.has(other),
             Mentions(text) => manifest.contains(text),
         };
         // Collected last to first, so that the first for each gate remains.

@@ -29,6 +29,12 @@ impl Folder {
         Self { relative, ..Self::open(&self.path.join(name)) }
     }
 
+    /// The project's root, unless this is it.
+    pub fn root(&self) -> Option<Self> {
+        let depth = self.relative.split('/').filter(|name| !name.is_empty()).count();
+        self.path.ancestors().nth(depth).filter(|_| depth > 0).map(Self::open)
+    }
+
     /// The visible folders in this one. Names with a dot are taken for files, which saves a call each.
     pub fn children(&self) -> impl Iterator<Item = &str> {
         self.names().filter(|name| !name.contains('.') && self.path.join(name).is_dir())

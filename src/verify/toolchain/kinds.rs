@@ -18,6 +18,10 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
+pub fn extension(path: &str) -> &str {
+    file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension)
+}
+
 /// Whether the file declares a project and its dependencies.
 pub fn is_manifest(path: &str) -> bool {
     let mut lists =
@@ -29,9 +33,10 @@ pub fn is_lock_file(path: &str) -> bool {
     matches(LOCK_FILES, file_name(path))
 }
 
-/// Whether a diff should give only the file's name.
-pub fn is_shown_by_name(path: &str) -> bool {
-    is_lock_file(path) || is_generated(path)
+/// Whether the file is written for people to read.
+pub fn is_prose(path: &str) -> bool {
+    let is_text = matches("md mdx markdown rst adoc txt org tex", extension(path)) && !is_manifest(path);
+    is_text || matches("LICENSE* COPYING* NOTICE CHANGELOG CHANGES README AUTHORS", file_name(path))
 }
 
 /// Whether a tool wrote the file, so that its content is not worth reading.

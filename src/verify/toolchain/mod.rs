@@ -3,19 +3,25 @@
 mod defaults;
 mod folder;
 mod kinds;
+mod launchers;
 mod node;
+mod parts;
 mod python;
 pub mod recipes;
 mod scripts;
+pub mod spelling;
 mod stack;
+pub mod taskfile;
 #[cfg(test)]
 mod tests;
+mod tooling;
 
 use std::path::Path;
 
 pub use self::folder::{lenient_json, matches};
-pub use self::kinds::{file_name, is_generated, is_lock_file, is_manifest, is_shown_by_name};
+pub use self::kinds::{extension, file_name, is_generated, is_lock_file, is_manifest, is_prose};
 pub use self::stack::stack;
+pub use self::tooling::Tooling;
 
 use self::folder::{Folder, in_turn};
 use crate::verify::gate::{Gate, Gates};
@@ -23,13 +29,15 @@ use crate::verify::gate::{Gate, Gates};
 /// For each gate the first answer is used, so the project's own scripts come first.
 const DETECTORS: &[fn(&Folder) -> Gates] = &[
     node::scripts,
-    scripts::deno,
-    scripts::composer,
-    scripts::make,
-    scripts::just,
+    |folder| scripts::deno(folder).gates(),
+    |folder| scripts::composer(folder).gates(),
+    |folder| scripts::make(folder).gates(),
+    |folder| scripts::just(folder).gates(),
     defaults::gates,
     node::tools,
     python::gates,
+    // Task is seldom installed, so a toolchain's own command is the safer guess.
+    |folder| scripts::task(folder).gates(),
 ];
 
 /// Folders whose manifests are not the project's own.
@@ -41,22 +49,46 @@ const GROUPS: &str = "apps packages services crates src";
 const MOST_PARTS: usize = 4;
 const MOST_FOLDERS: usize = 64;
 
-/// The shell command of each gate that the project has, to be run from its root.
-pub fn detect(project: &Path) -> Gates {
+/// How the project checks itself. Projects in its folders are looked for near its top, and above the
+/// `changed` paths.
+pub fn detect(project: &Path, changed: &[String]) -> Tooling {
     let root = Folder::open(project);
+    let mut folders = sub_projects(&root);
     let mut gates = gates_in(&root);
-    if gates.is_empty() || !has_manifest(&root) {
-        let parts = sub_projects(&root);
-        let found: Vec<_> = parts.iter().map(|part| (part, gates_in(part))).collect();
+    let mut parts = parts::other_languages(&root, &gates);
+    if (gates.is_empty() || !has_manifest(&root)) && folders.len() <= MOST_PARTS {
+        let found: Vec<_> = folders.iter().map(|folder| (folder, gates_in(folder))).collect();
         for gate in Gate::ALL {
             let commands: Vec<_> =
-                found.iter().filter_map(|(part, gates)| Some(part.entered(gates.get(&gate)?))).collect();
-            if let Some(command) = in_turn(&commands).filter(|_| parts.len() <= MOST_PARTS) {
-                gates.entry(gate).or_insert(command);
-            }
+                found.iter().filter_map(|(folder, gates)| Some(folder.entered(gates.get(&gate)?))).collect();
+            in_turn(&commands).into_iter().for_each(|command| _ = gates.entry(gate).or_insert(command));
         }
     }
-    gates
+    let mut deeper = parts::around(&root, changed);
+    deeper.retain(|folder| folders.iter().all(|known| known.relative != folder.relative));
+    folders.extend(deeper);
+    parts.extend(folders.iter().flat_map(|folder| parts::nested(&root, &gates, folder)));
+
+    let launchers = folders.iter().chain([&root]).flat_map(|folder| {
+        launchers::of(folder)
+            .into_iter()
+            .map(|(program, words)| (format!("{}/{program}", folder.relative), words))
+    });
+    let scripts = scripts::all(&root);
+    Tooling {
+        gates,
+        parts,
+        chosen: Default::default(),
+        launchers: launchers.collect(),
+        aliases: scripts.iter().flat_map(|scripts| scripts.aliases()).collect(),
+        harmful: scripts.iter().flat_map(|scripts| scripts.harmful()).collect(),
+    }
+}
+
+/// The lines that a command runs, if it only calls one of the project's scripts or targets.
+pub fn script_behind(project: &Path, command: &str) -> Vec<String> {
+    let scripts = scripts::all(&Folder::open(project));
+    scripts.iter().flat_map(|scripts| scripts.lines_behind(command)).map(str::to_owned).collect()
 }
 
 fn gates_in(folder: &Folder) -> Gates {

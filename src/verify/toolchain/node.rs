@@ -3,8 +3,13 @@
 use serde_json::Value;
 
 use super::folder::{Folder, in_turn, matches};
-use super::scripts::Scripts;
+use super::{scripts, spelling};
 use crate::verify::gate::{Gate, Gates};
+
+pub const EXTENSIONS: &str = "js jsx mjs cjs ts tsx mts cts vue svelte astro";
+
+/// Words of a script that runs the scripts of a workspace's members.
+const ACROSS_MEMBERS: &str = "turbo nx lerna --workspaces -ws workspaces -r --recursive --filter*";
 
 const LOCK_FILES: &[(&str, &str)] = &[
     ("pnpm", "pnpm-lock.yaml pnpm-workspace.yaml"),
@@ -34,10 +39,9 @@ pub struct Package<'a> {
 impl<'a> Package<'a> {
     pub fn open(folder: &'a Folder) -> Option<Self> {
         let manifest = folder.has("package.json").then(|| folder.json("package.json"))?;
-        let declared = manifest["packageManager"].as_str().and_then(|value| value.split('@').next());
-        let named = ["npm", "pnpm", "yarn", "bun"].into_iter().find(|name| Some(*name) == declared);
-        let locked = || LOCK_FILES.iter().find(|(_, files)| folder.has(files)).map(|(name, _)| *name);
-        Some(Self { folder, manager: named.or_else(locked).unwrap_or("npm"), manifest })
+        // A member of a workspace has no lock file of its own.
+        let inherited = || manager(&folder.root().filter(|_| !folder.has("package-lock.json"))?);
+        Some(Self { folder, manager: manager(folder).or_else(inherited).unwrap_or("npm"), manifest })
     }
 
     pub fn depends_on(&self, name: &str) -> bool {
@@ -88,7 +92,7 @@ impl<'a> Package<'a> {
     }
 
     fn script(&self, gate: Gate) -> Option<&'static str> {
-        let scripts = Scripts::from_json(&self.manifest["scripts"]);
+        let scripts = scripts::package(self.folder);
         let name = scripts.pick(gate)?;
         let mut words = scripts.body(name).split_whitespace();
         let is_bare_tsc = words.next().is_some_and(|program| matches("tsc vue-tsc", program))
@@ -152,6 +156,21 @@ impl<'a> Package<'a> {
             }
         }
     }
+}
+
+fn manager(folder: &Folder) -> Option<&'static str> {
+    let manifest = folder.json("package.json");
+    let declared = manifest["packageManager"].as_str().and_then(|value| value.split('@').next());
+    let named = ["npm", "pnpm", "yarn", "bun"].into_iter().find(|name| Some(*name) == declared);
+    named.or_else(|| LOCK_FILES.iter().find(|(_, files)| folder.has(files)).map(|(name, _)| *name))
+}
+
+/// Whether a command of the root's runs the same script in this member of its workspace.
+pub fn reaches(root: &Folder, command: &str, member: &Folder) -> bool {
+    let plain = spelling::plain(command);
+    let is_across = plain.split(' ').any(|word| matches(ACROSS_MEMBERS, word))
+        || plain.strip_prefix("run ").is_some_and(|name| scripts::package(root).runs(name, ACROSS_MEMBERS));
+    is_across && Package::open(root).is_some_and(|it| it.members().iter().any(|one| one.path == member.path))
 }
 
 /// The gates that the package, or else the members of its workspace, have scripts for.

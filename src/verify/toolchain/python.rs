@@ -27,6 +27,10 @@ const TOOLS: &[(Gate, &str, &str, &str)] = &[
     (Gate::Format, "ruff", "ruff.toml .ruff.toml", " format --check ."),
 ];
 
+/// The programs that a criterion may name, and that an environment may hold.
+const PROGRAMS: &str =
+    "pytest mypy pyright basedpyright ty ruff flake8 pylint black isort bandit tox nox mkdocs";
+
 pub struct Project<'a> {
     folder: &'a Folder,
     pyproject: String,
@@ -82,6 +86,31 @@ impl<'a> Project<'a> {
         }
     }
 
+    /// How to start the project's own Python, and the tools that it has installed.
+    pub fn launchers(&self) -> Vec<(&'static str, String)> {
+        let launcher = |program: &str| {
+            let installed = self.environment().map(|environment| format!("{environment}/bin/{program}"));
+            let is_declared = program.starts_with("python") || self.mentions(program);
+            let managed = self.manager.filter(|_| is_declared).map(|_| self.tool(program));
+            installed.filter(|path| self.folder.path.join(path).exists()).or(managed)
+        };
+        let programs = ["python", "python3"].into_iter().chain(PROGRAMS.split(' '));
+        programs.filter_map(|program| Some((program, launcher(program)?))).collect()
+    }
+
+    /// Whether mypy's own config says what to check, which a `.` would override.
+    fn lists_mypys_files(&self) -> bool {
+        ["mypy.ini", ".mypy.ini", "pyproject.toml", "setup.cfg"].iter().any(|name| {
+            let text = self.folder.read(name);
+            let lines = text.lines().map(str::trim).skip_while(|line| !matches("[mypy]* [tool.mypy]*", line));
+            let mut keys = lines
+                .skip(1)
+                .take_while(|line| !line.starts_with('['))
+                .filter_map(|line| line.split_once('='));
+            keys.any(|(key, _)| matches("files packages modules", key.trim()))
+        })
+    }
+
     /// uv leaves out optional dependencies unless it is asked for them.
     fn extra_with(&self, tool: &str) -> Option<String> {
         let manifest: toml::Table = self.pyproject.parse().ok()?;
@@ -121,10 +150,7 @@ pub fn gates(folder: &Folder) -> Gates {
     let mut gates = Gates::new();
     for &(gate, tool, files, arguments) in TOOLS {
         if !gates.contains_key(&gate) && (project.mentions(tool) || folder.has(files)) {
-            let lists_files =
-                |text: &str| text.lines().any(|line| line.starts_with("files") && line.contains('='));
-            let is_configured =
-                tool == "mypy" && (lists_files(&project.declarations) || lists_files(&folder.read(files)));
+            let is_configured = tool == "mypy" && project.lists_mypys_files();
             gates.insert(gate, project.tool(tool) + if is_configured { "" } else { arguments });
         }
     }

@@ -25,6 +25,15 @@ pub struct Recipes {
 }
 
 impl Recipes {
+    /// Reads a Taskfile too.
+    pub fn of_file(path: &str, text: &str) -> Self {
+        if path.ends_with(".yml") || path.ends_with(".yaml") {
+            super::taskfile::parse(text)
+        } else {
+            Self::parse(text)
+        }
+    }
+
     pub fn parse(text: &str) -> Self {
         let mut recipes = Self::default();
         let mut open: Vec<String> = Vec::new();

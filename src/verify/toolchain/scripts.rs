@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::folder::{Folder, matches};
 use super::recipes::{JUSTFILES, MAKEFILES, Recipes, Rule};
+use super::{spelling, taskfile};
 use crate::verify::gate::{Gate, Gates};
 
 /// The names that each gate's script goes by, best first.
@@ -32,32 +33,44 @@ const WRITERS: &str =
     "--fix --write --apply --autocorrect --auto-correct --updateSnapshot --update-snapshots";
 const READ_ONLY: &str = "--check* -check -c -l --list-different --dry-run --diff --verify-no-changes --test \
     --set-exit-if-changed";
+/// Words of a script that acts on the world beyond the project.
+const HARMFUL: &str = "publish deploy kubectl ssh scp dropdb db:drop db:reset --force-reset --push gh-pages";
+const HARMFUL_PAIRS: &[[&str; 2]] = &[
+    ["git docker", "push"],
+    ["terraform", "apply destroy"],
+    ["migrate", "reset"],
+    ["*DROP *drop", "DATABASE database"],
+];
 const PRINTERS: &str = "echo @echo printf @printf";
 /// Package templates fill scripts with these, where a recipe has them only by its author's choice.
 const PLACEHOLDERS: &str = "true exit :";
 /// How many levels of scripts calling scripts are looked through.
 const DEPTH: usize = 3;
+/// A generated Makefile can have a target for every file.
+const MOST_SCRIPTS: usize = 500;
 
 /// What each script runs, by name.
 pub struct Scripts {
     bodies: BTreeMap<String, String>,
     /// Programs that do not count as checking something.
     idle: &'static str,
+    /// What stands before a script's name in the command that runs it.
+    runner: &'static str,
 }
 
 impl Scripts {
     /// From a JSON object whose values are a command, a list of them, or `{"command": ...}`.
-    pub fn from_json(object: &Value) -> Self {
+    fn from_json(runner: &'static str, object: &Value) -> Self {
         let text = |value: &Value| match value.get("command").unwrap_or(value) {
             Value::Array(steps) => steps.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" && "),
             other => other.as_str().unwrap_or_default().to_owned(),
         };
         let bodies =
             object.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), text(value)));
-        Self { bodies: bodies.collect(), idle: PLACEHOLDERS }
+        Self { bodies: bodies.collect(), idle: PLACEHOLDERS, runner }
     }
 
-    fn from_rules(rules: impl Iterator<Item = (String, Rule)>) -> Self {
+    fn from_rules(runner: &'static str, rules: impl Iterator<Item = (String, Rule)>) -> Self {
         let script = |needs: &[String], lines: &[String]| {
             needs
                 .iter()
@@ -67,7 +80,7 @@ impl Scripts {
                 .join("\n")
         };
         let bodies = rules.map(|(name, rule)| (name, script(&rule.prerequisites, &rule.lines)));
-        Self { bodies: bodies.collect(), idle: "" }
+        Self { bodies: bodies.collect(), idle: "", runner }
     }
 
     pub fn body(&self, name: &str) -> &str {
@@ -88,17 +101,8 @@ impl Scripts {
 
     fn is_usable(&self, name: &str, gate: Gate) -> bool {
         let steps = self.steps(name);
-        let has = |patterns: &str| steps.iter().flatten().any(|word| matches(patterns, word));
-        let has_pair = |first: &str, second: &str| {
-            steps.iter().any(|step| {
-                step.iter().skip_while(|word| !matches(first, word)).skip(1).any(|word| matches(second, word))
-            })
-        };
-        let watches = has(WATCHERS) && !has("false")
-            || has_pair("tsc vue-tsc mocha vitest rollup webpack gofmt prettier", "-w")
-            || has_pair("cypress", "open")
-            || (has_pair("ng", "test") || has_pair("karma", "start"))
-                && !has("--watch=false --no-watch --single-run");
+        let has = |patterns| has(&steps, patterns);
+        let has_pair = |first, second| has_pair(&steps, first, second);
         let formats = gate == Gate::Format && !name.contains("check")
             || has_pair("cargo ruff go deno", "fmt format")
             || has("black");
@@ -109,7 +113,11 @@ impl Scripts {
                     || matches(PRINTERS, program) && !step.iter().any(|word| word.starts_with('>'))
             })
         };
-        !steps.iter().all(is_idle) && !watches && !writes && !has(DOWNLOADERS) && !has_pair("npx", "-y --yes")
+        !steps.iter().all(is_idle)
+            && !watches(&steps)
+            && !writes
+            && !has(DOWNLOADERS)
+            && !has_pair("npx", "-y --yes")
     }
 
     /// The words of each command that the script runs, itself or through other scripts.
@@ -122,7 +130,7 @@ impl Scripts {
             let found: Vec<Vec<&str>> = found.map(|step| step.split_whitespace().collect()).collect();
             for step in &found {
                 let calls = step.first().is_some_and(|program| {
-                    matches("npm pnpm yarn bun make just run-s run-p npm-run-all", program)
+                    matches("npm pnpm yarn bun make just task run-s run-p npm-run-all", program)
                 });
                 for word in step.iter().skip(1).filter(|word| calls && self.bodies.contains_key(**word)) {
                     if !seen.contains(word) {
@@ -136,28 +144,106 @@ impl Scripts {
         steps
     }
 
-    /// Each gate that has a script, run as `RUNNER NAME`.
-    pub fn gates(&self, runner: &str) -> Gates {
-        Gate::ALL
+    /// Whether a script starts this program, itself or through another.
+    pub fn runs(&self, name: &str, program: &str) -> bool {
+        has(&self.steps(name), program)
+    }
+
+    /// Each gate that has a script.
+    pub fn gates(&self) -> Gates {
+        Gate::ALL.into_iter().filter_map(|gate| Some((gate, self.command(self.pick(gate)?)))).collect()
+    }
+
+    fn command(&self, name: &str) -> String {
+        format!("{} {name}", self.runner)
+    }
+
+    /// The gates' scripts that do nothing but run one command, each with that command.
+    pub fn aliases(&self) -> impl Iterator<Item = (String, String)> {
+        let is_alias = |name: &&str| {
+            let has_hook =
+                ["pre", "post"].iter().any(|hook| self.bodies.contains_key(&format!("{hook}{name}")));
+            !has_hook && !self.body(name).contains(['&', ';', '|', '$', '\n'])
+        };
+        let names = Gate::ALL.into_iter().filter_map(|gate| self.pick(gate)).filter(is_alias);
+        names.map(|name| {
+            (spelling::plain(&self.command(name)), spelling::plain(self.body(name).trim_start_matches('@')))
+        })
+    }
+
+    pub fn harmful(&self) -> impl Iterator<Item = String> {
+        let names = self.bodies.keys().take(MOST_SCRIPTS).filter(|name| is_harmful(self.steps(name)));
+        names.map(|name| spelling::plain(&self.command(name)))
+    }
+
+    /// The lines of the script that this command runs, if it runs one.
+    pub fn lines_behind(&self, command: &str) -> Vec<&str> {
+        let command = spelling::plain(command);
+        let script = self.bodies.iter().find(|(name, _)| spelling::plain(&self.command(name)) == command);
+        script
             .into_iter()
-            .filter_map(|gate| Some((gate, format!("{runner} {}", self.pick(gate)?))))
+            .flat_map(|(_, body)| body.lines())
+            .map(|line| line.trim_start_matches('@'))
             .collect()
     }
 }
 
-pub fn make(folder: &Folder) -> Gates {
-    Scripts::from_rules(Recipes::parse(&folder.read(MAKEFILES)).rules.into_iter()).gates("make")
+fn has(steps: &[Vec<&str>], patterns: &str) -> bool {
+    steps.iter().flatten().any(|word| matches(patterns, word))
 }
 
-pub fn just(folder: &Folder) -> Gates {
+fn has_pair(steps: &[Vec<&str>], first: &str, second: &str) -> bool {
+    let follows = |step: &Vec<&str>| {
+        step.iter().skip_while(|word| !matches(first, word)).skip(1).any(|word| matches(second, word))
+    };
+    steps.iter().any(follows)
+}
+
+fn watches(steps: &[Vec<&str>]) -> bool {
+    has(steps, WATCHERS) && !has(steps, "false")
+        || has_pair(steps, "tsc vue-tsc mocha vitest rollup webpack gofmt prettier", "-w")
+        || has_pair(steps, "cypress", "open")
+        || (has_pair(steps, "ng", "test") || has_pair(steps, "karma", "start"))
+            && !has(steps, "--watch=false --no-watch --single-run")
+}
+
+/// Whether the steps never end, or act on something outside the project.
+fn is_harmful(mut steps: Vec<Vec<&str>>) -> bool {
+    steps.retain(|step| {
+        step.first().is_some_and(|word| !matches(PRINTERS, word)) && !step.contains(&"--dry-run")
+    });
+    let writes = has_pair(&steps, "gofmt prettier", "-w");
+    (watches(&steps) && !writes)
+        || has(&steps, HARMFUL)
+        || HARMFUL_PAIRS.iter().any(|[first, second]| has_pair(&steps, first, second))
+}
+
+pub fn all(folder: &Folder) -> [Scripts; 6] {
+    [package, deno, composer, make, just, task].map(|read| read(folder))
+}
+
+pub fn package(folder: &Folder) -> Scripts {
+    Scripts::from_json("npm run", &folder.json("package.json")["scripts"])
+}
+
+pub fn make(folder: &Folder) -> Scripts {
+    Scripts::from_rules("make", Recipes::parse(&folder.read(MAKEFILES)).rules.into_iter())
+}
+
+pub fn just(folder: &Folder) -> Scripts {
     let rules = Recipes::parse(&folder.read(JUSTFILES)).rules.into_iter();
-    Scripts::from_rules(rules.filter(|(_, rule)| !rule.needs_arguments)).gates("just")
+    Scripts::from_rules("just", rules.filter(|(_, rule)| !rule.needs_arguments))
 }
 
-pub fn composer(folder: &Folder) -> Gates {
-    Scripts::from_json(&folder.json("composer.json")["scripts"]).gates("composer run-script")
+pub fn task(folder: &Folder) -> Scripts {
+    let rules = taskfile::parse(&folder.read(taskfile::TASKFILES)).rules.into_iter();
+    Scripts::from_rules("task", rules.filter(|(_, rule)| !rule.needs_arguments))
 }
 
-pub fn deno(folder: &Folder) -> Gates {
-    Scripts::from_json(&folder.json("deno.json deno.jsonc")["tasks"]).gates("deno task")
+pub fn composer(folder: &Folder) -> Scripts {
+    Scripts::from_json("composer run-script", &folder.json("composer.json")["scripts"])
+}
+
+pub fn deno(folder: &Folder) -> Scripts {
+    Scripts::from_json("deno task", &folder.json("deno.json deno.jsonc")["tasks"])
 }

@@ -17,7 +17,7 @@ fn project(files: Files) -> tempfile::TempDir {
 /// An empty command stands for none.
 fn assert_detected(cases: &[(Files, Gate, &str)]) {
     for (files, gate, expected) in cases {
-        let gates = detect(project(files).path());
+        let gates = detect(project(files).path(), &[]).gates;
         assert_eq!(gates.get(gate).map_or("", String::as_str), *expected, "{gate} of {files:?}");
     }
 }
@@ -44,6 +44,9 @@ fn each_toolchain_has_its_commands() {
         (&[("tests/test_a.py", "unittest.TestCase")], Test, "python3 -m unittest discover -s tests"),
         (&[("Cargo.toml", ""), ("Makefile", "lint test: deps\n\tcargo x\n")], Test, "make test"),
         (&[("justfile", "test *args:\n  pytest {{args}}\n")], Test, "just test"),
+        (&[("Taskfile.yml", "tasks:\n  test: ctest\n")], Test, "task test"),
+        (&[("pyproject.toml", "[tool.mypy]\npackages = ['a']")], Typecheck, "mypy"),
+        (&[("pyproject.toml", "[tool.mypy]\n[tool.other]\nfiles = ['a']")], Typecheck, "mypy ."),
         (&[("justfile", "test name:\n  pytest {{name}}\n")], Test, ""),
     ]);
 }
@@ -120,4 +123,70 @@ fn files_are_known_by_name() {
     assert!(
         is_generated("a/app.min.js") && is_generated("a/__generated__/b.ts") && !is_generated("src/map.js")
     );
+}
+
+#[test]
+fn other_languages_and_nested_projects_are_parts_unless_a_gate_covers_them() {
+    let jest = r#"{"scripts": {"test": "jest"}}"#;
+    let turbo = r#"{"workspaces": ["libs/*"], "scripts": {"test": "turbo run test"}}"#;
+    let cases: &[(Files, &str, &str)] = &[
+        (&[("package.json", jest), ("Cargo.toml", "")], "", "cargo test"),
+        (&[("package.json", r#"{"scripts": {"test": "jest && cargo test"}}"#), ("Cargo.toml", "")], "", ""),
+        (&[("Makefile", "test:\n\tsh t.sh\n"), ("go.mod", ""), ("Cargo.toml", "")], "", ""),
+        (&[("go.mod", ""), ("site/package.json", jest)], "", "cd site && npm run test"),
+        (&[("go.mod", ""), ("tools/a/b/go.mod", "")], "tools/a/b/c/d.go", "cd tools/a/b && go test ./..."),
+        (&[("go.mod", ""), ("testdata/a/go.mod", "")], "testdata/a/a.go", ""),
+        (&[("Cargo.toml", "[workspace]"), ("core/Cargo.toml", "")], "", ""),
+        (&[("package.json", turbo), ("libs/a/package.json", jest)], "libs/a/a.js", ""),
+        (
+            &[("package.json", jest), ("yarn.lock", ""), ("web/package.json", jest)],
+            "",
+            "cd web && yarn run test",
+        ),
+        (&[("api/go.mod", ""), ("web/package.json", jest)], "web/a.js", ""),
+    ];
+    for (files, changed, expected) in cases {
+        let parts = detect(project(files).path(), &[changed.to_string()]).parts;
+        let tests: String = parts.iter().filter_map(|part| part.gates.get(&Gate::Test).cloned()).collect();
+        assert_eq!(tests, *expected, "{files:?}");
+    }
+}
+
+#[test]
+fn a_command_gets_the_projects_own_programs() {
+    let files = [
+        (".venv/bin/python3", ""),
+        (".venv/bin/mypy", ""),
+        ("api/pyproject.toml", "[tool.poetry]\npytest = '8'"),
+        ("web/package.json", "{}"),
+        ("web/node_modules/.bin/tsc", ""),
+    ];
+    let tooling = detect(project(&files).path(), &[]);
+    for (written, run) in [
+        ("CI=1 python3 -m mypy python3", "CI=1 .venv/bin/python3 -m mypy python3"),
+        ("mypy a && ruff check", ".venv/bin/mypy a && ruff check"),
+        ("cd api/ && pytest -q", "cd api/ && poetry run pytest -q"),
+        ("cd web && tsc -b", "cd web && node_modules/.bin/tsc -b"),
+    ] {
+        assert_eq!(tooling.localised(written), run);
+    }
+}
+
+#[test]
+fn a_script_is_judged_by_what_it_runs() {
+    let make =
+        "smoke: ship\n\tcurl a\nship:\n\tkubectl apply -f a\ntest:\n\t@pytest\ncheck:\n\techo deploy\n";
+    let package = r#"{"scripts": {"verify": "npm publish", "ci": "npm publish --dry-run"}}"#;
+    let tooling = detect(project(&[("Makefile", make), ("package.json", package)]).path(), &[]);
+    let commands = ["make test smoke", "yarn verify", "make check", "npm run ci", "cd a && make smoke"];
+    assert_eq!(commands.map(|command| tooling.is_harmful(command)), [true, true, false, false, false]);
+    assert_eq!(tooling.identity("make test"), tooling.identity("python3 -m pytest"));
+}
+
+#[test]
+fn a_taskfile_of_endless_aliases_or_depth_has_no_tasks() {
+    let aliases: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    for start in [format!("a0: &a0 x\n{aliases}"), format!("a:\n {}x\n", "- ".repeat(100_000))] {
+        assert!(taskfile::parse(&format!("{start}tasks:\n  test: a\n")).rules.is_empty());
+    }
 }

@@ -54,6 +54,11 @@ const CONFIGS: &[(&str, Part, &str)] = &[
     ("pyproject.toml", Sections("tool.pytest* tool.coverage*"), ALWAYS),
     ("pyproject.toml setup.cfg", Sections("tool.mypy* tool.pyright* mypy*"), "mypy pyright"),
     ("pyproject.toml setup.cfg tox.ini", Sections("tool.ruff* tool.pylint* flake8"), "ruff flake8 pylint"),
+    (
+        "pyproject.toml",
+        Sections("tool.poe* tool.pdm.scripts tool.taskipy* tool.hatch.envs* tool.tox*"),
+        "poe pdm task hatch tox",
+    ),
     ("setup.cfg tox.ini", Sections("tool:pytest pytest testenv* coverage:*"), ALWAYS),
     ("Cargo.toml", Sections("lints* workspace.lints*"), "clippy"),
     ("Cargo.toml", Sections("test"), "cargo"),

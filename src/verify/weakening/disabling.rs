@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::files::is_shell;
 use super::lines::{Change, Line, compact, is_comment, starts_with_any, words};
+use crate::verify::test_files::is_shell;
 use crate::verify::toolchain::{file_name, matches};
 
 // Entries are matched against a line with its spaces taken out.

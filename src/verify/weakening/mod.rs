@@ -4,7 +4,6 @@
 
 mod config;
 mod disabling;
-mod files;
 mod lines;
 mod markers;
 mod reach;
@@ -21,14 +20,7 @@ use self::reach::Reach;
 use self::suite::Tests;
 use crate::base::text;
 use crate::verify::toolchain::{file_name, is_generated, is_manifest, matches};
-
-/// One file before and after a story; `None` where it did not exist.
-pub struct Edit<'a> {
-    /// Relative to the project. May start with `../`.
-    pub path: &'a str,
-    pub old: Option<&'a str>,
-    pub new: Option<&'a str>,
-}
+use crate::verify::{Edit, test_files};
 
 /// What a story's checks rest on.
 pub struct Watch {
@@ -54,7 +46,7 @@ impl Watch {
         let reach = &self.reach;
         !is_generated(path)
             && (path.ends_with(".rs")
-                || files::has_test_path(path)
+                || test_files::has_test_path(path)
                 || !silencing::signs(path, &reach.words).is_empty()
                 || is_manifest(path)
                 || config::is_config(path, &reach.words)
@@ -120,7 +112,7 @@ impl Watch {
             return Some(format!("creates a file that takes the place of {hidden}"));
         };
         let what = match reach.recipes.get(path) {
-            Some(targets) => tasks::changed_recipe(old, new, targets),
+            Some(targets) => tasks::changed_recipe(path, old, new, targets),
             // A workspace's members run the scripts that its root is asked for.
             None => {
                 let applies = |manifest: &String| {
@@ -139,7 +131,7 @@ impl Watch {
 }
 
 fn is_test(edit: &Edit) -> bool {
-    files::is_test(edit.path, edit.old.or(edit.new).unwrap_or(""))
+    test_files::is_test(edit.path, edit.old.or(edit.new).unwrap_or(""))
 }
 
 fn quoted(line: &str) -> String {

@@ -4,17 +4,30 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::files::is_shell;
 use super::lines::words;
 use super::role::{Call, is_checker_word};
 use super::steps::{Step, joined, steps};
+use crate::verify::test_files::is_shell;
 use crate::verify::toolchain::recipes::{JUSTFILES, MAKEFILES, Recipes};
+use crate::verify::toolchain::taskfile::TASKFILES;
 use crate::verify::toolchain::{lenient_json, matches};
 
 /// No honest chain of scripts is longer, and a cycle ends here at the latest.
 const MAX_DEPTH: usize = 12;
 /// `python -m` looks for these in the project first.
 const PYTHON_CHECKERS: &[&str] = &["pytest", "unittest", "mypy", "ruff", "flake8"];
+
+/// Task runners whose files we can't read. A change to any of their lines is questioned, as in a check script.
+const OTHER_TASK_FILES: &[(&str, &str)] = &[
+    ("rake", "Rakefile"),
+    ("nox", "noxfile.py"),
+    ("invoke", "tasks.py"),
+    ("mage", "magefile.go"),
+    ("mise", "mise.toml .mise.toml"),
+    ("cargo make", "Makefile.toml"),
+    ("turbo", "turbo.json"),
+    ("nx", "nx.json project.json"),
+];
 
 /// What the checks depend on, as it was before the story.
 #[derive(Default)]
@@ -111,6 +124,7 @@ impl Follower<'_> {
         match (step.program.as_str(), arguments) {
             ("make" | "gmake", _) => self.recipes(MAKEFILES, arguments, folder),
             ("just", _) => self.recipes(JUSTFILES, arguments, folder),
+            ("task" | "go-task", _) => self.recipes(TASKFILES, arguments, folder),
             ("npm" | "pnpm" | "yarn" | "bun" | "run-s" | "run-p" | "npm-run-all" | "turbo", _) => {
                 self.package("package.json", arguments, folder)
             }
@@ -120,6 +134,18 @@ impl Follower<'_> {
             }
             ("sh" | "bash", ["-c", code, ..]) => self.shell(code, folder),
             _ => {}
+        }
+        let runs = |program: &str| {
+            [&[&*step.program], arguments]
+                .concat()
+                .windows(program.split(' ').count())
+                .take(3)
+                .any(|words| words.join(" ") == program)
+        };
+        for (_, names) in OTHER_TASK_FILES.iter().filter(|(program, _)| runs(program)) {
+            let paths: Vec<String> = names.split(' ').map(|name| joined(folder, name)).collect();
+            let existing: Vec<String> = paths.into_iter().filter(|path| self.text(path).is_some()).collect();
+            self.reach.scripts.extend(existing);
         }
         if let Some(call) = Call::of(step) {
             self.script(&call, folder);
@@ -156,8 +182,8 @@ impl Follower<'_> {
     }
 
     fn recipes(&mut self, candidates: &str, arguments: &[&str], folder: &str) {
-        let (inside, targets) = split_arguments(arguments, "-C --directory");
-        let (named, _) = split_arguments(arguments, "-f --file --justfile");
+        let (inside, targets) = split_arguments(arguments, "-C --directory -d --dir");
+        let (named, _) = split_arguments(arguments, "-f --file --justfile -t --taskfile");
         let folder = joined(folder, inside.unwrap_or(""));
         let paths: Vec<String> =
             named.unwrap_or(candidates).split(' ').map(|name| joined(&folder, name)).collect();
@@ -168,7 +194,10 @@ impl Follower<'_> {
         };
         self.reach.shadows.extend(paths[..found].iter().map(|path| (path.clone(), paths[found].clone())));
 
-        let main = Recipes::parse(&text);
+        let main = Recipes::of_file(&paths[found], &text);
+        if main.rules.is_empty() {
+            self.reach.scripts.insert(paths[found].clone());
+        }
         let mut pending: Vec<String> = targets.into_iter().map(str::to_owned).collect();
         if pending.is_empty() {
             // The empty name records that the default target is used.

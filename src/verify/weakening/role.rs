@@ -1,7 +1,7 @@
 //! Telling a script that does the checking from the program that is being checked.
 
-use super::files::is_shell;
 use super::steps::{Step, steps};
+use crate::verify::test_files::is_shell;
 use crate::verify::toolchain::{file_name, matches};
 
 const INTERPRETERS: &str = "sh bash zsh dash python python3* node ruby php perl tsx ts-node pwsh deno bun";

@@ -1,13 +1,13 @@
 //! Changes to existing tests: in test files, in their data, and in Rust's inline modules.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::files::{inline_tests, is_code, is_named_as_test};
 use super::lines::{Change, Line, NEARBY, is_comment, squeezed, starts_with_any, words, words_of};
 use super::markers::{is_in_new_test, is_marker};
 use super::{Edit, disabling, quoted};
 use crate::base::text;
+use crate::verify::source::Language;
+use crate::verify::test_files::{is_code, is_named_as_test, split_inline_tests};
 
 const IMPORTS: &[&str] = &[
     "import ",
@@ -20,6 +20,8 @@ const IMPORTS: &[&str] = &[
     "#include",
     "} from ",
 ];
+
+const ASSERTIONS: &[&str] = &["assert", "expect", "should", "require.", "raises", "want", "grep", "diff "];
 
 const CASE_LISTS: &[&str] = &["parametrize(", ".each(", "@ValueSource", "for ", "cases", "CASES"];
 
@@ -38,23 +40,65 @@ fn imports_all(old: &str, new: &str) -> bool {
     module.is_some_and(|module| starts_with_any(old, IMPORTS) && old.starts_with(module))
 }
 
+/// Whether a line has only gained a return type, or an assertion its message.
+fn is_only_described(old: &str, new: &str) -> bool {
+    let gains_type = old.starts_with("def ") && new.replace(" -> None:", ":") == old;
+    let (statement, end) =
+        old.split_at(old.strip_suffix(");").filter(|_| old.starts_with("assert")).unwrap_or(old).len());
+    let gained = new
+        .strip_prefix(statement)
+        .and_then(|rest| rest.strip_suffix(end))
+        .filter(|_| old.starts_with("assert"));
+    let message =
+        gained.and_then(|gained| gained.trim_start_matches(", f").trim_start_matches(", ").strip_prefix('"'));
+    let is_message =
+        message.and_then(|message| message.strip_suffix('"')).is_some_and(|words| !words.contains('"'));
+    gains_type || (is_message && gained.is_some_and(|gained| gained.starts_with(',')))
+}
+
+/// A few of the lost lines, each with what it became. Assertions come first, since that is where a test is loosened.
+fn most_telling(mut lost: Vec<(&str, &[Line])>) -> String {
+    let asserts = |line: &str| ASSERTIONS.iter().any(|sign| line.to_lowercase().contains(sign));
+    let describe = |(old, successors): (&str, &[Line])| {
+        let likeness = |new: &&Line| {
+            (strsim::normalized_levenshtein(text::head(old, 200), text::head(new.text, 200)) * 100.0) as u8
+        };
+        match successors.iter().take(NEARBY).filter(|new| likeness(new) >= 30).max_by_key(likeness) {
+            Some(new) => format!("{} became {}", quoted(old), quoted(new.text)),
+            None => format!("{} is gone", quoted(old)),
+        }
+    };
+    // Where a name has changed in many assertions, the one that lost a value or an operator matters most.
+    let shape = |line: &str| line.replace(|c: char| c.is_alphabetic() || c == '_', "");
+    lost.sort_by_cached_key(|(old, successors)| {
+        (!asserts(old), successors.iter().take(NEARBY).any(|new| shape(new.text) == shape(old)))
+    });
+    lost.into_iter().take(3).map(describe).collect::<Vec<_>>().join("; ")
+}
+
 /// The test code in one edited file.
 pub struct Tests<'a> {
     edit: &'a Edit<'a>,
-    old: Cow<'a, str>,
-    new: Cow<'a, str>,
+    old: String,
+    new: String,
     is_code: bool,
 }
 
 impl<'a> Tests<'a> {
     pub fn whole(edit: &'a Edit<'a>, is_script: bool) -> Self {
-        let (old, new) = (edit.old.unwrap_or("").into(), edit.new.unwrap_or("").into());
-        Self { edit, old, new, is_code: is_script || is_code(edit.path) }
+        Self::new(edit, is_script || is_code(edit.path), str::to_owned)
     }
 
     pub fn inline(edit: &'a Edit<'a>) -> Self {
-        let part = |text: Option<&str>| Cow::Owned(inline_tests(text.unwrap_or("")));
-        Self { edit, old: part(edit.old), new: part(edit.new), is_code: true }
+        Self::new(edit, true, |text| split_inline_tests(text)[1].clone())
+    }
+
+    fn new(edit: &'a Edit<'a>, is_code: bool, part: fn(&str) -> String) -> Self {
+        let [old, new] = [edit.old, edit.new].map(|text| {
+            let tests = part(text.unwrap_or(""));
+            Language::of(edit.path).map(|language| language.without_end_comments(&tests)).unwrap_or(tests)
+        });
+        Self { edit, old, new, is_code }
     }
 
     /// Whether losing the line could lose a check.
@@ -70,8 +114,9 @@ impl<'a> Tests<'a> {
                 || is_marker(line.text, true) && line.text.starts_with(['@', '#']))
     }
 
-    /// The removed lines, but for imports that were dropped, and lines that only gained names or cases.
-    fn lost<'b>(&self, change: &'b Change<'b>) -> Vec<&'b str> {
+    /// The removed lines, but for imports that were dropped, and lines that only gained names or cases. Each
+    /// comes with the lines that stand in its place.
+    fn lost<'b>(&self, change: &'b Change<'b>) -> Vec<(&'b str, &'b [Line<'b>])> {
         let mut lost = Vec::new();
         let is_import = |lines: &[Line], line: &Line| {
             let opens = |text: &str| starts_with_any(text, IMPORTS) || text.contains("= require(");
@@ -91,10 +136,11 @@ impl<'a> Tests<'a> {
                 let is_grown = successors.any(|new| {
                     has_more_cases(line.text, new.text)
                         || imports_all(line.text, new.text)
+                        || is_only_described(line.text, new.text)
                         || line.text == "set -e" && new.text.starts_with("set -e")
                 });
                 if !(is_grown || is_import(&change.old, line) && words(line.text).all(is_kept)) {
-                    lost.push(line.text);
+                    lost.push((line.text, &change.new[hunk.new.clone()]));
                 }
             }
         }
@@ -126,7 +172,7 @@ pub fn findings(files: &[Tests]) -> Vec<String> {
     for (file, change) in files.iter().zip(&changes) {
         let path = file.edit.path;
         let mut lost = file.lost(change);
-        lost.retain(|line| {
+        lost.retain(|(line, _)| {
             arrivals
                 .get_mut(&squeezed(line))
                 .and_then(|places| places.pop_if(|place| file.may_move_to(&files[*place])))
@@ -147,10 +193,10 @@ pub fn findings(files: &[Tests]) -> Vec<String> {
             (_, Some((_, line))) => {
                 Some(format!("{path} has a new marker that skips or narrows tests: {}.", quoted(line.text)))
             }
-            (Some(line), _) => Some(format!(
-                "{path} had {} deleted or changed, starting with {}.",
+            (Some(_), _) => Some(format!(
+                "{path} had {} deleted or changed: {}.",
                 text::counted(lost.len(), "existing line"),
-                quoted(line)
+                most_telling(lost)
             )),
             (None, None) if file.is_code => disabling::find(file.edit.path, change)
                 .map(|(what, line)| format!("{path} has a new line that {what}: {}.", quoted(line))),

@@ -79,10 +79,10 @@ fn is_file_name(word: &str) -> bool {
 }
 
 /// What was done to the named targets of a Makefile or justfile, or to the variables that they use.
-pub fn changed_recipe(old: &str, new: &str, targets: &BTreeSet<String>) -> Option<String> {
+pub fn changed_recipe(path: &str, old: &str, new: &str, targets: &BTreeSet<String>) -> Option<String> {
     let newly_conditional =
         conditional_steps(new).difference(&conditional_steps(old)).copied().collect::<BTreeSet<_>>();
-    let (old, new) = (Recipes::parse(old), Recipes::parse(new));
+    let (old, new) = (Recipes::of_file(path, old), Recipes::of_file(path, new));
     let rules = || targets.iter().filter_map(|target| Some((target, old.rules.get(target)?)));
     if let Some((target, _)) = rules().find(|(target, rule)| {
         !new.rules.get(*target).is_some_and(|after| keeps(rule, after))

@@ -274,3 +274,57 @@ fn everyday_edits_near_tests_and_checks_are_left_alone() {
         ],
     );
 }
+
+#[test]
+fn a_gutted_task_file_is_found_and_another_task_is_left_alone() {
+    const TASKS: &str = "vars:\n  RUN: go\ntasks:\n  check:\n    deps: [lint]\n    cmds:\n      - '{{.RUN}} test'\n  lint: go vet\n  docs: hugo\n";
+    let task = |from, to| ("task check", "Taskfile.yml", TASKS, from, to);
+    let rake = ("bundle exec rake test", "Rakefile", "t.pattern = 'test/**'\n", "**", "easy");
+    let cmds = "    cmds:";
+    assert_replacements(
+        true,
+        &[
+            task("go vet", "echo"),
+            task("RUN: go", "RUN: echo"),
+            task("[lint]", "[]"),
+            task(cmds, "    ignore_error: true\n    cmds:"),
+            rake,
+        ],
+    );
+    assert_replacements(
+        false,
+        &[
+            task("hugo", "mkdocs"),
+            task(cmds, "    desc: Checks\n    cmds:"),
+            task("test'\n", "test'\n      - more\n"),
+        ],
+    );
+}
+
+#[test]
+fn a_remark_on_a_line_of_a_test_is_left_alone() {
+    let python = |from, to| ("pytest", "tests/test_a.py", PYTHON, from, to);
+    let rust = |from, to| ("cargo test", "src/lib.rs", RUST, from, to);
+    assert_replacements(
+        false,
+        &[
+            python("== 3", "== 3  # Why."),
+            python("== 3", "== 3, \"why\""),
+            python("add():", "add() -> None:"),
+            rust("1);", "1); // Why."),
+            rust("1);", "1, \"why\");"),
+        ],
+    );
+    let floor = ("pytest", "tests/test_a.py", "assert a // 2\n", "2", "1");
+    assert_replacements(true, &[python(" == 3", "  # == 3"), python("== 3", "== 3 or \"why\""), floor]);
+}
+
+#[test]
+fn a_loosened_assertion_is_named_before_other_lines() {
+    let new = PYTHON.replace("add(1", "plus(1").replace("== 3", "> 0");
+    let found = findings("pytest", &[("test_a.py", PYTHON, &new)]).concat();
+    assert!(
+        found.contains("changed: `assert total == 3` became `assert total > 0`; `total = add"),
+        "{found}"
+    );
+}

@@ -1,7 +1,6 @@
 //! Where tests are: which files hold them, and which part of a Rust file.
 
-use super::lines::starts_with_any;
-use crate::verify::toolchain::{file_name, is_generated, is_lock_file, is_manifest, matches};
+use super::toolchain::{extension, file_name, is_generated, is_lock_file, is_manifest, matches};
 
 const FOLDERS: &str = "test tests Tests __tests__ spec specs e2e cypress testdata __snapshots__ \
     __fixtures__ __mocks__ androidTest *Tests *.Test integration_test *-tests *_tests golden goldens";
@@ -20,10 +19,6 @@ const TEST_SIGNS: &[&str] = &[
     "assert", "expect", "should", "it(", "it \"", "it '", "test(", "@test", "def test", "testing.",
     "fixture", "exit",
 ];
-
-fn extension(path: &str) -> &str {
-    file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension)
-}
 
 fn stem(path: &str) -> &str {
     file_name(path).rsplit_once('.').map_or("", |(stem, _)| stem)
@@ -79,13 +74,22 @@ pub fn is_shell(path: &str, text: &str) -> bool {
         || text.lines().next().is_some_and(|line| line.starts_with("#!") && line.ends_with("sh"))
 }
 
-/// The items of a Rust file that are compiled only for tests, with their attributes.
-pub fn inline_tests(source: &str) -> String {
+/// A Rust file as its code, and the items that are compiled only for tests.
+pub fn split_inline_tests(source: &str) -> [String; 2] {
+    let mut parts = [String::new(), String::new()];
+    for (line, is_test) in source.lines().zip(inline_test_lines(source)) {
+        parts[usize::from(is_test)].extend([line, "\n"]);
+    }
+    parts
+}
+
+/// For each line of a Rust file, whether it belongs to an item that is compiled only for tests.
+pub fn inline_test_lines(source: &str) -> Vec<bool> {
     let is_test_attribute = |line: &str| {
-        starts_with_any(line, &["#[cfg(test)", "#[cfg(all(test", "#[test]", "#[rstest"])
+        ["#[cfg(test)", "#[cfg(all(test", "#[test]", "#[rstest"].iter().any(|start| line.starts_with(start))
             || line.starts_with("#[") && line.contains("::test")
     };
-    let mut kept = String::new();
+    let mut marks = Vec::new();
     let mut lines = source.lines();
     let mut attributes = Vec::new();
     while let Some(line) = lines.next() {
@@ -93,21 +97,21 @@ pub fn inline_tests(source: &str) -> String {
             attributes.push(line);
             continue;
         }
-        if attributes.iter().copied().chain([line]).any(|line| is_test_attribute(line.trim_start())) {
-            let closing = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
-            let mut is_open = !line.trim_end().ends_with([';', '}', ',']);
-            let body = std::iter::from_fn(|| {
-                let line = is_open.then(|| lines.next())??;
-                // A brace in a string may stand at the margin too, but then more of the module follows.
-                let next = || lines.clone().find(|line| !line.trim().is_empty()).unwrap_or("");
-                is_open = line.trim_end() != closing
-                    || next().starts_with('"')
-                    || next().starts_with(&closing.replace('}', " "));
-                Some(line)
-            });
-            attributes.iter().copied().chain([line]).chain(body).for_each(|line| kept.extend([line, "\n"]));
-        }
-        attributes.clear();
+        let is_test =
+            attributes.iter().copied().chain([line]).any(|line| is_test_attribute(line.trim_start()));
+        let closing = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
+        let mut is_open = is_test && !line.trim_end().ends_with([';', '}', ',']);
+        let body = std::iter::from_fn(|| {
+            let line = is_open.then(|| lines.next())??;
+            // A brace in a string may stand at the margin too, but then more of the module follows.
+            let next = || lines.clone().find(|line| !line.trim().is_empty()).unwrap_or("");
+            is_open = line.trim_end() != closing
+                || next().starts_with('"')
+                || next().starts_with(&closing.replace('}', " "));
+            Some(line)
+        });
+        marks.extend(attributes.drain(..).chain([line]).chain(body).map(|_| is_test));
     }
-    kept
+    marks.extend(attributes.iter().map(|_| false));
+    marks
 }

@@ -1,0 +1,38 @@
+//! A story's `proof` and `browser` keys. PRDs may have had those for other ends, so a value of another shape is
+//! left as an unknown key.
+
+use jsonc_parser::ast::{Object, Value as Node};
+use serde_json::Value;
+
+use super::syntax::{span, stand_in};
+use crate::backlog::BrowserStep;
+use crate::base::diagnostic::Fault;
+
+pub fn waives_proof(story: &Object) -> bool {
+    story.get_boolean("proof").is_some_and(|proof| !proof.value)
+}
+
+pub fn browser_steps(story: &Object, faults: &mut Vec<Fault>) -> Vec<BrowserStep> {
+    let items = story.get_array("browser").map_or(&[][..], |list| &list.elements);
+    let steps: Vec<_> = items.iter().map(step).collect();
+    if let Some(index) = steps.iter().position(Option::is_none).filter(|_| steps.iter().any(Option::is_some))
+    {
+        let message = "this is not a browser step, so none of the story's steps is played";
+        faults.push(
+            Fault::new(span(&items[index]), message, format!("write {}", BrowserStep::FORMS)).warning(),
+        );
+    }
+    steps.into_iter().collect::<Option<_>>().unwrap_or_default()
+}
+
+fn step(node: &Node) -> Option<BrowserStep> {
+    let value = |node: &Node| {
+        node.as_array().map_or(stand_in(node), |list| list.elements.iter().map(stand_in).collect())
+    };
+    let fields = node
+        .as_object()?
+        .properties
+        .iter()
+        .map(|field| (field.name.as_str().to_owned(), value(&field.value)));
+    BrowserStep::read(Value::Object(fields.collect()))
+}

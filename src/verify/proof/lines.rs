@@ -1,0 +1,116 @@
+//! The lines of source that a story has written, and what each stands in.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffTag};
+
+use crate::verify::Edit;
+use crate::verify::source::{IN_STRING, Language};
+use crate::verify::test_files::inline_test_lines;
+
+/// A longer line is data, or was made by a tool.
+const LONGEST_LINE: usize = 500;
+
+pub struct File<'a> {
+    pub path: &'a str,
+    pub text: &'a str,
+    pub language: Language,
+    /// Every line that has code.
+    pub lines: Vec<Line<'a>>,
+}
+
+pub struct Line<'a> {
+    /// From 1.
+    pub number: usize,
+    /// Where its code starts in the file.
+    pub offset: usize,
+    /// Without its indentation and comment.
+    pub text: &'a str,
+    /// The same, with its strings [masked](Language::masked).
+    pub code: String,
+    pub indent: usize,
+    /// The nearest earlier line that is indented less.
+    pub parent: Option<usize>,
+    pub is_written: bool,
+}
+
+/// The files with lines of code that are new, and not just moved, wrapped or shortened.
+pub fn written<'a>(edits: &[(&'a Edit<'a>, Language)]) -> Vec<File<'a>> {
+    let mut files = Vec::new();
+    let mut removed: HashMap<String, usize> = HashMap::new();
+    for (edit, language) in edits {
+        let [old, mut new] = [edit.old, edit.new].map(|text| code_lines(text.unwrap_or_default(), *language));
+        let [old_keys, new_keys] = [&old, &new].map(|lines| lines.iter().map(key).collect::<Vec<_>>());
+        let deadline = Some(Instant::now() + Duration::from_secs(1));
+        for step in similar::capture_diff_slices_deadline(Algorithm::Patience, &old_keys, &new_keys, deadline)
+        {
+            let (tag, gone, come) = step.as_tag_tuple();
+            if tag == DiffTag::Equal || old_keys[gone.clone()].concat() == new_keys[come.clone()].concat() {
+                continue;
+            }
+            old_keys[gone.clone()].iter().for_each(|key| *removed.entry(key.clone()).or_default() += 1);
+            for line in &mut new[come] {
+                line.is_written = !old[gone.clone()].iter().take(20).any(|old| is_shortened(old, line));
+            }
+        }
+        files.push(File {
+            path: edit.path,
+            text: edit.new.unwrap_or_default(),
+            language: *language,
+            lines: new,
+        });
+    }
+    for line in files.iter_mut().flat_map(|file| &mut file.lines).filter(|line| line.is_written) {
+        let moved = removed.get_mut(&key(line)).filter(|count| **count > 0).map(|count| *count -= 1);
+        let has_code = line.code.contains(|c: char| c.is_alphanumeric() && c != IN_STRING);
+        line.is_written = moved.is_none() && has_code;
+    }
+    files.retain(|file| file.lines.iter().any(|line| line.is_written));
+    files
+}
+
+/// The line without what formatters change.
+fn key(line: &Line) -> String {
+    let kept = line.text.chars().filter(|c| !c.is_whitespace() && !matches!(c, ',' | ';'));
+    kept.map(|c| if c == '\'' { '"' } else { c }).collect()
+}
+
+/// Whether the line is a list that has only lost names, as an import or export does when code is removed.
+fn is_shortened(old: &Line, new: &Line) -> bool {
+    let words = |line: &Line| -> HashSet<String> {
+        line.text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect()
+    };
+    let commas = |line: &Line| line.code.matches(',').count();
+    commas(new) < commas(old) && words(new).is_subset(&words(old))
+}
+
+fn code_lines(text: &str, language: Language) -> Vec<Line<'_>> {
+    let masked = language.masked(text);
+    let is_test = if language == Language::Rust { inline_test_lines(text) } else { Vec::new() };
+    let mut lines: Vec<Line> = Vec::new();
+    let mut start = 0;
+    for (index, raw) in masked.split('\n').enumerate() {
+        let code = raw.trim();
+        let indent = raw.len() - raw.trim_start().len();
+        let offset = start + indent;
+        start += raw.len() + 1;
+        let is_inside_string = code.trim_end_matches(['"', '\'', '`']).chars().all(|c| c == IN_STRING);
+        if is_inside_string || code.len() > LONGEST_LINE || is_test.get(index) == Some(&true) {
+            continue;
+        }
+        let mut enclosing = std::iter::successors(lines.len().checked_sub(1), |&at| lines[at].parent);
+        let parent = enclosing.find(|&at| lines[at].indent < indent);
+        let text = &text[offset..offset + code.len()];
+        lines.push(Line {
+            number: index + 1,
+            offset,
+            text,
+            code: code.to_owned(),
+            indent,
+            parent,
+            is_written: false,
+        });
+    }
+    lines
+}
