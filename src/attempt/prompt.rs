@@ -16,6 +16,9 @@ pub fn implement_prompt(input: &AttemptInput, plan: &Plan) -> Result<String> {
     let AttemptInput { rules, briefing, .. } = input;
     let questions = plan.criteria.iter().filter(|criterion| criterion.review || criterion.browser);
     let red_gates = input.tooling.gates.iter().filter(|(gate, _)| input.baseline.is_red(**gate));
+    let must_fix = input.tooling.every_command().filter(|command| plan.names(command, &input.tooling));
+    let old_failures =
+        must_fix.filter_map(|command| Some(format!("$ {command}\n{}", input.baseline.failure(command)?)));
     let context = json!({
         "story": story_context(&input.story),
         "project": briefing.project,
@@ -25,6 +28,7 @@ pub fn implement_prompt(input: &AttemptInput, plan: &Plan) -> Result<String> {
         "questions": questions.map(|criterion| &criterion.text).collect::<Vec<_>>(),
         "has_reviewer": rules.has_reviewer,
         "red_gates": red_gates.map(|(_, command)| command).collect::<Vec<_>>(),
+        "old_failures": old_failures.collect::<Vec<_>>(),
         "proves": rules.proof != Mode::Off && !input.story.waives_proof && plan.checks.iter().any(Check::runs_tests),
         "has_browser_steps": rules.browser.is_some() && !input.story.browser.is_empty(),
         "wants_browser_steps": input.wants_browser_steps(plan),

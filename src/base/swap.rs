@@ -34,7 +34,7 @@ const PATH: &str = "path";
 /// Either of these is missing if there is no file in that state.
 const TRUE: &str = "true";
 const SWAPPED: &str = "swapped";
-/// A link to the root, beside those folders.
+/// The path of the root, beside those folders. A link would lead test runners that search `.git` in a circle.
 const ROOT: &str = "root";
 
 /// Waits for the clock to begin a new second. Python and make can take a file for unchanged within one.
@@ -53,13 +53,12 @@ impl Swap {
 
     /// The swap that is recorded there, if there is one.
     pub fn recorded(scratch: &Path) -> Option<Self> {
-        Some(Self::new(scratch, &scratch.join("swap").join(ROOT).read_link().ok()?))
+        Some(Self::new(scratch, &read_path(&scratch.join("swap").join(ROOT))?))
     }
 
     pub fn apply(&self, replacements: &[Replacement]) -> Result<()> {
         files::remove(&self.folder)?;
-        fs::create_dir_all(&self.folder)?;
-        std::os::unix::fs::symlink(&self.root, self.folder.join(ROOT))?;
+        files::store(&self.folder.join(ROOT), self.root.as_os_str().as_bytes())?;
         for (number, Replacement { path, content, is_executable }) in replacements.iter().enumerate() {
             let record = self.folder.join(number.to_string());
             let file = self.root.join(path);
@@ -110,15 +109,15 @@ impl Swap {
     /// The record and the place of each file that is still swapped.
     fn files(&self) -> Vec<(PathBuf, PathBuf)> {
         let with_place = |record: PathBuf| {
-            let path = fs::read(record.join(PATH)).ok()?;
-            Some((record, self.root.join(std::ffi::OsStr::from_bytes(&path))))
+            let file = self.root.join(read_path(&record.join(PATH))?);
+            Some((record, file))
         };
-        files::entries(&self.folder)
-            .into_iter()
-            .filter(|it| !it.ends_with(ROOT))
-            .filter_map(with_place)
-            .collect()
+        files::entries(&self.folder).into_iter().filter_map(with_place).collect()
     }
+}
+
+fn read_path(file: &Path) -> Option<PathBuf> {
+    Some(std::ffi::OsStr::from_bytes(&fs::read(file).ok()?).into())
 }
 
 /// Gives `file` this version, and a time that no version before it has had.
@@ -137,6 +136,8 @@ fn put(version: &Path, file: &Path) -> Result<()> {
 fn merged(record: &Path, file: &Path) -> Option<Vec<u8>> {
     let [swapped, true_bytes, now] =
         [&record.join(SWAPPED), &record.join(TRUE), file].map(|it| fs::read(it).ok());
+    // Unlike the rest of git2, `merge_file` does not start the library.
+    git2::Odb::new().ok()?;
     let merged = git2::merge_file(
         MergeFileInput::new().content(&swapped?),
         MergeFileInput::new().content(&true_bytes?),

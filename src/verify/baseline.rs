@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::CheckResult;
 use super::gate::{Gate, Gates};
+use super::{CheckResult, output};
 
 /// The journal once held the gates alone, so the other field stands beside them and may be missing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,8 +24,19 @@ enum Outcome {
     Passed,
     /// It ran tests, and printed a summary that we can read.
     PassedWithSummary,
-    /// With the signature of the failure.
-    Failed(String),
+    Failed {
+        signature: String,
+        output: String,
+    },
+}
+
+/// How much of a failure's output is kept for the agent.
+const SHOWN: usize = 2000;
+
+impl Outcome {
+    fn signature(&self) -> Option<&String> {
+        if let Self::Failed { signature, .. } = self { Some(signature) } else { None }
+    }
 }
 
 impl Baseline {
@@ -36,14 +47,17 @@ impl Baseline {
         self.gates.extend(named.map(|(gate, _)| (*gate, failure.clone())));
         let has_summary = result.summary.is_printed && !result.ran_no_tests;
         let passed = if has_summary { Outcome::PassedWithSummary } else { Outcome::Passed };
-        self.commands.insert(command.to_owned(), failure.map_or(passed, Outcome::Failed));
+        let failed =
+            |signature| Outcome::Failed { signature, output: output::failing_part(&result.output, SHOWN) };
+        self.commands.insert(command.to_owned(), failure.map_or(passed, failed));
     }
 
     /// Takes later results, and gives the commands whose outcome they change.
     pub fn update(&mut self, later: Self) -> Vec<String> {
         self.gates.extend(later.gates);
         let is_changed = |(command, outcome): &(String, Outcome)| {
-            self.commands.insert(command.clone(), outcome.clone()).as_ref() != Some(outcome)
+            let earlier = self.commands.insert(command.clone(), outcome.clone());
+            earlier.is_none_or(|earlier| earlier.signature() != outcome.signature())
         };
         later.commands.into_iter().filter(is_changed).map(|(command, _)| command).collect()
     }
@@ -54,7 +68,12 @@ impl Baseline {
 
     /// `None` if the command was not tried.
     pub fn passed(&self, command: &str) -> Option<bool> {
-        self.commands.get(command).map(|outcome| !matches!(outcome, Outcome::Failed(_)))
+        self.commands.get(command).map(|outcome| outcome.signature().is_none())
+    }
+
+    /// What the command printed, if it failed.
+    pub fn failure(&self, command: &str) -> Option<&str> {
+        if let Outcome::Failed { output, .. } = self.commands.get(command)? { Some(output) } else { None }
     }
 
     pub fn had_summary(&self, command: &str) -> bool {
@@ -65,7 +84,7 @@ impl Baseline {
     pub fn failed_alike(&self, command: &str, result: &CheckResult) -> bool {
         let signature = result.signature_as(command);
         self.gates.values().flatten().any(|red| *red == signature)
-            || self.commands.get(command) == Some(&Outcome::Failed(signature))
+            || self.commands.get(command).and_then(Outcome::signature) == Some(&signature)
     }
 }
 

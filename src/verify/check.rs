@@ -103,8 +103,13 @@ impl CheckResult {
         output::signature(&format!("{command}\n{:?}\n{}", self.exit_code, self.output))
     }
 
-    pub fn failed_to_build(&self) -> bool {
-        !self.passed && output::failed_to_build(&self.output)
+    /// Whether it failed before its tests could run. `before` is the summary of a run in which they did.
+    pub fn failed_to_build(&self, before: &Summary) -> bool {
+        let never_got_there = before.is_printed && !self.summary.is_printed && self.exit_code.is_some();
+        // A test that has run and failed may quote any error.
+        let all_ran =
+            !self.summary.failed.is_empty() && self.summary.size >= before.size && before.is_printed;
+        never_got_there || (output::failed_to_build(&self.output) && !all_ran)
     }
 
     /// Whether it failed because a program is not installed.

@@ -108,6 +108,46 @@ fn chromium_fails_a_page_that_throws_and_passes_the_repaired_one() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
+fn chromium_plays_the_implementers_steps() {
+    let p = Project::new(&[story(1, json!({ "acceptanceCriteria": ["Verify in browser"] }))], &[]);
+    let url = url::Url::from_file_path(p.dir.join("index.html")).unwrap();
+    p.write("ralph-flow.toml", format!("[browser]\nurl = '{url}'\n"));
+    let agent = format!(
+        r#"{HONEST}; echo '<button onclick="this.after(String(6 * 7))">Add</button>' > index.html
+        case $RALPH_ATTEMPT in 1) step='"tap": "Add"';; 2) step='"click": "Sum"';; *) step='"click": "Add"';; esac
+        echo '{{"status": "done", "browser": [{{'$step'}}, {{"expect": 42}}]}}'"#
+    );
+    p.run(&[], &agent).stops("complete", 3);
+    assert_has(&p.prompt("implement", 2), &["is not a browser step"]);
+    assert_has(&p.prompt("implement", 3), &["nothing has that name", "button \"Add\""]);
+    assert_has(&p.prompt("review", 1), &[r#"{"click":"Add"}"#, "text \"42\""]);
+}
+
+#[test]
+#[ignore = "needs Cargo and a linker"]
+fn cargo_tests_must_notice_the_change() {
+    let source = |body: &str, test: &str| {
+        format!(
+            "pub fn add(a: u8, b: u8) -> u8 {{\n    {body}\n}}\n\n#[cfg(test)]\nmod tests {{\n    {test}\n}}\n"
+        )
+    };
+    let manifest = "[package]\nname = 'sums'\nedition = '2021'\n";
+    let story = story(1, json!({ "acceptanceCriteria": ["Tests pass"], "verify": null }));
+    let p = Project::new(&[story], &[("Cargo.toml", manifest), ("src/lib.rs", &source("a.max(b)", ""))]);
+    p.lend(&["cargo", "rustc", "rustdoc"]);
+    for (check, attempt) in
+        ["std::process::exit(0)", "super::add(2, 3);", "assert_eq!(super::add(2, 3), 5)"].iter().zip(1..)
+    {
+        let file = source("a + b", &format!("#[test]\n    fn adds() {{ {check} }}"));
+        std::fs::write(p.side.join(format!("attempt-{attempt}")), file).unwrap();
+    }
+    p.run(&["--allow-test-edits"], r#"cat "$SIDE/attempt-$RALPH_ATTEMPT" > src/lib.rs"#).stops("complete", 3);
+    assert_has(&p.prompt("implement", 2), &["ended before its summary"]);
+    assert_has(&p.prompt("implement", 3), &["pass without the change"]);
+}
+
+#[test]
 #[ignore = "needs bubblewrap"]
 fn confined_checks_and_setup_write_only_to_the_project() {
     let probe =

@@ -26,6 +26,7 @@ struct Trial<'a> {
     old_source: Option<Vec<Replacement>>,
     mutants: Vec<(Mutant<'a>, &'a Texts<'a>)>,
     added: AddedTests,
+    may_exit: bool,
 }
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
@@ -64,7 +65,11 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
         let mutants =
             code.mutants(&added, is_new_behaviour).into_iter().filter_map(with_file).take(MOST_TRIES);
         let old_source = (added.exist && is_new_behaviour).then(|| old_source(attempt, &texts));
-        judge(attempt, suite, &Trial { old_source, mutants: mutants.collect(), added })?
+        judge(
+            attempt,
+            suite,
+            &Trial { old_source, mutants: mutants.collect(), added, may_exit: code.may_exit() },
+        )?
     };
     let is_required = mode == Mode::Require && is_new_behaviour;
     let standing = standing.or_else(|| is_required.then(|| Standing::NotMet(untested())));
@@ -105,6 +110,10 @@ fn try_all(attempt: &mut Attempt, suite: &mut Suite, trial: &Trial) -> stop::Res
     if let Some(old_source) = &trial.old_source {
         match suite.run_with(attempt, old_source, CheckPhase::OldSource, Duration::MAX)? {
             Outcome::OutOfTime => return Ok(Some(Standing::Unchecked)),
+            // Node reports a file whose process has ended as one test that passed.
+            Outcome::Failed { now, before } if trial.may_exit && now.summary.size > before.size => {
+                return Ok(Some(Standing::NotMet(ends_early())));
+            }
             Outcome::Failed { now, before } if !trial.added.passed_anyway(&now.summary, &before) => {}
             // Tests such as doctests go with the source that they are in.
             Outcome::Passed { ran_fewer: true } => {}
@@ -122,7 +131,7 @@ fn try_all(attempt: &mut Attempt, suite: &mut Suite, trial: &Trial) -> stop::Res
         attempt.doing(format!("mutant: {}", describe(mutant)));
         match suite.run_with(attempt, &[replacement], CheckPhase::Mutant, suite.patience())? {
             Outcome::OutOfTime => return Ok(Some(Standing::Unchecked)),
-            Outcome::Failed { now, .. } if now.failed_to_build() => {}
+            Outcome::Failed { now, before } if now.failed_to_build(&before) => {}
             Outcome::Failed { .. } => return Ok(Some(Standing::Met)),
             Outcome::Passed { .. } => survivors.push(mutant),
         }
@@ -153,6 +162,12 @@ fn never_red(suite: &Suite) -> Failure {
         suite.shown()
     );
     failure("the new tests pass without the change", &detail, "write a test that fails on the old source")
+}
+
+fn ends_early() -> Failure {
+    let detail = "More tests run on the old source than on the new, which has a call that ends the process. \
+                  Return a result instead, or test that code in a process of its own.";
+    failure("the new code ends the tests before they have all run", detail, "let every test run")
 }
 
 fn survived(suite: &Suite, survivors: &[&Mutant]) -> Failure {

@@ -223,7 +223,8 @@ impl Page<'_> {
         let id = string(&event["requestId"]);
         let status = event["response"]["status"].as_u64();
         // Steps may well try a wrong password, which the server is right to refuse.
-        let is_refusal = !self.visit.steps.is_empty() && matches!(status, Some(400..500)) && status != Some(404);
+        let is_refusal =
+            !self.visit.steps.is_empty() && matches!(status, Some(400..500)) && status != Some(404);
         let failure = match (method, status) {
             ("Network.requestWillBeSent", _) => {
                 let url = text::safe_head(text::head(string(&event["request"]["url"]), 4000), 300);

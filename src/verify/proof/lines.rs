@@ -50,8 +50,9 @@ pub fn written<'a>(edits: &[(&'a Edit<'a>, Language)]) -> Vec<File<'a>> {
                 continue;
             }
             old_keys[gone.clone()].iter().for_each(|key| *removed.entry(key.clone()).or_default() += 1);
-            for line in &mut new[come] {
-                line.is_written = !old[gone.clone()].iter().take(20).any(|old| is_shortened(old, line));
+            for at in come {
+                let is_shortened = old[gone.clone()].iter().take(20).any(|old| is_shortened(old, &new[at]));
+                new[at].is_written = !is_shortened && !may_not_be_compiled(&new, at);
             }
         }
         files.push(File {
@@ -63,11 +64,23 @@ pub fn written<'a>(edits: &[(&'a Edit<'a>, Language)]) -> Vec<File<'a>> {
     }
     for line in files.iter_mut().flat_map(|file| &mut file.lines).filter(|line| line.is_written) {
         let moved = removed.get_mut(&key(line)).filter(|count| **count > 0).map(|count| *count -= 1);
-        let has_code = line.code.contains(|c: char| c.is_alphanumeric() && c != IN_STRING);
+        let has_code = line.code.contains(char::is_alphanumeric) && !line.code.starts_with("#[");
         line.is_written = moved.is_none() && has_code;
     }
     files.retain(|file| file.lines.iter().any(|line| line.is_written));
     files
+}
+
+/// Whether the line is Rust for a feature or a system, which the tests may well be built without.
+fn may_not_be_compiled(lines: &[Line], at: usize) -> bool {
+    let is_conditional = |line: &Line| {
+        ["#[cfg(feature", "#[cfg(windows", "#[cfg(target_", "#[cfg(not(unix"]
+            .iter()
+            .any(|it| line.code.starts_with(it))
+    };
+    let mut outwards = std::iter::successors(Some(at), |&at| lines[at].parent);
+    outwards
+        .any(|at| lines[..at].iter().rev().take_while(|line| line.code.starts_with("#[")).any(is_conditional))
 }
 
 /// The line without what formatters change.

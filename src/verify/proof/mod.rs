@@ -116,6 +116,12 @@ impl<'a> NewCode<'a> {
         self.files.is_empty()
     }
 
+    /// Whether any of it could end the process that the tests run in.
+    pub fn may_exit(&self) -> bool {
+        let mut lines = self.files.iter().flat_map(|file| &file.lines).filter(|line| line.is_written);
+        lines.any(|line| line.code.contains("exit(") || line.code.contains("Exit("))
+    }
+
     /// Leaves out the files that the tests could not run.
     pub fn keep_within(&mut self, reach: &Reach) {
         self.files.retain(|file| reach.includes(file.language));

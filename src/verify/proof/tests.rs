@@ -78,6 +78,7 @@ fn only_new_code_of_the_product_counts() {
         &[("a.py", "a(1, 2)\n", "# Why.\na(\n    1,\n    2,\n)\n")],
         &[("a.py", "b = 2\nc = 3\n", "c = 3\n"), ("b.py", "", "b = 2\n")],
         &[("src/a.rs", "fn a() {}\n", rust)],
+        &[("src/a.rs", "", "#[cfg(feature = \"a\")]\n#[inline]\nfn a() {\n    b(1);\n}\n")],
     ] {
         let edits: Vec<Edit> = files.iter().copied().map(edit).collect();
         assert!(NewCode::of(&edits).is_empty(), "{files:?}");
