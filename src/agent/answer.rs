@@ -12,10 +12,14 @@ pub(super) fn find(structured: Option<Value>, message: &str, schema: &Value) -> 
     {
         return None;
     }
-    drop_stray_nulls(&mut answer, schema);
+    drop_misfits(&mut answer, schema);
+    fits_loosely(&answer, schema).then_some(answer)
+}
+
+fn fits_loosely(value: &Value, schema: &Value) -> bool {
     let mut schema = schema.clone();
     loosen(&mut schema);
-    jsonschema::validator_for(&schema).ok()?.is_valid(&answer).then_some(answer)
+    jsonschema::validator_for(&schema).is_ok_and(|validator| validator.is_valid(value))
 }
 
 /// The last object that has a line, or a run of lines, to itself.
@@ -44,8 +48,12 @@ fn last_object(message: &str) -> Option<Value> {
 
 /// The schema with its optional keys made required, since Codex's API takes no other.
 pub(super) fn all_required(mut schema: Value) -> Value {
-    if let Some(properties) = schema["properties"].as_object() {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(|property| *property = all_required(property.take()));
         schema["required"] = properties.keys().cloned().collect();
+    }
+    if let Some(items) = schema.get_mut("items") {
+        *items = all_required(items.take());
     }
     schema
 }
@@ -66,15 +74,19 @@ fn loosen(schema: &mut Value) {
     }
 }
 
-/// Takes `null` for a missing key, where the schema wants a value of just one other type.
-fn drop_stray_nulls(answer: &mut Value, schema: &Value) {
+/// Takes `null` for a missing key, where the schema wants a value of just one other type. An optional key in
+/// another shape is dropped too, since an agent may have used its name before the schema did.
+fn drop_misfits(answer: &mut Value, schema: &Value) {
     match answer {
         Value::Object(fields) => fields.retain(|key, value| {
-            let schema = &schema["properties"][key];
-            drop_stray_nulls(value, schema);
-            !(value.is_null() && schema["type"].as_str().is_some_and(|kind| kind != "null"))
+            let is_required =
+                schema["required"].as_array().is_some_and(|keys| keys.iter().any(|it| it == key));
+            let Some(schema) = schema["properties"].get(key) else { return true };
+            drop_misfits(value, schema);
+            let is_stray_null = value.is_null() && schema["type"].as_str().is_some_and(|kind| kind != "null");
+            !is_stray_null && (is_required || fits_loosely(value, schema))
         }),
-        Value::Array(items) => items.iter_mut().for_each(|item| drop_stray_nulls(item, &schema["items"])),
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_misfits(item, &schema["items"])),
         _ => {}
     }
 }
@@ -89,7 +101,7 @@ mod tests {
     fn the_last_object_is_the_answer_if_it_fits() {
         let schema = json!({
             "type": "object",
-            "properties": {"status": {"enum": ["done", "blocked"]}, "note": {"type": "string"}},
+            "properties": {"status": {"enum": ["done", "blocked"]}, "note": {"type": "string"}, "tags": {"type": "array"}},
             "required": ["status", "note"],
             "additionalProperties": false,
         });
@@ -104,6 +116,7 @@ mod tests {
             ("{\"status\":\"done\"}\n{\"status\":\"maybe\"}", &None),
             ("{\"status\":\"done\"} is what I would say", &None),
             (r#"{"status":"done","note":7}"#, &None),
+            (r#"{"status":"done","tags":"none"}"#, &done),
             (r#"{"level":"info"}"#, &None),
             ("[1]\n한{", &None),
             ("", &None),

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Verdict;
 use crate::base::text;
+use crate::verify::{Failure, FailureKind};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Answer {
@@ -11,10 +13,19 @@ pub struct Answer {
     pub message: String,
     pub summary: String,
     pub learnings: Vec<String>,
+    /// What it decided where the story was silent.
+    pub assumptions: Vec<String>,
     /// How to try the work in the browser, as it was given.
-    #[serde(default)]
     pub browser: Vec<Value>,
-    is_blocked: bool,
+    status: Status,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Status {
+    #[default]
+    Done,
+    Partial,
+    Blocked,
 }
 
 impl Answer {
@@ -26,19 +37,38 @@ impl Answer {
             let summary = text::one_line(text::tail(&text::safe(&message), 400), 400);
             return Self { message, summary, ..Self::default() };
         };
-        let learnings = &fields["learnings"];
-        let learnings = learnings.as_array().map_or(std::slice::from_ref(learnings), Vec::as_slice);
-        let learnings = learnings.iter().filter_map(Value::as_str).take(10);
         Self {
             message,
             summary: text::one_line(fields["summary"].as_str().unwrap_or_default(), 1000),
-            learnings: learnings.map(|learning| text::one_line(learning, 400)).collect(),
+            learnings: short_list(&fields["learnings"]),
+            assumptions: short_list(&fields["assumptions"]),
             browser: fields["browser"].as_array().cloned().unwrap_or_default(),
-            is_blocked: fields["status"].as_str().is_some_and(|it| it.trim().eq_ignore_ascii_case("blocked")),
+            status: match &*fields["status"].as_str().unwrap_or_default().trim().to_lowercase() {
+                "blocked" => Status::Blocked,
+                "partial" => Status::Partial,
+                _ => Status::Done,
+            },
         }
     }
 
     pub fn why_blocked(&self) -> Option<String> {
-        self.is_blocked.then(|| format!("the agent is blocked: {}", text::one_line(&self.summary, 500)))
+        (self.status == Status::Blocked)
+            .then(|| format!("the agent is blocked: {}", text::one_line(&self.summary, 500)))
     }
+
+    /// The verdict on work that the agent itself does not call done, which leaves nothing to judge.
+    pub(super) fn own_verdict(&self) -> Option<Verdict> {
+        let partial = || {
+            let failure = Failure::new("the agent has done only part of it", "", "do the rest");
+            Verdict::Fail(Failure { kind: FailureKind::Partial, ..failure })
+        };
+        self.why_blocked().map(Verdict::Park).or_else(|| (self.status == Status::Partial).then(partial))
+    }
+}
+
+/// The first ten texts of an answer's list, each on one line.
+pub(super) fn short_list(list: &Value) -> Vec<String> {
+    let items = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice);
+    let lines = items.iter().filter_map(Value::as_str).map(|item| text::one_line(item, 400));
+    lines.filter(|line| !line.is_empty()).take(10).collect()
 }

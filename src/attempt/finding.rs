@@ -37,6 +37,8 @@ pub enum Standing {
     Unchecked,
     /// Only the reviewer can settle it.
     AskReviewer(Ask),
+    /// The reviewer wants a person to know of it. It fails nothing.
+    Concern,
 }
 
 /// How much hangs on the reviewer's answer. A no always fails the attempt.
@@ -151,6 +153,11 @@ impl Findings {
 
     pub fn need_review(&self) -> bool {
         self.all.iter().filter_map(Finding::ask).any(|ask| *ask != Ask::InPassing)
+    }
+
+    pub fn concerns(&self) -> Vec<String> {
+        let concerns = self.all.iter().filter(|finding| finding.standing == Standing::Concern);
+        concerns.map(|finding| finding.subject.clone()).collect()
     }
 
     pub fn proof(&self) -> Proof {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Stage, Templates};
+use super::{Briefing, Finding, Stage, Templates};
 use crate::backlog::{Story, StoryId};
 use crate::verify::browser::Browser;
 use crate::verify::gate::{Gate, Gates};
 use crate::verify::toolchain::{self, Tooling};
-use crate::verify::{self, Baseline, Failure, Plan, proof};
+use crate::verify::{self, Baseline, Plan, proof};
 use crate::workspace::{CommitId, RepoPath, TreeId};
 
 const IMPLEMENT_SCHEMA: &str = include_str!("../../schemas/implement.schema.json");
@@ -31,6 +31,8 @@ pub struct AttemptInput {
     pub passed: Vec<EarlierStory>,
     /// Whether the story passed once and was then broken. Its commands alone decide now.
     pub is_repair: bool,
+    /// Whether a person has sent it back, so that doing nothing can't be right.
+    pub must_change: bool,
     pub stages: Vec<Stage>,
     /// Findings that still stand, from stages that are not run again.
     pub earlier: Vec<Finding>,
@@ -77,23 +79,6 @@ pub struct AttemptNumber {
     pub of_story: u32,
     /// Also called the iteration.
     pub of_run: u32,
-}
-
-/// What the implementer is told besides its story.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Briefing {
-    /// The project's name and description.
-    pub project: String,
-    /// The prompt of a loop, or what goes with every item of a checklist or plan.
-    pub instructions: String,
-    pub failure: Option<Failure>,
-    pub shelved_patch: Option<String>,
-    pub steering: Vec<String>,
-    /// The useful part of progress.txt.
-    pub notes: String,
-    pub backlog_file: String,
-    pub progress_file: String,
-    pub conventions_file: String,
 }
 
 /// The kind of work, which decides how it is asked for and when it is done.

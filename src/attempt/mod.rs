@@ -4,6 +4,8 @@
 //! local path, so it can run in any clone that has the trees which they name.
 
 mod answer;
+mod briefing;
+mod consult;
 mod context;
 mod finding;
 mod input;
@@ -19,10 +21,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::answer::Answer;
+pub use self::briefing::{About, Blocker, Briefing, FromPerson, Handover, WordsKind};
+pub use self::consult::Consultation;
 pub use self::context::{Context, Host, Progress, Tools};
 pub use self::finding::{Finding, Findings, Verdict};
-pub use self::input::{AttemptInput, AttemptNumber, Briefing, EarlierStory, Rules, Task};
-pub use self::prompt::{implement_prompt, shelved_patch, try_templates};
+pub use self::input::{AttemptInput, AttemptNumber, EarlierStory, Rules, Task};
+pub use self::prompt::{implement_prompt, shelved_patch, split_prompt, try_templates};
 pub use self::stages::{CheckPhase, Stage};
 pub use self::templates::{OVERRIDES, Templates};
 use crate::agent::{Outcome, Reply, Request, Role};
@@ -44,6 +48,8 @@ pub struct AttemptOutput {
     pub files: Vec<Delta>,
     /// Equal for two attempts that left the work in the same state.
     pub fingerprint: String,
+    /// Whether the agent changed any file in this attempt.
+    pub has_written: bool,
     pub answer: Answer,
     /// How the gates stand now, as far as the attempt has run them.
     pub baseline: Baseline,
@@ -83,6 +89,7 @@ struct Attempt<'a, 'cx> {
     cx: &'a mut Context<'cx>,
     phase: CheckPhase,
     tooling: Tooling,
+    has_written: bool,
     answer: Answer,
     findings: Findings,
     remarks: Vec<String>,
@@ -97,6 +104,7 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
             cx,
             phase,
             tooling: Tooling::default(),
+            has_written: false,
             answer: Answer::default(),
             findings: Findings::new(input.earlier.clone()),
             remarks: Vec::new(),
@@ -127,6 +135,7 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
         let call =
             Call { role: Role::Implement, prompt: &prompt, schema: schema.as_deref(), log: "implement" };
         let (reply, written) = self.ask(&call, Writes::Story)?;
+        self.has_written = written.anything;
         self.answer = Answer::read(reply.answer, reply.message);
 
         if let Outcome::Failed(cause) | Outcome::TimedOut(cause) = &reply.outcome {
@@ -148,8 +157,8 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
 
     /// Runs the stages in order, until one finds a failure.
     fn judge(&mut self) -> stop::Result<Verdict> {
-        if let Some(reason) = self.answer.why_blocked() {
-            return Ok(Verdict::Park(reason));
+        if let Some(verdict) = self.answer.own_verdict() {
+            return Ok(verdict);
         }
         self.make_plan()?;
         for stage in &self.input.stages {
@@ -185,6 +194,7 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
             tree: tree.snapshot().tree.clone(),
             files: tree.change()?,
             fingerprint: tree.fingerprint()?,
+            has_written: self.has_written,
             answer: self.answer,
             baseline,
             broken_gate,

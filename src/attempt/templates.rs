@@ -17,13 +17,19 @@ use crate::base::{files, secrets, text};
 pub const OVERRIDES: &str = ".ralph-flow/prompts";
 
 const BUILT_IN: &[(&str, &str)] = &[
+    ("add.md", include_str!("../../prompts/add.md")),
     ("context.md", include_str!("../../prompts/context.md")),
     ("convert.md", include_str!("../../prompts/convert.md")),
     ("hook.md", include_str!("../../prompts/hook.md")),
+    ("idea.md", include_str!("../../prompts/idea.md")),
     ("implement.md", include_str!("../../prompts/implement.md")),
     ("loop.md", include_str!("../../prompts/loop.md")),
+    ("person.md", include_str!("../../prompts/person.md")),
     ("plan.md", include_str!("../../prompts/plan.md")),
+    ("project.md", include_str!("../../prompts/project.md")),
     ("review.md", include_str!("../../prompts/review.md")),
+    ("split.md", include_str!("../../prompts/split.md")),
+    ("stories.md", include_str!("../../prompts/stories.md")),
     ("study.md", include_str!("../../prompts/study.md")),
 ];
 const COMMIT_MESSAGE: &str = "commit_message";
@@ -53,7 +59,7 @@ impl Templates {
         });
         templates.0.insert(COMMIT_MESSAGE.to_owned(), message.into_owned());
         let sample = Story { id: "id".into(), title: "title".into(), ..Story::default() };
-        if templates.commit_message(&sample, "project")?.trim().is_empty() {
+        if templates.commit_message(&sample, "project", "")?.trim().is_empty() {
             bail!("commit_message is empty, and git needs one; remove the key to use the default");
         }
         Ok(templates)
@@ -76,12 +82,28 @@ impl Templates {
         Ok(secrets::mask(&rendered.map_err(|error| explain(name, &error))?).into_owned())
     }
 
-    pub fn commit_message(&self, story: &Story, project: &str) -> Result<String> {
+    /// Renders a prompt that a person's words must reach, even if an override has no place for them.
+    pub(super) fn render_with_words(&self, name: &str, context: &Value) -> Result<String> {
+        let prompt = self.render(name, context)?;
+        let listed = |key: &str| context[key].as_array().into_iter().flatten();
+        let mut said =
+            listed("words").map(|words| &words["text"]).chain(listed("steering")).filter_map(Value::as_str);
+        if said.all(|text| prompt.contains(&*secrets::mask(text.trim()))) {
+            return Ok(prompt);
+        }
+        Ok(prompt + &Self::default().render("person.md", context)?)
+    }
+
+    /// A message of one line gets the `body`. A longer one is its author's to lay out.
+    pub fn commit_message(&self, story: &Story, project: &str, body: &str) -> Result<String> {
         let id = text::one_line(&story.id, 100);
         let title = text::one_line(&story.title, 200);
-        let context =
-            json!({ "id": id, "title": title, "project": project, "story": { "id": id, "title": title } });
-        story.commit_message.clone().map_or_else(|| self.render(COMMIT_MESSAGE, &context), Ok)
+        let context = json!({
+            "id": id, "title": title, "project": project, "body": body, "story": { "id": id, "title": title },
+        });
+        let message =
+            story.commit_message.clone().map_or_else(|| self.render(COMMIT_MESSAGE, &context), Ok)?;
+        Ok(if message.contains('\n') || body.is_empty() { message } else { format!("{message}\n\n{body}") })
     }
 }
 
@@ -99,7 +121,7 @@ fn environment() -> Result<Environment<'static>> {
 fn explain(name: &str, error: &minijinja::Error) -> anyhow::Error {
     match name {
         COMMIT_MESSAGE => anyhow!(
-            "commit_message is not a usable template ({error}); it can use {{{{ id }}}}, {{{{ title }}}} and {{{{ project }}}}"
+            "commit_message is not a usable template ({error}); it can use {{{{ id }}}}, {{{{ title }}}}, {{{{ project }}}} and {{{{ body }}}}"
         ),
         _ => anyhow!(
             "cannot render {OVERRIDES}/{name}: {error}; fix it, or delete it to use the built-in prompt"

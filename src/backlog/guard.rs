@@ -94,6 +94,10 @@ impl Backlog {
         if self.verify != edited.verify || self.declared != edited.declared {
             return Err("the commands for every story changed".into());
         }
+        // The reviewer goes by these too.
+        if self.description != edited.description || self.ground_rules != edited.ground_rules {
+            return Err("its description or its ground rules changed".into());
+        }
         for old in &self.stories {
             let Some(new) = edited.by_key(&old.key) else {
                 let named = if *old.key == *old.id { String::new() } else { format!(" ({})", old.title) };

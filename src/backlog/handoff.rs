@@ -26,7 +26,9 @@ pub struct Phase {
 }
 
 /// The text of a new handoff file. A loop under the Stop hook has no phases.
-pub fn new_handoff(title: &str, phases: &[Phase]) -> String {
+pub fn new_handoff(title: &str, findings: &[String], phases: &[Phase]) -> String {
+    let findings: String = findings.iter().map(|finding| format!("- Found: {}\n", inline(finding))).collect();
+    let study = if findings.is_empty() { findings } else { format!("## Study of the code\n\n{findings}\n") };
     let mut tasks = String::new();
     for (phase, number) in phases.iter().zip(1..) {
         tasks += &format!("- [ ] {}\n", phase_title(phase, number));
@@ -48,7 +50,7 @@ pub fn new_handoff(title: &str, phases: &[Phase]) -> String {
     .map(|(label, value)| format!("{label}{value}"));
     format!(
         "# Handoff: {}\n\n{updated}\n\n{TASKS}\n\n{tasks}\n## Current phase\n\n{current}\n\n\
-         ## Decisions\n\nNone yet.\n\n## Issues found\n\nNone yet.\n\n## What to do next\n\n{next}\n",
+         {study}## Decisions\n\nNone yet.\n\n## Issues found\n\nNone yet.\n\n## What to do next\n\n{next}\n",
         inline(title)
     )
 }
@@ -139,7 +141,7 @@ mod tests {
 
     #[test]
     fn marking_moves_the_status_lines_on() {
-        let mut plan = parse(&new_handoff("Tags", &[phase("Store"), phase("Show")]));
+        let mut plan = parse(&new_handoff("Tags", &[], &[phase("Store"), phase("Show")]));
         assert_eq!(plan.stories[1].commit_message.as_deref(), Some("feat: Show"));
         for (key, expected) in [("phase-1", "Next step: Show\n"), ("phase-2", "every phase is done")] {
             plan.mark(&key.into(), true).unwrap();
@@ -153,7 +155,7 @@ mod tests {
         for forged in
             ["a\n- [x] b", "a\r## Decisions\n## Tasks", "```", "<!--", "[x] a", "(a)", "a\n  - Commit: b"]
         {
-            let plan = parse(&new_handoff(forged, &[phase(forged), phase("Last")]));
+            let plan = parse(&new_handoff(forged, &[forged.into()], &[phase(forged), phase("Last")]));
             let seen: Vec<_> = plan.stories.iter().map(|story| (story.done, story.criteria.len())).collect();
             assert_eq!(seen, [(false, 1), (false, 1)], "{forged}");
         }
@@ -161,7 +163,7 @@ mod tests {
 
     #[test]
     fn the_other_sections_are_the_agents() {
-        let before = new_handoff("Tags", &[phase("Store")]);
+        let before = new_handoff("Tags", &[], &[phase("Store")]);
         let noted = before.replace("None yet.", "- [x] chose SQLite");
         let ticked = noted.replace("[ ] Store", "[x] Store");
         let outcome = parse(&before).reconcile(Path::new("HANDOFF.md"), Some(ticked.as_bytes()));

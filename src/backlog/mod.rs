@@ -7,10 +7,11 @@ mod guard;
 mod handoff;
 mod prd;
 mod steps;
+mod story;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -18,25 +19,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{self, Fault, Faulty};
 use crate::base::encoding::{self, Charset};
-use crate::base::{files, id_type, text};
+use crate::base::{files, text};
+use crate::workspace::shelf;
 pub use checklist::after_bullet;
+use convert::Draft;
 use document::{Document, Place};
 pub use guard::Reconciled;
 pub use handoff::{Phase, new_handoff, remove_handoff};
 pub use steps::BrowserStep;
+pub use story::{Criterion, Story, StoryId, StoryKey};
 
 pub const PRD_SCHEMA: &str = include_str!("../../schemas/prd.schema.json");
 pub const CONVERT_SCHEMA: &str = include_str!("../../schemas/convert.schema.json");
-
-id_type! {
-    /// What people call a story: the id that the file gives it, or else `#1`, `#2` and so on.
-    StoryId
-}
-
-id_type! {
-    /// What identifies a story through reordering and insertion: the file's id for it, or else its title.
-    StoryKey
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,48 +40,20 @@ pub enum Format {
     Handoff,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Criterion {
-    pub text: String,
-    /// The `testCommand` that the file gives for it.
-    pub command: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Story {
-    pub id: StoryId,
-    pub key: StoryKey,
-    pub title: String,
-    pub description: String,
-    pub criteria: Vec<Criterion>,
-    /// Commands to run as given.
-    pub verify: Vec<String>,
-    /// What other dialects call commands. People put prose there too.
-    pub declared: Vec<String>,
-    pub browser: Vec<BrowserStep>,
-    /// Whether its tests need not notice its change.
-    pub waives_proof: bool,
-    pub priority: Option<f64>,
-    pub human: bool,
-    pub blocked_by: Vec<StoryId>,
-    pub done: bool,
-    pub model: Option<String>,
-    /// Only the phases of a handoff file have one.
-    pub commit_message: Option<String>,
-    /// The story as the file has it, unknown keys included.
-    pub source: String,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Backlog {
     pub stories: Vec<Story>,
     pub project: String,
     pub description: String,
+    /// What holds for every story.
+    pub ground_rules: Vec<String>,
     pub branch: Option<String>,
     pub verify: Vec<String>,
     pub declared: Vec<String>,
     /// Whether any story has a dependency key. If none has, the order is all there is to go by.
     pub has_dependencies: bool,
+    /// The stories that were for a person, who has since handed them to the agent.
+    handed_over: Vec<Story>,
     /// `None` when no file is behind it.
     format: Option<Format>,
     document: Document,
@@ -134,8 +100,8 @@ impl Backlog {
     }
 
     /// A backlog with no file behind it.
-    pub fn single(story: Story) -> Self {
-        Self { stories: vec![story], ..Self::default() }.indexed()
+    pub fn of(stories: Vec<Story>) -> Self {
+        Self { stories, ..Self::default() }.indexed()
     }
 
     fn push(&mut self, story: Story, place: Place) {
@@ -238,9 +204,51 @@ impl Backlog {
         self.stories.iter().all(|story| story.done)
     }
 
-    /// Each story's id and title.
-    pub fn titles(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.stories.iter().map(|story| (&*story.id, story.title.as_str()))
+    /// Its stories as the shelf knows them. `name` is what the journal knows the backlog by.
+    pub fn for_shelf(&self, name: &str) -> shelf::Stories {
+        shelf::Stories::new(name, self.stories.iter().map(|it| (&*it.id, &*it.title, it.criteria_digest())))
+    }
+
+    /// Becomes a later version of the same file.
+    pub fn update(&mut self, later: Self) {
+        *self = Self { handed_over: std::mem::take(&mut self.handed_over), ..later };
+    }
+
+    /// Lets the agent have a story that the file keeps for a person. The file does not change.
+    pub fn hand_over(&mut self, story: Story) {
+        self.handed_over.push(story);
+    }
+
+    pub fn needs_person(&self, story: &Story) -> bool {
+        story.human && !self.handed_over.iter().any(|known| known.is_same(story))
+    }
+
+    /// The stories that wait for this one, directly or through others.
+    pub fn dependants(&self, story: &Story) -> Vec<&Story> {
+        let mut waiting: HashMap<&StoryId, Vec<&Story>> = HashMap::new();
+        for other in &self.stories {
+            other.blocked_by.iter().for_each(|id| waiting.entry(id).or_default().push(other));
+        }
+        reachable(story, |story| waiting.get(&story.id).cloned().unwrap_or_default())
+    }
+
+    /// The stories that this one waits for, directly or through others, the nearest first.
+    pub fn blockers(&self, story: &Story) -> Vec<&Story> {
+        reachable(story, |story| story.blocked_by.iter().filter_map(|id| self.by_id(id)).collect())
+    }
+
+    /// The PRD with the draft's stories added, as parts of `parent` if there is one. Also gives those stories.
+    pub fn with_stories(&self, draft: &Draft, parent: Option<&StoryKey>) -> Result<(Self, Vec<Story>)> {
+        let (mut edits, first) =
+            prd::insertions(self, draft, parent.and_then(|key| self.keys.get(key)).copied())?;
+        if self.document.encoding.charset == Charset::Windows1252 {
+            // That charset lacks most characters.
+            edits.iter_mut().for_each(|(_, json)| *json = escaped_to_ascii(json));
+        }
+        let bytes = self.document.encoding.encode(&self.document.edited(edits));
+        let longer = Self::parse(Format::Prd, Path::new("the PRD with the new stories"), &bytes)?;
+        let added = longer.stories[first..][..longer.stories.len() - self.stories.len()].to_vec();
+        Ok((longer, added))
     }
 
     fn open_blockers<'a>(&'a self, story: &'a Story) -> impl Iterator<Item = &'a StoryId> {
@@ -254,8 +262,9 @@ impl Backlog {
 
     /// The stories that an agent could start now, in the order to take them.
     pub fn ready(&self) -> Vec<&Story> {
-        let is_ready =
-            |story: &&Story| !story.done && !story.human && self.open_blockers(story).next().is_none();
+        let is_ready = |story: &&Story| {
+            !story.done && !self.needs_person(story) && self.open_blockers(story).next().is_none()
+        };
         by_priority(self.stories.iter().filter(is_ready).collect())
     }
 
@@ -273,6 +282,28 @@ impl Backlog {
         order.extend(waiting);
         order
     }
+}
+
+/// The stories that `next` leads to from `start`, each once, the nearest first.
+fn reachable<'a>(start: &Story, next: impl Fn(&Story) -> Vec<&'a Story>) -> Vec<&'a Story> {
+    let mut seen = HashSet::new();
+    let mut queue = VecDeque::from(next(start));
+    let mut found = Vec::new();
+    while let Some(story) = queue.pop_front() {
+        if seen.insert(&story.key) {
+            queue.extend(next(story));
+            found.push(story);
+        }
+    }
+    found
+}
+
+fn escaped_to_ascii(json: &str) -> String {
+    let escape = |unit: u16| match u8::try_from(unit) {
+        Ok(byte @ ..128) => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    json.encode_utf16().map(escape).collect()
 }
 
 fn by_priority(mut stories: Vec<&Story>) -> Vec<&Story> {

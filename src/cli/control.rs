@@ -1,4 +1,4 @@
-//! `pause`, `resume`, `steer`, `cancel`, `approve` and `reopen`.
+//! `pause`, `resume`, `steer` and `cancel`.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,19 +6,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::say;
-use crate::base::files;
-use crate::engine::{self, RunLock};
+use crate::engine::{self, RunLock, editing};
 use crate::journal::control::{self, Request};
 use crate::journal::{Holder, Lock};
-use crate::process;
 use crate::settings::{CONFIG_FILE, ProjectArgs};
 use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Steer {
     /// What later prompts should say
-    #[arg(required = true)]
+    #[arg(required_unless_present = "clear")]
     text: Vec<String>,
+    /// Drop the notes so far. Otherwise they hold until the stories that were open at the time are done
+    #[arg(long, conflicts_with = "text")]
+    clear: bool,
     #[command(flatten)]
     project_args: ProjectArgs,
 }
@@ -27,14 +28,6 @@ pub struct Steer {
 pub struct Cancel {
     #[command(flatten)]
     hook: super::hook::Ending,
-    #[command(flatten)]
-    project_args: ProjectArgs,
-}
-
-#[derive(clap::Args)]
-pub struct Mark {
-    /// The story's id
-    id: String,
     #[command(flatten)]
     project_args: ProjectArgs,
 }
@@ -53,7 +46,7 @@ pub fn ask(project_args: &ProjectArgs, request: &Request) -> Result<()> {
 }
 
 /// The project that the command was typed in, unless it is the run's.
-fn other_project<'a>(here: &'a Project, run: &Holder) -> Option<&'a Path> {
+pub fn other_project<'a>(here: &'a Project, run: &Holder) -> Option<&'a Path> {
     let running = run.project.as_deref().filter(|folder| folder.exists())?;
     let is_project = |folder: &&Path| {
         *folder == running || ["prd.json", CONFIG_FILE].iter().any(|it| folder.join(it).exists())
@@ -66,11 +59,18 @@ fn other_project<'a>(here: &'a Project, run: &Holder) -> Option<&'a Path> {
 }
 
 pub fn steer(args: Steer) -> Result<()> {
-    let text = args.text.join(" ");
-    if text.trim().is_empty() {
-        bail!("the note is empty; say what later prompts should say");
+    if !args.clear {
+        let text = super::persons_text(&args.text)
+            .context("the note is empty; say what later prompts should say")?;
+        return ask(&args.project_args, &Request::Steer { text });
     }
-    ask(&args.project_args, &Request::Steer { text })
+    let project = super::project(&args.project_args)?;
+    let answer = control::send(&project, |_| Ok(Request::ClearSteering))?;
+    if answer.is_none() {
+        RunLock::take_if_used(&project)?.map(editing::clear_steering).transpose()?;
+    }
+    say(answer.as_deref().unwrap_or(engine::STEERING_CLEARED));
+    Ok(())
 }
 
 pub fn cancel(args: &Cancel) -> Result<()> {
@@ -87,35 +87,5 @@ pub fn cancel(args: &Cancel) -> Result<()> {
     let is_live = || Lock::holder(&project.scratch()).is_some();
     (0..750).take_while(|_| is_live()).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
     say(if is_live() { "The run is cancelled, and is still ending." } else { "The run is cancelled." });
-    Ok(())
-}
-
-pub fn mark(args: &Mark, done: bool) -> Result<()> {
-    let project = super::project(&args.project_args)?;
-    if process::is_supervised() && std::env::var_os("RALPH_ROLE").is_some() {
-        bail!(control::NOT_FOR_AGENTS);
-    }
-    let request = |run: &Holder| {
-        // The run refuses a mark that is meant for another PRD than its own.
-        let backlog = match (&args.project_args.prd, other_project(&project, run)) {
-            (Some(prd), _) => Some(files::resolved(&project.dir.join(prd))),
-            (None, Some(other)) => {
-                let there = ProjectArgs { project: Some(other.to_owned()), ..ProjectArgs::default() };
-                Some(super::options(&there)?.backlog_path().to_owned())
-            }
-            (None, None) => None,
-        };
-        Ok(Request::Mark { id: args.id.clone(), done, backlog })
-    };
-    if let Some(answer) = control::send(&project, request)? {
-        say(&answer);
-        return Ok(());
-    }
-    let lock = RunLock::take_if_used(&project)?;
-    let options = super::options(&args.project_args)?;
-    options.load_backlog()?.find(&args.id)?;
-    let lock = lock.map_or_else(|| RunLock::take(&project), Ok)?;
-    lock.remarks.iter().for_each(|remark| say(remark));
-    say(&engine::mark_between_runs(lock, &options, &args.id, done)?);
     Ok(())
 }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use serde_json::json;
 
 use crate::backlog::convert::{self, Draft};
-use crate::backlog::{Backlog, CONVERT_SCHEMA, Format};
+use crate::backlog::{Backlog, Format};
 use crate::base::{files, text};
+use crate::plan::stories;
 use crate::process::watchdog::Watchdog;
 use crate::report::{Terminal, out};
 use crate::settings::{self, Flags};
@@ -45,13 +45,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         None => {
             let _watchdog = Watchdog::start()?;
-            super::or_stopped(crate::plan::consult(
-                &options,
-                "convert.md",
-                &json!({ "markdown": markdown }),
-                CONVERT_SCHEMA,
-                Terminal::new(),
-            ))?
+            super::or_stopped(stories::from_document(&options, &markdown, Terminal::new()))?
         }
     };
     let prd = draft.to_prd(&args.file.file_stem().unwrap_or_default().to_string_lossy());
@@ -61,6 +55,10 @@ pub fn run(args: &Args) -> Result<()> {
         return Ok(());
     }
     files::replace(target, prd.as_bytes())?;
+    draft
+        .assumptions
+        .iter()
+        .for_each(|it| super::say(&format!("The agent assumed: {}", text::one_line(it, 1000))));
     super::say(&format!(
         "Wrote {} to {}. Read it, then try `ralph-flow --dry-run`.",
         text::counted(backlog.stories.len(), "story"),

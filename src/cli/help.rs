@@ -5,10 +5,10 @@
 use clap::Command;
 
 const GROUPS: &[(&str, &[&str])] = &[
-    ("Start", &["demo", "init", "convert", "doctor"]),
+    ("Start", &["demo", "init", "convert", "add", "doctor"]),
     ("Run", &["run", "loop", "plan", "hook"]),
-    ("Look", &["status", "report", "explain", "validate", "verify"]),
-    ("Step in", &["steer", "pause", "resume", "cancel", "approve", "reopen", "shelf"]),
+    ("Look", &["status", "watch", "report", "explain", "validate", "verify"]),
+    ("Step in", &["answer", "steer", "pause", "resume", "cancel", "approve", "reopen", "shelf"]),
     ("Other", &["schema", "completions", "man"]),
 ];
 

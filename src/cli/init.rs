@@ -2,21 +2,56 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::say;
 use crate::backlog::PRD_SCHEMA;
 use crate::base::{files, text};
-use crate::settings::CONFIG_FILE;
-use crate::settings::ProjectArgs;
+use crate::settings::{CONFIG_FILE, Flags, Options, ProjectArgs};
 use crate::verify::gate::{Gate, Gates};
 use crate::verify::toolchain;
 
 const CONFIG: &str = include_str!("../../fixtures/starter.toml");
 const SCHEMA_FILE: &str = ".ralph-flow/prd.schema.json";
 
-pub fn run(project_args: &ProjectArgs) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// What you want built. An agent studies the project, asks a few questions and writes the PRD
+    /// [default: write a starter prd.json and ralph-flow.toml]
+    idea: Vec<String>,
+    /// Ask nothing, and print what the agent assumed
+    #[arg(long, short, requires = "idea")]
+    pub yes: bool,
+    /// Archive the PRD even if it has stories that are not done
+    #[arg(long, requires = "idea")]
+    pub force: bool,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    match super::persons_text(&args.idea) {
+        Some(idea) => super::idea::run(args, &idea),
+        None if args.idea.is_empty() && !args.flags.output.dry_run => {
+            write_starters(&args.flags.project_args)
+        }
+        None => bail!(
+            "there is no idea to work from; say what you want built, as in `ralph-flow init \"Add tags\"`"
+        ),
+    }
+}
+
+/// Whether the PRD is the starter, with nothing of the user's in it.
+pub fn is_untouched_starter(options: &Options) -> bool {
+    let project = &options.project.dir;
+    let path = options.backlog_path();
+    let gates = toolchain::detect(project, &[]).combined();
+    let starter = starter_prd(project, path.strip_prefix(project).unwrap_or(path), &gates);
+    files::read(path).is_ok_and(|bytes| bytes == starter.as_bytes())
+}
+
+fn write_starters(project_args: &ProjectArgs) -> Result<()> {
     let project = super::project(project_args)?.dir;
     let gates = toolchain::detect(&project, &[]).combined();
     let prd = project_args.prd.as_deref().unwrap_or(Path::new("prd.json"));
@@ -40,7 +75,8 @@ pub fn run(project_args: &ProjectArgs) -> Result<()> {
         }
     }
     say(&format!(
-        "\nNext: write your stories in {}, then run `ralph-flow doctor` and `ralph-flow --dry-run`.",
+        "\nNext: write your stories in {}, or have an agent do it with `ralph-flow init \"your idea\"`.\n\
+         Then run `ralph-flow doctor` and `ralph-flow --dry-run`.",
         prd.display()
     ));
     Ok(())

@@ -1,13 +1,17 @@
 //! A file for each subcommand: arguments in, one call down, and the result printed.
 
+mod add;
+mod ask;
 mod completions;
 mod control;
 mod convert;
 mod demo;
+mod detach;
 mod doctor;
 mod explain;
 mod help;
 mod hook;
+mod idea;
 mod init;
 mod plan;
 mod prompt_loop;
@@ -15,8 +19,10 @@ mod report;
 mod run;
 mod shelf;
 mod status;
+mod talk;
 mod validate;
 mod verify;
+mod watch;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -27,6 +33,7 @@ use console::style;
 
 use crate::base::diagnostic::Faulty;
 use crate::base::text;
+use crate::engine::RunLock;
 use crate::journal::control::Request;
 use crate::process::watchdog;
 use crate::report::{err, out};
@@ -60,8 +67,10 @@ enum Command {
     Hook(hook::Command),
     /// Run a small project with recorded edits in place of a model
     Demo(demo::Args),
-    /// Write a starter prd.json and ralph-flow.toml
-    Init(ProjectArgs),
+    /// Turn an idea into a PRD, or write a starter one
+    Init(Box<init::Args>),
+    /// Add stories to the PRD, or split one that is too big
+    Add(Box<add::Args>),
     /// Turn a Markdown PRD into prd.json
     Convert(Box<convert::Args>),
     /// Check git, the agents, the gates and the browser
@@ -70,8 +79,10 @@ enum Command {
     Validate(validate::Args),
     /// Show how each criterion will be checked
     Explain(explain::Args),
-    /// Show where every story stands
+    /// Show where every story stands, or all about one
     Status(status::Args),
+    /// Follow the live run, and talk back to it
+    Watch(watch::Args),
     /// Write a page about the runs so far, with each story's evidence
     Report(report::Args),
     /// Pause the live run after its current attempt
@@ -82,10 +93,12 @@ enum Command {
     Steer(control::Steer),
     /// Stop the live run, or a hook loop, at once
     Cancel(control::Cancel),
-    /// Mark a story done, on your word
-    Approve(control::Mark),
-    /// Mark a story not done
-    Reopen(control::Mark),
+    /// Answer a story's question, or hand a story to the agent
+    Answer(talk::Answer),
+    /// Mark a story done on your word, or sign off one that has passed
+    Approve(talk::Approve),
+    /// Send a story back, with a reason or without its commits
+    Reopen(talk::Reopen),
     /// Run the commands of the stories marked done
     Verify(verify::Args),
     /// List, show or apply work that was set aside
@@ -125,7 +138,9 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Doctor(project_args) => return doctor::run(&project_args),
         Command::Verify(args) => return verify::run(args),
         Command::Hook(command) => hook::run(command)?,
-        Command::Init(project_args) => init::run(&project_args)?,
+        Command::Add(args) => return add::run(&args),
+        Command::Watch(args) => return watch::run(&args),
+        Command::Init(args) => init::run(&args)?,
         Command::Convert(args) => convert::run(&args)?,
         Command::Validate(args) => validate::run(&args)?,
         Command::Explain(args) => explain::run(args)?,
@@ -135,8 +150,9 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Resume(project_args) => control::ask(&project_args, &Request::Resume)?,
         Command::Steer(args) => control::steer(args)?,
         Command::Cancel(args) => control::cancel(&args)?,
-        Command::Approve(args) => control::mark(&args, true)?,
-        Command::Reopen(args) => control::mark(&args, false)?,
+        Command::Answer(args) => talk::answer(&args)?,
+        Command::Approve(args) => talk::approve(&args)?,
+        Command::Reopen(args) => talk::reopen(&args)?,
         Command::Shelf(args) => shelf::run(&args)?,
         Command::Schema(_) => out(crate::backlog::PRD_SCHEMA.trim_end()),
         Command::Completions(args) => completions::print(&args),
@@ -181,6 +197,20 @@ fn options(project_args: &ProjectArgs) -> Result<Options> {
         project(project_args)?,
         &Flags { project_args: project_args.clone(), ..Flags::default() },
     )
+}
+
+/// Clears up after a killed run, whose agent may have changed the files that a command is about to read.
+fn recover(project: &Project) -> Result<()> {
+    RunLock::take_if_used(project)?
+        .iter()
+        .flat_map(|lock| &lock.remarks)
+        .for_each(|remark| err(&text::safe(remark)));
+    Ok(())
+}
+
+/// A person's text from the words of a command line. `None` if it is empty.
+fn persons_text(words: &[String]) -> Option<String> {
+    Some(words.join(" ").trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 /// Prints text that holds other people's words.

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::hook::{self, Outcome};
+use super::{ask, detach};
 use crate::agent::hooks::{self, Host};
 use crate::agent::{self, Program};
 use crate::base::text;
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(long, short)]
     yes: bool,
     /// Run it in a live conversation, under the Stop hook
-    #[arg(long, conflicts_with_all = ["jobs", "worktree", "protect", "strict", "max_tokens", "max_cost"])]
+    #[arg(long, conflicts_with_all = ["jobs", "worktree", "protect", "strict", "max_tokens", "max_cost", "detach", "wait"])]
     hook: bool,
     /// The conversation [default: the one that runs this, else the terminal]
     #[arg(long, value_name = "ID", requires = "hook")]
@@ -79,10 +80,18 @@ pub fn run(args: &Args) -> Result<u8> {
         out(&shown);
         return Ok(0);
     }
-    err(&shown);
-    if !args.yes && !matches!(&*ask("Run it? Each finished phase will be committed. [y/N]")?, "y" | "yes") {
+    if !crate::process::detach::is_detached() {
+        err(&shown);
+    }
+    if !args.yes && !ask::confirm("Run it? Each finished phase will be committed.")? {
         err("Nothing was run.");
         return Ok(1);
+    }
+    if session.is_none() && detach::is_due(&options) {
+        // The run in the background finds the handoff file, and carries the plan on.
+        planned.write_handoff(&options)?;
+        let (kind, size) = (format!("--type={:?}", planned.kind), format!("--size={:?}", planned.size()));
+        return detach::start(&options, &["--yes", &kind, &size]);
     }
     let Some(session) = session else {
         return super::run::run(&args.flags, |options| planned.adopt(options, prompt));
@@ -121,7 +130,8 @@ pub fn in_conversation(project: Project, args: &Args, host: Host, session: Strin
 
 fn ask_for_kind() -> Result<Kind> {
     if std::io::stdin().is_terminal() {
-        let answer = ask("Is this a feature, a bugfix, a refactor or to optimize?")?;
+        let answer =
+            ask::line("Is this a feature, a bugfix, a refactor or to optimize?")?.unwrap_or_default();
         if let Some(kind) = Kind::from_str(&answer, true).ok().or_else(|| Kind::of(&answer)) {
             return Ok(kind);
         }
@@ -129,11 +139,4 @@ fn ask_for_kind() -> Result<Kind> {
     bail!(
         "the request does not say what kind of work it is; pass --type feature, bugfix, refactor or optimize"
     )
-}
-
-fn ask(question: &str) -> Result<String> {
-    err(question);
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(answer.trim().to_lowercase())
 }

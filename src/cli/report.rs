@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::base::files;
-use crate::engine;
-use crate::report::history::RunHistory;
 use crate::report::out;
 use crate::report::page::Page;
 use crate::settings::ProjectArgs;
@@ -33,12 +31,10 @@ enum Format {
 pub fn run(args: &Args) -> Result<()> {
     let options = super::options(&args.project_args)?;
     let project = &options.project;
-    let overview = match args.project_args.prd.is_some() || options.backlog_path().exists() {
-        true => engine::status::overview(&options)?,
-        false => engine::status::overview_of_latest_run(&options)?,
-    };
-    let history = RunHistory::read(&project.journal(), &overview.backlog)?;
-    let page = Page::new(&overview, &history);
+    let overviews = super::status::overviews(&options, &args.project_args)?;
+    let ((overview, history), earlier) = overviews.split_last().context("there is nothing to report on")?;
+    let mut page = Page::new(overview, history);
+    page.beside = earlier.first().map(|(prd, _)| project.path_from_folder(&prd.backlog));
 
     let implied = args.output.as_deref().filter(|path| is_markdown(path)).map(|_| Format::Markdown);
     let format = args.format.or(implied).unwrap_or(Format::Html);

@@ -3,11 +3,13 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::detach::{self, Detacher};
 use super::say;
+use crate::base::text;
 use crate::engine::{self, RunLock, preview};
 use crate::process::watchdog::Watchdog;
 use crate::report::closing::{COMPLETE, Closing};
-use crate::report::{JsonLines, Notifier, Reporter, Terminal, out_json};
+use crate::report::{JsonLines, Notifier, Reporter, Terminal, err, out_json};
 use crate::settings::{self, Flags};
 use crate::settings::{Options, Source};
 
@@ -21,8 +23,13 @@ pub fn run(flags: &Flags, adapt: impl FnOnce(&mut Options) -> Result<()>) -> Res
     if flags.output.dry_run {
         return dry_run(&options, flags.output.json);
     }
+    if detach::is_due(&options) {
+        lock.into_iter().flat_map(|lock| lock.remarks).for_each(|remark| err(&text::safe(&remark)));
+        return detach::start(&options, &[]);
+    }
     let _watchdog = Watchdog::start_for_run(&options.project.scratch())?;
-    let mut reporters: Vec<Box<dyn Reporter>> = vec![Box::new(Terminal::new())];
+    let mut reporters: Vec<Box<dyn Reporter>> =
+        vec![Box::new(Detacher::new(&options.project)), Box::new(Terminal::new())];
     reporters.push(if flags.output.json { Box::new(JsonLines) } else { Box::new(Closing) });
     if let Some(command) = options.output.notify.clone() {
         reporters.push(Box::new(Notifier::new(command, options.project.dir.clone())));

@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::say;
 use crate::base::text;
-use crate::engine::RunLock;
+use crate::engine::{RunLock, editing};
 use crate::process::watchdog::Watchdog;
 use crate::report::out;
-use crate::settings::ProjectArgs;
-use crate::workspace::{Checkout, Delta, Objects, Project, shelf};
+use crate::settings::{Options, ProjectArgs};
+use crate::workspace::{Delta, Objects, Project, shelf};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,19 +47,19 @@ pub fn run(args: &Args) -> Result<()> {
     match &args.action {
         None => list(&super::project(&args.project_args)?),
         Some(Action::List(project_args)) => list(&super::project(&merged(project_args))?),
-        Some(Action::Show(entry)) => show(&with_stories(&merged(&entry.project_args))?, &entry.id),
+        Some(Action::Show(entry)) => show(&with_stories(&merged(&entry.project_args))?.0, &entry.id),
         Some(Action::Apply(entry)) => apply(with_stories(&merged(&entry.project_args))?, &entry.id),
     }
 }
 
-/// The project, knowing its PRD's stories. Work must come off the shelf even if there is no readable PRD.
-fn with_stories(project_args: &ProjectArgs) -> Result<Project> {
-    let Ok(options) = super::options(project_args) else { return super::project(project_args) };
+/// The project, knowing its PRD's stories, and its settings. Work must come off the shelf even if those can't be read.
+fn with_stories(project_args: &ProjectArgs) -> Result<(Project, Option<Options>)> {
+    let Ok(options) = super::options(project_args) else { return Ok((super::project(project_args)?, None)) };
     if options.backlog_path().exists() {
         let backlog = options.load_backlog().unwrap_or_default();
-        shelf::serve(&options.project, shelf::Stories::new(&options.backlog_name(), backlog.titles()));
+        shelf::serve(&options.project, backlog.for_shelf(&options.backlog_name()));
     }
-    Ok(options.project)
+    Ok((options.project.clone(), Some(options)))
 }
 
 fn list(project: &Project) -> Result<()> {
@@ -92,13 +92,16 @@ fn show(project: &Project, id: &str) -> Result<()> {
     Ok(())
 }
 
-fn apply(project: Project, id: &str) -> Result<()> {
+fn apply((project, options): (Project, Option<Options>), id: &str) -> Result<()> {
     let entry = shelf::find(&project, id)?;
     let _watchdog = Watchdog::start()?;
-    let _lock = RunLock::take(&project)?;
-    match &entry.apply(&mut Checkout::open(project)?)?[..] {
+    let (paths, story) = editing::unshelve(RunLock::take(&project)?, options.as_ref(), &project, &entry)?;
+    match &paths[..] {
         [] => say(&format!("The tree has all of {} already.", entry.id)),
         paths => say(&format!("Applied {}: {}", entry.id, text::listed(paths, 20))),
     }
+    story
+        .iter()
+        .for_each(|story| say(&format!("That work is {}'s, and the next run goes on with it.", story.id)));
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 
+use super::commit_body;
 use super::records::Records;
 use super::story::ActiveStory;
 use crate::base::text;
@@ -73,9 +74,20 @@ pub(super) fn write(
         Err(paths) => return Ok(Err(NotLanded::Overlaps(paths))),
     };
 
-    let entry = progress::entry(&AttemptReport { passed: true, ..active.report(records, output) });
-    let landing =
-        Landing { head, on_disk, to_commit: separated.change, entry, proof: output.findings.proof() };
+    let report = active.report_of_pass(records)?;
+    let (entry, body) = (progress::entry(&report), commit_body::of(&report));
+    let AttemptReport { proof, summary, concerns, assumptions, .. } = report;
+    let landing = Landing {
+        head,
+        on_disk,
+        to_commit: separated.change,
+        entry,
+        proof,
+        body,
+        summary,
+        concerns,
+        assumptions,
+    };
     let made: HashSet<_> = output.files.iter().map(|delta| &delta.new).collect();
     if landing.to_commit.iter().any(|delta| !made.contains(&delta.new)) {
         // A version without the user's hunks is in no tree, so it could not be had again.
@@ -114,7 +126,7 @@ pub(super) fn obstacle(records: &Records, active: &ActiveStory) -> Result<Option
     let is_same =
         records.backlog().by_key(&active.story.key).is_some_and(|story| story.has_same_terms(&active.story));
     let outdated = || Failure::new("a commit has changed the story meanwhile", "", "do it as it now stands");
-    Ok((!is_same).then(|| NotLanded::Refused(outdated())))
+    Ok((!is_same).then(outdated).or_else(|| active.overtaken(records)).map(NotLanded::Refused))
 }
 
 /// Records how the commit went, or takes the marker back if none was made. `committed` is `None` in a run
@@ -133,7 +145,8 @@ pub(super) fn finish(
         let uncommitted = if stays_uncommitted { landing.to_commit } else { Vec::new() };
         users_tree.own_changes_mut().add_passed(&uncommitted);
         commit.iter().for_each(|commit| records.files.note_own_commit(commit));
-        records.end_story(story, Step::Passed { story: story.clone(), uncommitted })?;
+        records
+            .end_story(story, Step::Passed { story: story.clone(), uncommitted, commit: commit.clone() })?;
     }
     records.end_commit(landed.is_ok())?;
     Ok(landed)

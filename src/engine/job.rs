@@ -6,9 +6,11 @@ use anyhow::Result;
 
 use super::prepare::{self, Preparation};
 use super::recheck::{self, Broken, ClosingPass};
+use super::split;
 use crate::attempt::{
     self, Answer, AttemptInput, AttemptOutput, CheckPhase, Context, Progress, Rules, Verdict, setup,
 };
+use crate::backlog::convert::Draft;
 use crate::stop::{self, Stop};
 use crate::tree::{CommitOutcome, NewCommit, Writes, Written};
 use crate::verify::{Baseline, CheckResult};
@@ -29,6 +31,8 @@ pub enum Job {
         answer: Answer,
         now: &'static str,
     },
+    /// Ask for the parts of a story that is too big.
+    Split(Box<AttemptInput>),
     Commit(NewCommit),
     LetHookFix(Duration),
     ClosingPass(ClosingPass),
@@ -40,6 +44,8 @@ pub enum Done {
     SetUp(Result<Option<CheckResult>, Stop>),
     Attempted(Box<AttemptOutput>),
     CheckedAgain(Box<AttemptOutput>),
+    /// `None` if the agent gave no usable answer.
+    Drafted(Result<Option<Draft>, Stop>),
     Committed(CommitOutcome),
     FixedByHook,
     Closed(Result<Vec<Broken>, Stop>),
@@ -67,6 +73,7 @@ impl Job {
                 }
                 Done::CheckedAgain(output.into())
             }
+            Self::Split(input) => Done::Drafted(stop::as_value(split::ask_for_parts(&input, cx))?),
             Self::Commit(commit) => {
                 let (outcome, written) = cx.tree.commit(cx.owner, &commit)?;
                 tell(cx, written);

@@ -2,8 +2,12 @@
 //! whatever touches the backlog, the journal or the branch, and in a [`job`] whatever runs a child.
 //! Nothing here prints.
 
+pub mod archive;
+pub mod briefing;
 pub mod commit;
+mod commit_body;
 mod dispatcher;
+pub mod editing;
 mod executor;
 mod job;
 mod pinned;
@@ -15,8 +19,10 @@ pub mod recheck;
 mod records;
 mod recovery;
 mod requests;
+mod revert;
 mod run;
 mod scheduler;
+pub mod split;
 pub mod status;
 mod story;
 mod summary;
@@ -24,6 +30,11 @@ mod takeover;
 mod trusted;
 
 pub use recovery::RunLock;
-pub use requests::mark_between_runs;
+pub use requests::apply_between_runs;
 pub use run::run;
 pub use scheduler::streak;
+
+pub const STEERING_CLEARED: &str = "Later prompts will have none of the notes from `steer`.";
+
+const STALE_INDEX: &str = "Another program holds git's index.lock, so the index lacks the latest commits, and a commit \
+                           of yours would undo them. Once the lock is gone, run ralph-flow again, or `git reset -q`.";

@@ -37,6 +37,7 @@ impl Preparation {
         let mut needs_browser = false;
         let mut stories = Vec::new();
         for story in options.open_stories(backlog)? {
+            let story = &records.known().amended(story);
             let plan = rules.plan(story, &Tooling::default(), &Baseline::default());
             named.extend(plan.named_gates());
             stories.extend(plan.named_gates().next().map(|_| story.clone()));
@@ -205,7 +206,9 @@ fn not_installed(gate: Gate, result: &CheckResult) -> anyhow::Error {
 
 /// Names the user's uncommitted work now, which is better than after a story has overlapped it in the night.
 pub fn name_users_work(records: &mut Records, users_tree: &Tree, reserved: &Reserved) {
-    let is_worth_naming = |path: &&_| !reserved.is_protected(path) && !path.contains(".ralph-flow/");
+    let is_worth_naming = |path: &&_| {
+        !reserved.is_protected(path) && !path.contains(".ralph-flow/") && !records.history().is_archived(path)
+    };
     let paths: Vec<_> = users_tree.users_files().filter(is_worth_naming).collect();
     // The edits of a story in progress would be taken for the user's here.
     if !paths.is_empty() && records.history().in_progress().next().is_none() {

@@ -1,52 +1,29 @@
 //! What a run would do, worked out without running or writing anything.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::attempt::{self, AttemptInput, AttemptNumber, Briefing, Stage, Templates};
+use super::briefing::Known;
+use crate::attempt::{self, AttemptInput, AttemptNumber, Stage, Templates};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
-use crate::journal::{Journal, StoryName, StoryRecord, StoryStatus};
-use crate::progress;
+use crate::journal::{History, Journal, StoryStatus};
 use crate::settings::{Options, Source};
 use crate::verify::{Baseline, Plan};
 
 /// The input of a story's attempt, less what depends on the tree that it runs in.
-pub(super) fn input(
-    options: &Options,
-    templates: &Templates,
-    backlog: &Backlog,
-    story: &Story,
-    record: &StoryRecord,
-) -> AttemptInput {
-    let dir = &options.project.dir;
-    let shown = |path: &Path| path.strip_prefix(dir).unwrap_or(path).display().to_string();
-    let about: Vec<&str> = [backlog.project.trim(), backlog.description.trim()]
-        .into_iter()
-        .filter(|text| !text.is_empty())
-        .collect();
-    let uses_claude = !dir.join("AGENTS.md").exists() && dir.join("CLAUDE.md").exists();
-    let briefing = Briefing {
-        project: text::one_line(&about.join(": "), 2000),
-        instructions: options.instructions.clone(),
-        failure: record.failure.clone(),
-        shelved_patch: record.shelf.as_ref().and_then(|id| attempt::shelved_patch(&options.project, id)),
-        steering: Vec::new(),
-        notes: progress::read(&options.progress),
-        backlog_file: options.backlog_file().map(shown).unwrap_or_default(),
-        progress_file: shown(&options.progress),
-        conventions_file: if uses_claude { "CLAUDE.md" } else { "AGENTS.md" }.to_owned(),
-    };
+pub fn input(options: &Options, templates: &Templates, known: Known, story: &Story) -> AttemptInput {
+    let record = known.record(story);
     AttemptInput {
-        story: story.clone(),
+        story: known.amended(story),
         number: AttemptNumber { of_story: 1, of_run: 1 },
-        rules: options.rules(backlog),
-        is_repair: record.status == StoryStatus::Broken,
+        rules: options.rules(known.backlog),
+        is_repair: record.is_some_and(|record| record.status == StoryStatus::Broken),
+        must_change: record.is_some_and(|record| record.must_change),
         stages: Stage::ALL.to_vec(),
         templates: templates.clone(),
-        briefing,
+        briefing: known.briefing(options, story),
         ..AttemptInput::default()
     }
 }
@@ -57,29 +34,31 @@ pub fn checked_templates(options: &Options, backlog: Option<&Backlog>) -> Result
     if let Some(backlog) = backlog.filter(|_| templates.overrides_a_prompt())
         && let Some(story) = backlog.ready().first()
     {
-        let input = input(options, &templates, backlog, story, &StoryRecord::default());
+        let input =
+            input(options, &templates, Known { name: "", backlog, history: &History::default() }, story);
         attempt::try_templates(&AttemptInput { tooling: options.tooling(), ..input })?;
     }
     Ok(templates)
 }
 
 /// The story that would be attempted first, with its plan and prompt.
-pub fn first_attempt<'a>(
-    options: &Options,
-    backlog: &'a Backlog,
-) -> Result<Option<(&'a Story, Plan, String)>> {
-    refuse_unverifiable(options, backlog)?;
+pub fn first_attempt(options: &Options, backlog: &Backlog) -> Result<Option<(Story, Plan, String)>> {
+    let name = options.backlog_name();
     let history = Journal::history(&options.project.journal())?;
+    let mut backlog = backlog.clone();
+    history.hand_over(&name, &mut backlog);
+    refuse_unverifiable(options, &backlog)?;
     let only = options.story.as_ref().map(|id| backlog.find(id)).transpose()?;
     let mut ready = backlog.ready();
     ready.retain(|story| only.is_none_or(|only| only.key == story.key));
-    let Some(story) = history.first_of(&options.backlog_name(), &ready) else { return Ok(None) };
+    let Some(story) = history.first_of(&name, &ready) else { return Ok(None) };
 
-    let record = history.get(&StoryName::new(options.backlog_name(), story)).cloned().unwrap_or_default();
-    let input = input(options, &options.templates()?, backlog, story, &record);
+    let known = Known { name: &name, backlog: &backlog, history: &history };
+    let mut input = input(options, &options.templates()?, known, story);
+    input.briefing.steering = known.steering();
     let plan = input.plan(&options.tooling(), &[]);
     let prompt = attempt::implement_prompt(&input, &plan)?;
-    Ok(Some((story, plan, prompt)))
+    Ok(Some((input.story, plan, prompt)))
 }
 
 /// Names what the open stories give as commands and is not run, if anything.

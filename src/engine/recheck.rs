@@ -93,7 +93,8 @@ pub(super) struct Broken {
 
 impl ClosingPass {
     pub fn new(options: &Options, records: &Records, baseline: Option<Baseline>) -> Self {
-        let stories = records.passed().into_iter().map(|(story, _)| story.clone()).collect();
+        let stories =
+            records.known().passed().into_iter().map(|(story, record)| record.amend(story)).collect();
         Self { rules: options.rules(records.backlog()), stories, baseline }
     }
 }
@@ -156,7 +157,7 @@ pub(super) fn reopen(records: &mut Records, broken: Vec<Broken>) -> Result<Vec<S
         let reason = format!("in the closing pass, {}", failure.summary);
         records.files.trusted.mark(&story.key, false)?;
         records.step(Step::Broke { story: records.name_of(story), failure })?;
-        records.add_progress(&progress::note(&story.id, &format!("Reopened: {reason}")))?;
+        records.add_progress(&progress::reopened(&story.id, &reason))?;
         records.emit(Event::StoryReopened { story: story.id.clone(), reason });
     }
     records.step(Step::Audited { backlog: records.backlog_name.clone() })?;

@@ -4,17 +4,20 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::RunLock;
+use super::briefing::Known;
 use super::protect::Protection;
 use super::summary::Results;
 use crate::backlog::{Backlog, Story, StoryKey};
 use crate::journal::control::Replier;
 use crate::journal::{
-    Event, Follower, History, Journal, Stamped, Start, Step, StoryName, StoryRecord, StoryStatus,
+    Event, Follower, History, Journal, ListedStory, Lock, Stamped, Start, Step, StoryName, StoryRecord,
 };
 use crate::process::last_seen::Heartbeat;
 use crate::report::Reporter;
+use crate::settings::Options;
 use crate::tree::{Base, Owner, SharedEdit, Slot, Tree};
-use crate::workspace::{Delta, Objects, Project, RepoPath, TreeId, shelf};
+use crate::workspace::{Delta, Objects, Project, TreeId, shelf};
 
 pub struct Records {
     pub project: Project,
@@ -37,7 +40,7 @@ impl Records {
         files: Protection,
         reporters: Vec<Box<dyn Reporter>>,
     ) -> Self {
-        shelf::serve(&files.project, shelf::Stories::new(&backlog_name, files.trusted.backlog().titles()));
+        shelf::serve(&files.project, files.trusted.backlog().for_shelf(&backlog_name));
         let with_refs = journal.history.in_progress().map(|record| record.name.key.clone()).collect();
         Self {
             project: files.project.clone(),
@@ -52,6 +55,16 @@ impl Records {
         }
     }
 
+    /// For a person's command. The lock must be kept for as long as the records are.
+    pub fn between_runs(RunLock { lock, journal, .. }: RunLock, options: &Options) -> Result<(Self, Lock)> {
+        let mut backlog = options.load_backlog()?;
+        journal.history.hand_over(&options.backlog_name(), &mut backlog);
+        let files = Protection::of(options, backlog)?;
+        // What is appended goes to the copy too, and is taken back by the copy's length.
+        files.trusted.trust()?;
+        Ok((Self::new(journal, options.backlog_name(), files, Vec::new()), lock))
+    }
+
     pub fn backlog(&self) -> &Backlog {
         self.files.trusted.backlog()
     }
@@ -60,17 +73,17 @@ impl Records {
         &self.journal.history
     }
 
-    /// The stories that we have passed and that are still done, the latest first, with the files that they changed.
-    pub fn passed(&self) -> Vec<(&Story, &[RepoPath])> {
-        let with_place = |story| {
-            let record = self.history().get(&self.name_of(story))?;
-            let StoryStatus::Passed(place) = record.status else { return None };
-            Some((place, story, &record.files[..]))
-        };
-        let mut passed: Vec<_> =
-            self.backlog().stories.iter().filter(|it| it.done).filter_map(with_place).collect();
-        passed.sort_by_key(|(place, ..)| std::cmp::Reverse(*place));
-        passed.into_iter().map(|(_, story, files)| (story, files)).collect()
+    pub fn known(&self) -> Known<'_> {
+        Known { name: &self.backlog_name, backlog: self.backlog(), history: self.history() }
+    }
+
+    /// Tells the shelf whose work it is given from now on.
+    pub fn serve_shelf(&self) {
+        shelf::serve(&self.project, self.backlog().for_shelf(&self.backlog_name));
+    }
+
+    pub fn list_stories(&mut self) {
+        self.emit(Event::StoriesChanged { story_list: ListedStory::all_of(self.backlog()) });
     }
 
     pub fn name_of(&self, story: &Story) -> StoryName {
@@ -94,14 +107,8 @@ impl Records {
 
     /// Sends this run's events so far, and all later ones, to whoever has asked.
     pub fn add_follower(&mut self, replier: Replier) {
-        let mut earlier = Vec::new();
         // A follower is not worth the run, and can do with the later events alone.
-        let _ = Journal::events(&self.project.journal(), |stamped| {
-            if matches!(stamped.event, Event::RunStarted { .. }) {
-                earlier.clear();
-            }
-            earlier.push(stamped);
-        });
+        let earlier = Journal::latest_run(&self.project.journal()).unwrap_or_default();
         self.followers.push(Follower::new(replier, earlier));
     }
 
@@ -213,13 +220,15 @@ impl Records {
 
     /// Takes a story's marker and entry back if it has not landed, so that no false pass is on record.
     pub fn end_commit(&mut self, has_landed: bool) -> Result<()> {
-        let unmark = self.files.trusted.end_commit(has_landed)?;
+        let earlier = self.files.trusted.end_commit(has_landed)?;
         self.reconcile()?;
-        let Some(key) = unmark.filter(|key| self.backlog().by_key(key).is_some()) else { return Ok(()) };
-        if self.files.has_person_left()? {
+        let Some((key, was_done)) = earlier.filter(|(key, _)| self.backlog().by_key(key).is_some()) else {
+            return Ok(());
+        };
+        if self.files.has_person_left()? && !was_done {
             self.files.trusted.unmark_elsewhere(&key)
         } else {
-            self.files.trusted.mark(&key, false)
+            self.files.trusted.mark(&key, was_done)
         }
     }
 }

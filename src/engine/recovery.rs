@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::protect::Protection;
-use super::{records, trusted};
+use super::{records, revert, trusted};
 use crate::backlog::{Backlog, Story};
 use crate::base::files;
 use crate::journal::{Journal, Lock, Start, Step, StoryName, StoryRecord, Watched};
@@ -48,6 +48,7 @@ impl RunLock {
 
     fn recover(&mut self, project: &Project) -> Result<()> {
         self.remarks.extend(tree::undo_swap(project, project)?);
+        self.remarks.extend(revert::recover(project)?);
         let watched = self.journal.history.watched.clone();
         // A run that is killed in a pause has stood down, and may still have stories in worktrees.
         let was_cut_short = watched.is_some() || !self.running().is_empty();
@@ -81,11 +82,11 @@ impl RunLock {
         let died = last_seen::time_of_death(&project.scratch());
         let backlog = match &watched.backlog {
             Some((format, _)) => trusted::load_copy(project, *format),
-            None => Some(Backlog::single(Story::default())),
+            None => Some(Backlog::of(vec![Story::default()])),
         };
         let Some(backlog) = backlog else { return Tree::forget_watch(project).map(|()| false) };
         if let Some((_, name)) = &watched.backlog {
-            shelf::serve(project, shelf::Stories::new(name, backlog.titles()));
+            shelf::serve(project, backlog.for_shelf(name));
         }
         let mut protection = Protection::new(project, watched, backlog);
         if let Some(remarks) = protection.follow_rename()? {
@@ -180,7 +181,11 @@ impl RunLock {
             let parent = record.landing.as_ref().and_then(|landing| landing.head.commit.as_ref());
             Checkout::open(project.clone())?.advance_index(parent, Some(&commit))?;
         }
-        self.end(project, story, Step::Passed { story: story.clone(), uncommitted: Vec::new() })
+        self.end(
+            project,
+            story,
+            Step::Passed { story: story.clone(), uncommitted: Vec::new(), commit: Some(commit) },
+        )
     }
 
     fn end(&mut self, project: &Project, story: &StoryName, step: Step) -> Result<()> {

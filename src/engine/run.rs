@@ -5,16 +5,17 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, Memory};
 use super::executor::{self, Executor, Message};
 use super::protect::Protection;
 use super::records::Records;
 use super::scheduler::{Rules, Scheduler, Work};
 use super::takeover::Takeover;
-use super::{RunLock, preview, summary};
+use super::{RunLock, STALE_INDEX, preview, summary};
 use crate::agent::AgentChain;
 use crate::attempt::{Host, Templates};
 use crate::backlog::Backlog;
+use crate::base::text;
 use crate::journal::control::Server;
 use crate::journal::{Event, ListedStory, Summary};
 use crate::process::{self, halt, last_seen};
@@ -23,9 +24,6 @@ use crate::settings::{OnFail, Options, Source};
 use crate::stop::{self, Reason, Stop};
 use crate::tree::Pool;
 use crate::workspace;
-
-const STALE_INDEX: &str = "Another program holds git's index.lock, so the index lacks the latest commits, and a commit \
-                           of yours would undo them. Once the lock is gone, run ralph-flow again, or `git reset -q`.";
 
 /// An error means that the run was refused before any agent was called.
 pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Reporter>>) -> Result<Summary> {
@@ -37,10 +35,11 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
     let RunLock { lock, journal, remarks } = lock.map_or_else(|| RunLock::take(project), Ok)?;
     if options.git.checkout_branch {
         let branch = backlog.branch.as_ref().context("--checkout-branch needs a `branchName` in the PRD")?;
-        if project.switch(branch)? {
+        if project.switch(branch, &options.backlog_name())? {
             backlog = options.load_backlog()?;
         }
     }
+    journal.history.hand_over(&options.backlog_name(), &mut backlog);
     preview::refuse_unverifiable(options, &backlog)?;
     let templates = preview::checked_templates(options, Some(&backlog))?;
     let rules = scheduling_rules(options, &backlog)?;
@@ -74,6 +73,7 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
                     Err(stop) => return Ok(stop),
                 };
             scheduler = carry_on(rules, &records);
+            let memory = Memory::with_steering(carried_steering(&mut records));
             let logs = project.new_logs_folder();
             let executor =
                 Executor { scope, dispatcher, host: &host, agents, env, logs, cancel: Default::default() };
@@ -85,7 +85,7 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
                 pool: &mut pool,
                 executor,
                 inbox,
-                memory: Default::default(),
+                memory,
             }
             .drive()
         });
@@ -136,6 +136,7 @@ fn scheduling_rules(options: &Options, backlog: &Backlog) -> Result<Rules> {
         is_ordered,
         only: only.map(|story| story.key.clone()),
         max_iterations: options.iteration_limit(backlog),
+        is_limit_default: limits.basic.max_iterations.is_none(),
         max_attempts: limits.max_attempts(),
         stall: limits.stall(),
         work: match options.source {
@@ -145,6 +146,7 @@ fn scheduling_rules(options: &Options, backlog: &Backlog) -> Result<Rules> {
         reverts_failures: git.on_fail == Some(OnFail::Revert),
         uses_worktrees: git.worktree,
         commits: git.commit,
+        waits: options.output.wait,
     })
 }
 
@@ -154,6 +156,18 @@ fn carry_on(rules: Rules, records: &Records) -> Scheduler {
     let left = history.in_progress().filter(|record| record.name.backlog == records.backlog_name);
     let left = left.map(|record| record.name.key.clone()).collect();
     Scheduler::new(rules, left, history.unaudited.contains(&records.backlog_name))
+}
+
+/// The notes from `steer` that earlier runs were given, and that still hold.
+fn carried_steering(records: &mut Records) -> Vec<String> {
+    let notes = records.known().steering();
+    for note in &notes {
+        records.note(format!("Still steered by: {}", text::one_line(note, 200)));
+    }
+    if !notes.is_empty() {
+        records.note("`ralph-flow steer --clear` drops that.");
+    }
+    notes
 }
 
 /// Announces the run, arms the guard, and finishes what earlier runs left half done. Gives the agents, if
@@ -197,7 +211,7 @@ fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: Stri
         open: backlog.stories.iter().filter(|story| !story.done).count(),
         max_iterations: rules.max_iterations,
         jobs: rules.jobs,
-        story_list: backlog.stories.iter().map(ListedStory::new).collect(),
+        story_list: ListedStory::all_of(backlog),
     });
     records.remarks(remarks);
     warnings.into_iter().for_each(|warnings| records.warn(warnings.trim_start_matches("warning: ")));

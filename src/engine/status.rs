@@ -12,30 +12,57 @@ use crate::settings::{Options, Source};
 pub fn overview(options: &Options) -> Result<Overview> {
     let history = Journal::history(&options.project.journal())?;
     let running = Lock::holder(&options.project.scratch()).is_some();
-    let (name, backlog) = trusted_backlog(options, &history, running)?;
+    let (name, mut backlog) = trusted_backlog(options, &history, running)?;
+    history.hand_over(&name, &mut backlog);
     Ok(Overview::new(name, &backlog, &history, running))
 }
 
-/// For a project with no PRD: the checklist, plan or prompt that ran last.
-pub fn overview_of_latest_run(options: &Options) -> Result<Overview> {
-    let project = &options.project;
-    let mut latest = None;
-    Journal::events(&project.journal(), |stamped| {
-        if let Event::RunStarted { backlog, .. } = stamped.event {
-            latest = Some(backlog);
+/// What the latest run was on, if that was not the project's PRD.
+pub struct OtherRun {
+    name: String,
+    /// The settings with its backlog for their source. `None` for a prompt, or a file that is gone.
+    pub options: Option<Options>,
+}
+
+impl OtherRun {
+    pub fn find(options: &Options) -> Result<Option<Self>> {
+        let project = &options.project;
+        let mut latest = None;
+        Journal::events(&project.journal(), |stamped| match stamped.event {
+            Event::RunStarted { backlog, .. } => latest = Some(backlog),
+            Event::Archived { .. } => latest = None,
+            _ => {}
+        })?;
+        let Some(name) = latest.filter(|name| *name != options.backlog_name()) else { return Ok(None) };
+        let path = project.absolute(&name);
+        // The journal has only the file's name, so its format is the first that finds stories in it.
+        let has_stories =
+            |format: &Format| Backlog::load(*format, &path).is_ok_and(|it| !it.stories.is_empty());
+        let format = [Format::Prd, Format::Handoff, Format::Checklist].into_iter().find(has_stories);
+        // Somebody who keeps several PRDs names the one that they mean.
+        let is_prd = format == Some(Format::Prd) || path.extension().is_some_and(|it| it == "json");
+        if is_prd && options.backlog_path().exists() {
+            return Ok(None);
         }
-    })?;
-    let Some(backlog) = latest else { return overview(options) };
-    let path = project.absolute(&backlog);
-    // The journal has only the file's name, so its format is the first that finds stories in it.
-    let has_stories = |format: &Format| Backlog::load(*format, &path).is_ok_and(|it| !it.stories.is_empty());
-    if let Some(format) = [Format::Prd, Format::Handoff, Format::Checklist].into_iter().find(has_stories) {
-        return overview(&Options { source: Source::File(format, path), ..options.clone() });
+        let options = format.map(|format| Options { source: Source::File(format, path), ..options.clone() });
+        Ok(Some(Self { name, options }))
     }
-    let running = Lock::holder(&project.scratch()).is_some();
-    let stories = RunHistory::read(&project.journal(), &backlog)?.recall(running);
-    let project = project.dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Ok(Overview { backlog, project, running, next: None, stories })
+
+    pub fn overview(&self, options: &Options) -> Result<Overview> {
+        if let Some(options) = &self.options {
+            return overview(options);
+        }
+        let project = &options.project;
+        let running = Lock::holder(&project.scratch()).is_some();
+        Ok(Overview {
+            backlog: self.name.clone(),
+            project: project.dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            running,
+            next: None,
+            stories: RunHistory::read(&project.journal(), &self.name)?.recall(running),
+            steering: Journal::history(&project.journal())?.latest_steering(&self.name),
+        })
+    }
 }
 
 /// While an agent may have been at the file, its done markers prove nothing. The guard's copy does.

@@ -7,19 +7,16 @@ use anyhow::{Context, Result};
 use super::preview;
 use super::records::Records;
 use super::scheduler::Setback;
-use crate::attempt::{AttemptInput, AttemptNumber, AttemptOutput, EarlierStory, Templates, Verdict};
+use crate::attempt::{Answer, AttemptInput, AttemptNumber, AttemptOutput, Handover, Templates, Verdict};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
-use crate::journal::{AttemptReport, Event, Start, Step, StoryName};
+use crate::journal::{AttemptReport, Event, Start, Step, StoryName, StoryRecord};
 use crate::progress;
 use crate::settings::Options;
 use crate::stop::Stop;
 use crate::tree::{RolledBack, Slot, Tree};
-use crate::verify::{Baseline, Failure};
+use crate::verify::{Baseline, Failure, FailureKind};
 use crate::workspace::{RepoPath, ShelfId};
-
-/// How many of the stories that passed last are looked at for what a later one may break.
-const MOST_EARLIER: usize = 200;
 
 /// What the journal does not hold of a story in progress.
 #[derive(Default)]
@@ -32,12 +29,26 @@ pub struct ActiveStory {
     pub logs: PathBuf,
     /// The attempt that is waiting to land.
     pub passed: Option<AttemptOutput>,
+    /// How many of the story's [directions](StoryRecord::directions) its current attempt was given.
+    pub directions_seen: usize,
     /// How often that attempt's commit has had to be tried again.
     pub commit_retries: u32,
 }
 
 pub fn logs_folder(of_run: &Path, story: &Story, number: AttemptNumber) -> PathBuf {
     of_run.join(format!("{:03}-{}", number.of_run, text::slug(&story.id)))
+}
+
+fn handover(failure: &Failure, answer: &Answer) -> Handover {
+    Handover {
+        failure: failure.summary.clone(),
+        // The failure of a blocked agent is its summary.
+        summary: if answer.why_blocked().is_some() { String::new() } else { answer.summary.clone() },
+        learnings: answer.learnings.clone(),
+        assumptions: answer.assumptions.clone(),
+        veto: (failure.kind == FailureKind::Veto).then(|| failure.detail.clone()),
+        is_partial: failure.kind == FailureKind::Partial,
+    }
 }
 
 impl ActiveStory {
@@ -70,7 +81,7 @@ impl ActiveStory {
 
     /// Whether a person's commit has taken the story out of the backlog, or put another in its place.
     pub fn is_withdrawn(&self, backlog: &Backlog) -> bool {
-        backlog.by_key(&self.story.key).is_none_or(|story| story.title != self.story.title)
+        self.name.find_in(backlog).is_none()
     }
 
     pub fn input(
@@ -80,40 +91,17 @@ impl ActiveStory {
         records: &Records,
         tree: &mut Tree,
     ) -> Result<AttemptInput> {
-        let record = records.record(&self.name);
-        let input = preview::input(options, templates, records.backlog(), &self.story, &record);
-        let start = record.start.context("the story has not begun")?;
+        let input = preview::input(options, templates, records.known(), &self.story);
+        let start = records.record(&self.name).start.context("the story has not begun")?;
         Ok(AttemptInput {
             number: self.number,
             start: tree.now()?.snapshot.tree,
             base: tree.base().head.commit.clone(),
             tooling: start.detected.configured(&input.rules.gates),
-            passed: if input.rules.has_reviewer { self.passed_before(records) } else { Vec::new() },
+            passed: if input.rules.has_reviewer { records.known().at_risk(&self.story) } else { Vec::new() },
             baseline: start.baseline,
             ..input
         })
-    }
-
-    /// The stories that it could break: the latest to have passed, and those that it waited for.
-    fn passed_before(&self, records: &Records) -> Vec<EarlierStory> {
-        let mut stories: Vec<_> = records.passed().into_iter().take(MOST_EARLIER).collect();
-        let is_missing = |story: &&Story| stories.iter().all(|(known, _)| known.key != story.key);
-        let blockers = self.story.blocked_by.iter().filter_map(|id| records.backlog().by_id(id));
-        let blockers: Vec<_> = blockers.filter(is_missing).map(|story| (story, &[][..])).collect();
-        stories.extend(blockers);
-        let earlier = |(story, files): (&Story, &[RepoPath])| {
-            let criteria = story.criteria.iter().map(|criterion| &criterion.text);
-            EarlierStory {
-                id: story.id.clone(),
-                criteria: criteria
-                    .chain(story.criteria.is_empty().then_some(&story.title))
-                    .cloned()
-                    .collect(),
-                blocks: self.story.blocked_by.contains(&story.id),
-                files: files.to_vec(),
-            }
-        };
-        stories.into_iter().map(earlier).collect()
     }
 
     pub fn passed(&self) -> Result<&AttemptOutput> {
@@ -134,6 +122,8 @@ impl ActiveStory {
             checks: findings.checks().cloned().collect(),
             criteria: findings.criteria(),
             unchecked: if output.end == Ok(Verdict::Pass) { findings.unchecked() } else { Vec::new() },
+            concerns: findings.concerns(),
+            assumptions: output.answer.assumptions.clone(),
             proof: findings.proof(),
             screenshots: findings
                 .screenshots()
@@ -141,6 +131,27 @@ impl ActiveStory {
                 .collect(),
             remarks: output.remarks.clone(),
         }
+    }
+
+    /// The report of the attempt that is waiting to land. It speaks for the attempts that did part of the work too.
+    pub fn report_of_pass(&self, records: &Records) -> Result<AttemptReport> {
+        let mut report = AttemptReport { passed: true, ..self.report(records, self.passed()?) };
+        let add = |known: &mut Vec<String>, more: Vec<String>| {
+            more.into_iter().for_each(|text| known.extend((!known.contains(&text)).then_some(text)));
+        };
+        for earlier in records.record(&self.name).attempts.into_iter().filter(|attempt| attempt.is_partial) {
+            add(&mut report.assumptions, earlier.assumptions);
+            add(&mut report.learnings, earlier.learnings);
+        }
+        Ok(report)
+    }
+
+    /// The failure of an attempt that began before a person's latest words on its story, if this one did.
+    pub fn overtaken(&self, records: &Records) -> Option<Failure> {
+        let directions = records.history().get(&self.name).map_or(0, StoryRecord::directions);
+        let failure =
+            || Failure::stopped("a person has said more of the story meanwhile", "take that into account");
+        (directions > self.directions_seen).then(failure)
     }
 
     /// Records an attempt that did not pass. `shelved` is where its edits are, if they have left the tree.
@@ -152,9 +163,9 @@ impl ActiveStory {
     ) -> Result<Result<Setback, Stop>> {
         let failure = match &output.end {
             Ok(Verdict::Fail(failure)) => failure.clone(),
-            Ok(Verdict::Park(reason)) => Failure::new(reason, "", "see the reason"),
+            Ok(Verdict::Park(reason)) => Failure::stopped(reason, "see the reason"),
             Ok(Verdict::Pass) => Failure::default(),
-            Err(stop) => Failure::new(format!("the run stopped first ({})", stop.reason), "", "run again"),
+            Err(stop) => Failure::stopped(format!("the run stopped first ({})", stop.reason), "run again"),
         };
         let report = AttemptReport { failure: Some(failure.clone()), ..self.report(records, output) };
         records.add_progress(&progress::entry(&report))?;
@@ -174,12 +185,19 @@ impl ActiveStory {
             shelf,
         })?;
 
+        records.step(Step::Attempted {
+            story: self.name.clone(),
+            handover: handover(&failure, &output.answer),
+        })?;
+
         Ok(Ok(Setback {
+            has_advanced: failure.kind == FailureKind::Partial && output.has_written,
             failure,
             is_final: matches!(output.end, Ok(Verdict::Park(_))),
             fingerprint: output.fingerprint.clone(),
             agent_error: output.agent_error.clone(),
             broken_gate: None,
+            may_split: false,
         }))
     }
 
@@ -226,6 +244,7 @@ impl ActiveStory {
     /// Gives up on the story for this run.
     pub fn park(&self, records: &mut Records, tree: &mut Tree, reason: &str) -> Result<()> {
         let (shelf, files) = self.roll_back(records, tree, reason)?;
+        let shelf = shelf.or(records.record(&self.name).shelf);
         let reason = reason.to_owned();
         let parked = Step::Parked { story: self.name.clone(), reason: reason.clone(), shelf: shelf.clone() };
         records.end_story(&self.name, parked)?;

@@ -8,7 +8,7 @@ use super::scheduler::Scheduler;
 use crate::agent::Usage;
 use crate::backlog::{Story, StoryId};
 use crate::base::text;
-use crate::journal::{Event, OpenStory, Summary, Unchecked};
+use crate::journal::{Event, OpenStory, Remark, StoryStatus, Summary, Unchecked};
 use crate::report::view;
 use crate::stop::Stop;
 
@@ -20,6 +20,8 @@ pub struct Results {
     /// Why each parked story is parked, and where its edits are.
     parked: HashMap<StoryId, String>,
     unchecked: Vec<Unchecked>,
+    concerns: Vec<Remark>,
+    assumptions: Vec<Remark>,
     last_result: Option<String>,
 }
 
@@ -38,6 +40,19 @@ impl Results {
                 let unchecked = report.unchecked.iter().cloned();
                 self.unchecked
                     .extend(unchecked.map(|criterion| Unchecked { story: story.clone(), criterion }));
+                let remark = |text: &String| Remark { story: story.clone(), text: text.clone() };
+                if report.passed {
+                    self.concerns.extend(report.concerns.iter().map(remark));
+                    self.assumptions.extend(report.assumptions.iter().map(remark));
+                }
+            }
+            Event::StorySignedOff { story } => {
+                self.unchecked.retain(|it| it.story != *story);
+                self.concerns.retain(|it| it.story != *story);
+                self.assumptions.retain(|it| it.story != *story);
+            }
+            Event::StoryAnswered { story, .. } | Event::StoryApproved { story } => {
+                _ = self.parked.remove(story)
             }
             Event::StoryParked { story, reason, shelf, files, .. } => {
                 let edits = match (shelf, text::listed(files, 20)) {
@@ -52,12 +67,12 @@ impl Results {
     }
 }
 
-pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: Duration) -> Summary {
-    let results = &records.results;
+/// The stories that are not done, each with why.
+pub fn open_stories(records: &Records) -> Vec<OpenStory> {
     let backlog = records.backlog();
     let describe = |story: &Story| {
         let record = records.record(&records.name_of(story));
-        let why = (results.parked.get(&story.id).cloned())
+        let why = (records.results.parked.get(&story.id).cloned())
             .or(record.start.map(|_| view::IN_PROGRESS.to_owned()))
             .or_else(|| view::waits_for(backlog, story))
             .or(record.failure.map(|failure| format!("last failure: {}", failure.summary)));
@@ -68,6 +83,16 @@ pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: 
             why: why.unwrap_or("not reached".into()),
             unreached,
         }
+    };
+    backlog.stories.iter().filter(|story| !story.done).map(describe).collect()
+}
+
+pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: Duration) -> Summary {
+    let results = &records.results;
+    let backlog = records.backlog();
+    let is_approved = |story: &&Story| {
+        story.done
+            && records.known().record(story).is_some_and(|record| record.status == StoryStatus::Approved)
     };
     Summary {
         reason: stop.reason,
@@ -80,8 +105,11 @@ pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: 
         cost_usd: results.spent.cost_usd,
         seconds: elapsed.as_secs_f64(),
         stories: backlog.stories.len(),
-        open: backlog.stories.iter().filter(|story| !story.done).map(describe).collect(),
+        open: open_stories(records),
         unchecked: results.unchecked.clone(),
+        concerns: results.concerns.clone(),
+        assumptions: results.assumptions.clone(),
+        approved: backlog.stories.iter().filter(is_approved).map(|story| story.id.clone()).collect(),
         last_result: results.last_result.clone(),
         remarks: results.remarks.clone(),
     }

@@ -15,7 +15,7 @@ use crate::settings::Options;
 use crate::stop::{self, Reason, Stop};
 use crate::tree::{CommitOutcome, NewCommit, Tree};
 use crate::verify::Failure;
-use crate::workspace::{Committed, Delta};
+use crate::workspace::{Committed, Committer, Delta};
 
 pub struct Takeover<'a> {
     pub options: &'a Options,
@@ -31,9 +31,7 @@ impl Takeover<'_> {
         unfinished.retain(|record| record.name.backlog == self.records.backlog_name);
         for record in unfinished {
             let name = record.name.clone();
-            let story =
-                self.records.backlog().by_key(&name.key).filter(|story| story.title == name.title).cloned();
-            match story {
+            match name.find_in(self.records.backlog()).cloned() {
                 Some(story) if record.landing.is_some() => self.finish_landing(story, record)?,
                 // Its edits would be in the way when a worktree's version of it lands.
                 Some(story) if !story.done && self.options.git.worktree => {
@@ -49,12 +47,20 @@ impl Takeover<'_> {
     }
 
     /// `on_disk` is the same change as the user's tree has it.
-    fn commit(&mut self, story: &Story, deltas: &[Delta], on_disk: &[Delta]) -> Result<CommitOutcome> {
+    fn commit(
+        &mut self,
+        story: &Story,
+        body: &str,
+        deltas: &[Delta],
+        on_disk: &[Delta],
+    ) -> Result<CommitOutcome> {
         let base = self.users_tree.base_without(None, on_disk, &mut Vec::new())?;
         let commit = NewCommit {
-            message: self.templates.commit_message(story, &self.records.backlog().project)?,
+            message: self.templates.commit_message(story, &self.records.backlog().project, body)?,
             deltas: deltas.to_vec(),
+            from_disk: self.records.history().uncommitted_archive().to_vec(),
             parent: base.head.commit.clone(),
+            by: Committer::Run,
             timeout: self.options.limits.check_timeout(),
         };
         self.users_tree.begin(base)?;
@@ -74,7 +80,7 @@ impl Takeover<'_> {
             title: "Work that passed in earlier runs".into(),
             ..Story::default()
         };
-        match self.commit(&earlier, &passed, &[])? {
+        match self.commit(&earlier, "", &passed, &[])? {
             CommitOutcome::Git(Committed::Made(commit)) => self.records.files.note_own_commit(&commit),
             CommitOutcome::Git(Committed::Halted) => {
                 return Stop::halted().map_or(Ok(()), |stop| Err(stop.into()));
@@ -109,8 +115,9 @@ impl Takeover<'_> {
         self.records.step(Step::Verified { story: name.clone(), landing: landing.clone() })?;
         self.records.files.trusted.begin_commit_again(&story.key, &landing.entry)?;
         let commits = self.options.git.commit;
-        let committed =
-            commits.then(|| self.commit(&story, &landing.to_commit, &landing.on_disk)).transpose()?;
+        let committed = commits
+            .then(|| self.commit(&story, &landing.body, &landing.to_commit, &landing.on_disk))
+            .transpose()?;
         let failure = match commit::finish(self.records, self.users_tree, &name, committed)? {
             Ok(commit) => {
                 self.records.emit(Event::StoryPassed { story: story.id, title: story.title, commit });

@@ -27,8 +27,8 @@ pub struct TrustedFiles {
 /// commit hook may have stashed them, and may take any change for its own doing.
 struct PendingCommit {
     story: StoryKey,
-    /// Whether a person had approved it, which a refused commit must not undo.
-    was_done: bool,
+    /// What its marker said before, if that was something else.
+    was_done: Option<bool>,
     /// The length of its progress entry.
     appended: u64,
 }
@@ -103,7 +103,7 @@ impl TrustedFiles {
         if newly_done.iter().any(|key| suspects.contains(&key)) {
             newly_done.iter().try_for_each(|key| backlog.mark(key, false))?;
         }
-        self.backlog = backlog;
+        self.backlog.update(backlog);
         self.store_copies(&self.backlog.bytes())
     }
 
@@ -143,7 +143,7 @@ impl TrustedFiles {
     /// Reads the backlog file afresh, for when only people can have changed it.
     pub fn reload(&mut self) -> Result<()> {
         if let Some((format, path)) = self.file() {
-            self.backlog = Backlog::load(format, &path)?;
+            self.backlog.update(Backlog::load(format, &path)?);
         }
         Ok(())
     }
@@ -161,7 +161,7 @@ impl TrustedFiles {
         match self.backlog.reconcile(&path, on_disk.as_deref()) {
             Reconciled::Unchanged => Ok(None),
             Reconciled::Edited { backlog, unmarked } => {
-                self.backlog = backlog;
+                self.backlog.update(backlog);
                 self.save(on_disk.as_deref())?;
                 let ids = text::listed(&unmarked, 5);
                 Ok((!unmarked.is_empty())
@@ -187,8 +187,17 @@ impl TrustedFiles {
         if self.is_committing() {
             return Ok(None);
         }
-        self.backlog = backlog;
-        self.save(None).map(|()| Some(true))
+        self.replace(backlog).map(|()| Some(true))
+    }
+
+    /// Writes a later version of the backlog.
+    pub fn replace(&mut self, backlog: Backlog) -> Result<()> {
+        self.backlog.update(backlog);
+        self.save(None)
+    }
+
+    pub fn hand_over(&mut self, story: Story) {
+        self.backlog.hand_over(story);
     }
 
     /// The backlog with a worktree's edit, if that is allowed and changes more than done markers.
@@ -247,9 +256,10 @@ impl TrustedFiles {
     }
 
     /// Marks the story and appends its entry, so that its commit can hold both.
-    pub fn begin_commit(&mut self, story: &StoryKey, entry: &str) -> Result<()> {
-        let was_done = self.backlog.by_key(story).is_some_and(|story| story.done);
-        self.mark(story, true)?;
+    pub fn begin_commit(&mut self, story: &StoryKey, done: bool, entry: &str) -> Result<()> {
+        let was_done =
+            self.backlog.by_key(story).map(|story| story.done).filter(|was_done| *was_done != done);
+        self.mark(story, done)?;
         let appended = self.progress.append(entry)?;
         self.commit = Some(PendingCommit { story: story.clone(), was_done, appended });
         Ok(())
@@ -259,15 +269,15 @@ impl TrustedFiles {
     pub fn begin_commit_again(&mut self, story: &StoryKey, entry: &str) -> Result<()> {
         self.mark(story, true)?;
         let appended = if self.progress.ends_with(entry) { 0 } else { self.progress.append(entry)? };
-        self.commit = Some(PendingCommit { story: story.clone(), was_done: false, appended });
+        self.commit = Some(PendingCommit { story: story.clone(), was_done: Some(false), appended });
         Ok(())
     }
 
-    /// Takes the entry back if the story has not landed. Gives the story if its marker must go too, which is
-    /// for after the files have been reconciled.
-    pub fn end_commit(&mut self, has_landed: bool) -> Result<Option<StoryKey>> {
+    /// Takes the entry back if the story has not landed. Gives the story and its earlier marker if that must be
+    /// put back too, which is for after the files have been reconciled.
+    pub fn end_commit(&mut self, has_landed: bool) -> Result<Option<(StoryKey, bool)>> {
         let Some(commit) = self.commit.take().filter(|_| !has_landed) else { return Ok(None) };
         self.progress.retract(commit.appended)?;
-        Ok((!commit.was_done).then_some(commit.story))
+        Ok(commit.was_done.map(|was_done| (commit.story, was_done)))
     }
 }

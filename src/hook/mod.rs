@@ -117,7 +117,7 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
     let title =
         text::one_line(prompt.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or_default(), 80);
     if let Some(path) = path.as_ref().filter(|path| !path.exists()) {
-        files::replace(path, backlog::new_handoff(&title, &[]).as_bytes())?;
+        files::replace(path, backlog::new_handoff(&title, &[], &[]).as_bytes())?;
     }
     let phases = path.filter(|_| task.is_plan).map(|path| Phases::new(&checkout, &path)).transpose()?;
     let mut state = State::new(&task.session, settings, checkout.last_snapshot().tree.clone(), phases);
@@ -196,7 +196,7 @@ fn decide(store: &LoopStore, mut state: State, verdict: Verdict, work: String) -
             return end(store, state, LoopEnd::Completed, passed);
         }
     };
-    let Failure { summary, detail, next_fix, signature } = &failure;
+    let Failure { summary, detail, next_fix, signature, .. } = &failure;
     state.note(&format!("ITERATION {}: {summary}; next: {next_fix}", state.count()));
     let limits = Limits {
         stall: state.settings.stall,

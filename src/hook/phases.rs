@@ -11,7 +11,7 @@ use crate::backlog::{Backlog, Format, Story, StoryKey};
 use crate::base::files;
 use crate::engine::commit::{self, NotLanded};
 use crate::tree::{NewCommit, Nobody, Tree};
-use crate::workspace::{Checkout, Delta, RepoPath, TreeId};
+use crate::workspace::{Checkout, Committer, Delta, RepoPath, TreeId};
 
 #[derive(Serialize, Deserialize)]
 pub struct Phases {
@@ -97,7 +97,14 @@ impl Phases {
         separated.change.push(Delta { path: handoff, old, new });
 
         let parent = tree.project().head()?.commit;
-        let commit = NewCommit { message: phase.message.clone(), deltas: separated.change, parent, timeout };
+        let commit = NewCommit {
+            message: phase.message.clone(),
+            deltas: separated.change,
+            from_disk: Vec::new(),
+            parent,
+            by: Committer::Run,
+            timeout,
+        };
         let (committed, written) = tree.commit(&mut Nobody, &commit)?;
         remarks.extend(written.remarks);
         Ok(commit::outcome("the phase", committed).map(|_| {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Holder, Lock};
+use super::{Holder, Lock, Stamped};
 use crate::process::{self, halt};
 use crate::workspace::Project;
 
@@ -26,12 +26,27 @@ pub enum Request {
     Steer {
         text: String,
     },
-    /// `approve` and `reopen`. `backlog` is the file that the person named, if any.
-    Mark {
-        id: String,
-        done: bool,
-        backlog: Option<PathBuf>,
-    },
+    ClearSteering,
+    Story(StoryRequest),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoryRequest {
+    pub id: String,
+    pub act: Act,
+    pub text: Option<String>,
+    /// The backlog's file, if the person has named one.
+    pub backlog: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Act {
+    Answer,
+    Approve,
+    Reopen,
+    /// Reopen it, and take out its commits.
+    Revert,
 }
 
 pub const NOT_FOR_AGENTS: &str =
@@ -81,6 +96,20 @@ pub fn send(project: &Project, request: impl Fn(&Holder) -> Result<Request>) -> 
     Ok(None)
 }
 
+/// Hands over the live run's events from its start, until it ends or drops us. Says whether a run was live.
+pub fn follow(project: &Project, each: impl FnMut(Stamped)) -> Result<bool> {
+    let Some(socket) = live_run(project)?.and_then(|run| run.socket) else { return Ok(false) };
+    let request = serde_json::to_string(&Request::Follow)?;
+    // A run that is just ending may not listen any more.
+    if let Ok(mut stream) = UnixStream::connect(socket)
+        && writeln!(stream, "{request}").is_ok()
+    {
+        let lines = BufReader::new(stream).lines().map_while(Result::ok);
+        lines.filter_map(|line| serde_json::from_str(&line).ok()).for_each(each);
+    }
+    Ok(true)
+}
+
 /// Gives `None` if the run has stopped listening.
 fn exchange(run: &Holder, request: &Request) -> Result<Option<Result<String, String>>> {
     let line = serde_json::to_string(request)?;
@@ -95,8 +124,8 @@ fn exchange(run: &Holder, request: &Request) -> Result<Option<Result<String, Str
     let mut answer = Vec::new();
     while stream.read_to_end(&mut answer).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
         run.refuse_suspended().context("the request is sent, but not answered")?;
-        // A mark waits for a commit and its hooks, which have a time limit of their own.
-        if started.elapsed() > PATIENCE && !matches!(request, Request::Mark { .. }) {
+        // This kind waits for a commit and its hooks, which have a time limit of their own.
+        if started.elapsed() > PATIENCE && !matches!(request, Request::Story(_)) {
             bail!("the request is sent, but {NO_ANSWER}");
         }
     }

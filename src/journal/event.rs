@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::agent::Activity;
 use crate::attempt::{CheckPhase, Progress};
-use crate::backlog::{Story, StoryId};
+use crate::backlog::{Backlog, Story, StoryId};
 use crate::base::{secrets, text};
 use crate::stop::Reason;
 use crate::verify::proof::Proof;
@@ -38,6 +38,9 @@ pub enum Event {
         attempt: u32,
         iteration: u32,
         slot: usize,
+        /// The folder with its prompts and output, from the root of the working tree.
+        #[serde(default)]
+        logs: String,
     },
     /// What is being done right now. Too many to keep, so not in the journal.
     Activity {
@@ -80,7 +83,46 @@ pub enum Event {
         story: StoryId,
         reason: String,
     },
+    /// A person has said something of a story, or has made a parked one ready again.
+    StoryAnswered {
+        story: StoryId,
+        text: Option<String>,
+    },
+    StorySignedOff {
+        story: StoryId,
+    },
+    StorySplit {
+        story: StoryId,
+        parts: Vec<StoryId>,
+    },
+    /// The backlog may have gained, lost or changed stories.
+    StoriesChanged {
+        story_list: Vec<ListedStory>,
+    },
+    PaceChanged {
+        pace: Pace,
+    },
+    /// Under `--wait`, nothing is left that can run.
+    WaitingForPerson {
+        open: Vec<OpenStory>,
+        next_step: String,
+    },
+    /// A backlog's file has moved, and the runs so far were on what is now at `to`.
+    Archived {
+        backlog: String,
+        to: String,
+    },
     RunFinished(Summary),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pace {
+    #[default]
+    Running,
+    /// The attempts in progress may finish.
+    Pausing,
+    Paused,
 }
 
 impl Event {
@@ -103,7 +145,6 @@ impl Event {
     }
 }
 
-/// A story as it stood when a run started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ListedStory {
     pub id: StoryId,
@@ -114,15 +155,15 @@ pub struct ListedStory {
 }
 
 impl ListedStory {
-    pub fn new(story: &Story) -> Self {
-        let Story { id, title, done, human, blocked_by, .. } = story;
-        Self {
-            id: id.clone(),
-            title: title.clone(),
-            done: *done,
-            human: *human,
-            blocked_by: blocked_by.clone(),
-        }
+    pub fn all_of(backlog: &Backlog) -> Vec<Self> {
+        let listed = |story: &Story| Self {
+            id: story.id.clone(),
+            title: story.title.clone(),
+            done: story.done,
+            human: backlog.needs_person(story),
+            blocked_by: story.blocked_by.clone(),
+        };
+        backlog.stories.iter().map(listed).collect()
     }
 }
 
@@ -141,6 +182,10 @@ pub struct AttemptReport {
     pub checks: Vec<CheckResult>,
     pub criteria: Vec<CriterionResult>,
     pub unchecked: Vec<String>,
+    /// What the reviewer wants a person to know.
+    pub concerns: Vec<String>,
+    /// What the agent decided where the story was silent.
+    pub assumptions: Vec<String>,
     pub proof: Proof,
     pub screenshots: Vec<String>,
     /// What the guard undid, and tool calls that were denied.
@@ -162,6 +207,13 @@ pub struct Summary {
     pub stories: usize,
     pub open: Vec<OpenStory>,
     pub unchecked: Vec<Unchecked>,
+    #[serde(default)]
+    pub concerns: Vec<Remark>,
+    #[serde(default)]
+    pub assumptions: Vec<Remark>,
+    /// The stories that are done on a person's word.
+    #[serde(default)]
+    pub approved: Vec<StoryId>,
     pub last_result: Option<String>,
     /// What else a person should know: flaky checks, work that was set aside.
     pub remarks: Vec<String>,
@@ -181,6 +233,12 @@ pub struct OpenStory {
 pub struct Unchecked {
     pub story: StoryId,
     pub criterion: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Remark {
+    pub story: StoryId,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -247,7 +305,7 @@ fn clean(value: &mut Value) -> bool {
         Value::Object(fields) => {
             // A secret that happens to be one of our own words must not garble the event's form.
             let is_ours = |key: &str, value: &Value| {
-                matches!(key, "event" | "stage" | "standing" | "proof" | "until")
+                matches!(key, "event" | "stage" | "standing" | "proof" | "until" | "kind" | "pace")
                     || (key == "reason" && Reason::deserialize(value).is_ok())
             };
             let texts = fields.iter_mut().filter(|(key, value)| !is_ours(key, value));

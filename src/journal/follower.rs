@@ -5,12 +5,51 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::Stamped;
-use super::control::Replier;
+use anyhow::Result;
+
+use super::control::{self, Replier};
+use super::{Event, Journal, Stamped, Summary};
+use crate::workspace::Project;
 
 /// A follower that is this many events behind is dropped, so that it can't slow the run or fill its memory.
 const MOST_WAITING: usize = 1000;
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Hands over each event of the live run, or else of the latest one. Gives its summary, unless it was killed.
+pub fn follow(project: &Project, mut each: impl FnMut(Stamped)) -> Result<Option<Summary>> {
+    let mut started = None;
+    let mut summary = None;
+    let mut handed_over = 0;
+    // A run drops a follower that lags, and every new connection starts from the first event again.
+    loop {
+        let mut place = 0;
+        let mut is_later_run = false;
+        let mut take = |stamped: Stamped| {
+            match &stamped.event {
+                Event::RunStarted { .. } => {
+                    is_later_run = *started.get_or_insert(stamped.time) != stamped.time
+                }
+                Event::RunFinished(finished) if !is_later_run => summary = Some(finished.clone()),
+                // These are not replayed, so they have no place.
+                Event::Activity { .. } if !is_later_run => return each(stamped),
+                _ => {}
+            }
+            place += 1;
+            if !is_later_run && place > handed_over {
+                handed_over = place;
+                each(stamped);
+            }
+        };
+        let was_live = control::follow(project, &mut take)?;
+        if !was_live {
+            Journal::latest_run(&project.journal())?.into_iter().for_each(take);
+        }
+        if summary.is_some() || !was_live || is_later_run {
+            return Ok(summary);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
 
 pub struct Follower {
     lines: Option<SyncSender<String>>,

@@ -2,68 +2,68 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{Landing, Start, Step, StoryName, Watched};
-use crate::backlog::{Story, StoryKey};
+use super::{Steering, Step, StoryName, StoryRecord, StoryStatus, Watched};
+use crate::attempt::WordsKind;
+use crate::backlog::{Backlog, Story, StoryKey};
 use crate::tree::OwnChanges;
-use crate::verify::Failure;
-use crate::verify::proof::Proof;
-use crate::workspace::{Delta, RepoPath, ShelfId, TreeId};
+use crate::workspace::{Delta, RepoPath, ShelfId};
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum StoryStatus {
-    #[default]
-    Open,
-    /// With its place in the order of passing.
-    Passed(u64),
-    Parked(String),
-    /// It passed once, and later work broke its commands.
-    Broken,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct StoryRecord {
-    pub name: StoryName,
-    pub status: StoryStatus,
-    /// Set while the story is in progress.
-    pub start: Option<Start>,
-    /// The tree when a run stopped in order. Without it, a story in progress is running or was killed.
-    pub left: Option<TreeId>,
-    pub landing: Option<Landing>,
-    pub failure: Option<Failure>,
-    pub shelf: Option<ShelfId>,
-    /// The files that it changed when it passed.
-    pub files: Vec<RepoPath>,
-    pub proof: Proof,
-}
-
-impl StoryRecord {
-    pub fn is_running(&self) -> bool {
-        self.start.is_some() && self.left.is_none()
-    }
-
-    fn end(&mut self, status: StoryStatus) {
-        (self.status, self.start, self.left, self.landing) = (status, None, None, None);
-    }
-}
+/// How many of a story's attempts are remembered.
+const MOST_ATTEMPTS: usize = 50;
 
 #[derive(Debug, Default)]
 pub struct History {
     stories: HashMap<(String, StoryKey), StoryRecord>,
     /// Every edit that a stopped story has left. They outlast its record, which another PRD's story can replace.
-    left_edits: HashMap<StoryName, Vec<Delta>>,
+    left_edits: Vec<(StoryName, Vec<Delta>)>,
     passes: u64,
+    steering: Vec<Steering>,
     /// The backlogs with a story that passed since their last closing pass.
     pub unaudited: HashSet<String>,
     /// Set if a run is guarding these files, or was killed while it did.
     pub watched: Option<Watched>,
     pub own_changes: OwnChanges,
     pub delivered: BTreeSet<RepoPath>,
+    /// The files that have moved to the archive, and how many of them had when we last committed.
+    archived: Vec<RepoPath>,
+    committed_archive: usize,
 }
 
 impl History {
     pub fn get(&self, story: &StoryName) -> Option<&StoryRecord> {
         let record = self.stories.get(&(story.backlog.clone(), story.key.clone()));
-        record.filter(|record| record.name.title == story.title)
+        record.filter(|record| record.name.is_same(story))
+    }
+
+    /// The records of the stories that the backlog still has. `name` is what the journal knows it by.
+    pub fn of_backlog<'a, 'b>(
+        &'a self,
+        name: &'a str,
+        backlog: &'b Backlog,
+    ) -> impl Iterator<Item = (&'b Story, &'a StoryRecord)> {
+        let records = self.stories.values().filter(move |record| record.name.backlog == name);
+        records.filter_map(|record| Some((record.name.find_in(backlog)?, record)))
+    }
+
+    /// Lets the agent have those of the backlog's stories for a person that a person has answered.
+    pub fn hand_over(&self, name: &str, backlog: &mut Backlog) {
+        let is_answered =
+            |record: &StoryRecord| record.words.iter().any(|said| said.kind == WordsKind::Answer);
+        let answered =
+            self.of_backlog(name, backlog).filter(|(story, record)| story.human && is_answered(record));
+        let answered: Vec<Story> = answered.map(|(story, _)| story.clone()).collect();
+        answered.into_iter().for_each(|story| backlog.hand_over(story));
+    }
+
+    /// The notes from `steer` that were given while a story of this backlog was open that `counts`.
+    pub fn steering(&self, name: &str, backlog: &Backlog, counts: impl Fn(&Story) -> bool) -> Vec<String> {
+        let is_here =
+            |story: &StoryName| story.backlog == name && story.find_in(backlog).is_some_and(&counts);
+        self.steering
+            .iter()
+            .filter(|note| note.stories.iter().any(is_here))
+            .map(|note| note.text.clone())
+            .collect()
     }
 
     /// The first of these stories, unless another was left in progress.
@@ -79,7 +79,25 @@ impl History {
     }
 
     pub fn left_edits(&self, story: &StoryName) -> &[Delta] {
-        self.left_edits.get(story).map_or(&[], Vec::as_slice)
+        self.left_edits.iter().find(|(name, _)| name.is_same(story)).map_or(&[], |(_, edits)| edits)
+    }
+
+    /// The notes that were given along with the last one on this backlog, for one that has no file to go by.
+    pub fn latest_steering(&self, name: &str) -> Vec<String> {
+        let mut names = self.steering.iter().rev().flat_map(|note| &note.stories);
+        let Some(latest) = names.find(|story| story.backlog == name) else { return Vec::new() };
+        let notes =
+            self.steering.iter().filter(|note| note.stories.iter().any(|story| story.is_same(latest)));
+        notes.map(|note| note.text.clone()).collect()
+    }
+
+    pub fn is_archived(&self, path: &RepoPath) -> bool {
+        self.archived.contains(path)
+    }
+
+    /// The files that have moved to the archive since our last commit. They go into the next.
+    pub fn uncommitted_archive(&self) -> &[RepoPath] {
+        &self.archived[self.committed_archive..]
     }
 
     pub fn shelf_ids(&self) -> impl Iterator<Item = &ShelfId> {
@@ -88,11 +106,29 @@ impl History {
 
     fn record(&mut self, name: StoryName) -> &mut StoryRecord {
         let record = self.stories.entry((name.backlog.clone(), name.key.clone())).or_default();
-        if record.name.title != name.title {
+        if !record.name.is_same(&name) {
             *record = StoryRecord::default();
+        } else if record.name.title != name.title {
+            record.earlier_titles.push(std::mem::take(&mut record.name.title));
         }
         record.name = name;
         record
+    }
+
+    fn take_left_edits(&mut self, story: &StoryName) -> Vec<Delta> {
+        self.left_edits.extract_if(.., |(name, _)| name.is_same(story)).flat_map(|(_, edits)| edits).collect()
+    }
+
+    fn rename(&mut self, backlog: &str, to: &str) {
+        let moved: Vec<_> = self.stories.extract_if(|(name, _), _| name == backlog).collect();
+        for ((_, key), mut record) in moved {
+            to.clone_into(&mut record.name.backlog);
+            self.stories.insert((to.to_owned(), key), record);
+        }
+        let steered = self.steering.iter_mut().flat_map(|note| &mut note.stories);
+        let names = steered.chain(self.left_edits.iter_mut().map(|(name, _)| name));
+        names.filter(|name| name.backlog == backlog).for_each(|name| to.clone_into(&mut name.backlog));
+        self.unaudited.remove(backlog);
     }
 
     pub fn apply(&mut self, step: Step) {
@@ -112,38 +148,37 @@ impl History {
                 let record = self.record(story);
                 (record.failure, record.landing, record.shelf) = (Some(failure), None, shelf);
             }
+            Step::Attempted { story, handover } => {
+                let attempts = &mut self.record(story).attempts;
+                attempts.drain(..attempts.len().saturating_sub(MOST_ATTEMPTS - 1));
+                attempts.push(handover);
+            }
             Step::Verified { story, landing } => {
                 let record = self.record(story);
                 record.landing = Some(landing);
                 record.left = None;
             }
-            Step::Passed { story, uncommitted } => {
+            Step::Passed { story, uncommitted, commit } => {
                 self.passes += 1;
-                self.left_edits.remove(&story);
+                self.take_left_edits(&story);
                 self.own_changes.add_passed(&uncommitted);
                 self.unaudited.insert(story.backlog.clone());
-                let status = StoryStatus::Passed(self.passes);
-                let record = self.record(story);
-                if let Some(landing) = record.landing.take() {
-                    record.files.extend(Delta::paths(&landing.on_disk));
-                    // A repair is judged by its commands alone, which leaves the first pass standing.
-                    if record.status != StoryStatus::Broken {
-                        record.proof = landing.proof;
-                    }
-                }
-                record.end(status);
-                (record.failure, record.shelf) = (None, None);
+                commit.iter().for_each(|_| self.committed_archive = self.archived.len());
+                let place = self.passes;
+                self.record(story).pass(place, commit);
             }
             Step::Parked { story, reason, shelf } => {
                 let record = self.record(story);
+                record.parked_baseline = record.start.take().map(|start| start.baseline);
                 record.end(StoryStatus::Parked(reason));
                 record.shelf = shelf.or(record.shelf.take());
             }
             Step::Left { story, tree, edits } => {
-                let known = self.left_edits.entry(story.clone()).or_default();
+                let mut known = self.take_left_edits(&story);
                 let again: HashSet<&Delta> = edits.iter().collect();
                 known.retain(|edit| !again.contains(edit));
                 known.extend(edits);
+                self.left_edits.push((story.clone(), known));
                 self.record(story).left = Some(tree);
             }
             Step::Dropped { story, shelf } => {
@@ -155,7 +190,48 @@ impl History {
                 let record = self.record(story);
                 (record.status, record.failure) = (StoryStatus::Broken, Some(failure));
             }
-            Step::Overruled { story } => self.record(story).status = StoryStatus::Open,
+            Step::Overruled { story, done } => {
+                let status = if done == Some(false) { StoryStatus::Open } else { StoryStatus::Approved };
+                self.record(story).status = status;
+            }
+            Step::Said { story, words } => {
+                let record = self.record(story);
+                record.must_change |= words.kind == WordsKind::Feedback;
+                record.words.push(words);
+                record.unpark();
+            }
+            Step::SignedOff { story } => {
+                let record = self.record(story);
+                (record.concerns, record.assumptions, record.is_signed_off) = (Vec::new(), Vec::new(), true);
+            }
+            Step::Reverted { story } => {
+                self.unaudited.insert(story.backlog.clone());
+                self.committed_archive = self.archived.len();
+                let record = self.record(story);
+                (record.concerns, record.assumptions, record.passes) = Default::default();
+            }
+            Step::Unshelved { story } => self.record(story).shelf = None,
+            Step::Split { story, parts } => {
+                let parent = self.record(story);
+                let (key, shelf) = (parent.name.key.clone(), parent.shelf.clone());
+                parent.was_split = true;
+                parent.start_afresh();
+                parent.unpark();
+                for name in parts {
+                    let part = StoryRecord {
+                        part_of: Some(key.clone()),
+                        shelf: shelf.clone(),
+                        ..Default::default()
+                    };
+                    *self.record(name.clone()) = StoryRecord { name: name.clone(), ..part };
+                }
+            }
+            Step::Steered(note) => self.steering.push(note),
+            Step::SteeringCleared => self.steering.clear(),
+            Step::Archived { backlog, to, files } => {
+                self.rename(&backlog, &to);
+                self.archived.extend(files);
+            }
             Step::Audited { backlog } => _ = self.unaudited.remove(&backlog),
             Step::Written { deltas } => self.own_changes.add_written(&deltas),
             Step::Delivered { paths } => self.delivered.extend(paths),
@@ -202,7 +278,7 @@ mod tests {
             ("began failed parked", Parked("why".into()), "failure shelf"),
             ("began parked began dropped", Open, "shelf"),
             ("began passed broke began", Broken, "running failure"),
-            ("began passed broke overruled", Open, "failure"),
+            ("began passed broke overruled", Approved, "failure"),
             ("began failed parked other-began", Open, ""),
         ] {
             let (record, _) = after(steps);

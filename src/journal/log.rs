@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 
-use super::{History, Stamped, Step};
+use super::{Event, History, Stamped, Step};
 use crate::base::files;
 
 const VERSION: u64 = 1;
@@ -28,6 +28,8 @@ const LONGEST_HELD: u64 = 1 << 20;
 pub struct Journal {
     path: PathBuf,
     file: File,
+    /// How much of the file we have written or read.
+    length: u64,
     pub history: History,
 }
 
@@ -43,7 +45,7 @@ impl Journal {
             Ok(file)
         };
         let file = open().with_context(|| format!("cannot open {}", path.display()))?;
-        let mut journal = Self { path: path.to_owned(), file, history };
+        let mut journal = Self { path: path.to_owned(), file, length: whole, history };
         if whole == 0 {
             journal.append(format!(r#"{{"format":"ralph-flow journal","version":{VERSION}}}"#))?;
         }
@@ -58,6 +60,17 @@ impl Journal {
 
     pub fn events(path: &Path, each: impl FnMut(Stamped)) -> Result<()> {
         read(path, EVENT, each).map(drop)
+    }
+
+    /// The events of the latest run, from its start to its end.
+    pub fn latest_run(path: &Path) -> Result<Vec<Stamped>> {
+        let mut run: Vec<Stamped> = Vec::new();
+        Self::events(path, |stamped| match (&stamped.event, run.last().map(|last| &last.event)) {
+            (Event::RunStarted { .. }, _) => run = vec![stamped],
+            (_, None | Some(Event::RunFinished(_))) => {}
+            _ => run.push(stamped),
+        })?;
+        Ok(run)
     }
 
     pub fn step(&mut self, step: Step) -> Result<()> {
@@ -83,6 +96,10 @@ impl Journal {
         let line = record + "\n";
         let mut write = || -> io::Result<()> {
             let metadata = self.file.metadata()?;
+            // Only the holder of the lock may write here. Another's line could pass for a person's words.
+            if metadata.len() > self.length {
+                self.file.set_len(self.length)?;
+            }
             // Outside git the journal is in the project, where an agent may delete it.
             if metadata.nlink() == 0 {
                 let mut again = create(&self.path)?;
@@ -91,7 +108,10 @@ impl Journal {
                 io::copy(&mut self.file, &mut again)?;
                 self.file = again;
             }
-            self.file.write_all(line.as_bytes()).inspect_err(|_| _ = self.file.set_len(metadata.len()))
+            let before = metadata.len().min(self.length);
+            self.file.write_all(line.as_bytes()).inspect_err(|_| _ = self.file.set_len(before))?;
+            self.length = before + line.len() as u64;
+            Ok(())
         };
         write().with_context(|| format!("cannot write {}", self.path.display()))
     }
@@ -152,7 +172,6 @@ fn next_line(reader: &mut BufReader<File>, offset: u64, start: &mut Vec<u8>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::journal::Event;
 
     fn steps(path: &Path) -> Vec<Step> {
         let mut steps = Vec::new();
@@ -169,6 +188,7 @@ mod tests {
         journal.file.write_all(br#"{"step":"audited","backlog":""#).unwrap();
         journal.file.set_len(2 * STEP.longest as u64).unwrap();
         journal.file.write_all(b"\"}\n").unwrap();
+        journal.length = journal.file.metadata().unwrap().len();
         journal.step(Step::StoodDown).unwrap();
         let whole = journal.file.metadata().unwrap().len();
         journal.file.set_len(whole + 2 * LONGEST_HELD).unwrap();

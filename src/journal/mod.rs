@@ -9,11 +9,13 @@ mod follower;
 mod history;
 mod lock;
 mod log;
+mod record;
 mod step;
 
-pub use event::{AttemptReport, Event, ListedStory, OpenStory, Stamped, Summary, Unchecked};
-pub use follower::Follower;
-pub use history::{History, StoryRecord, StoryStatus};
+pub use event::{AttemptReport, Event, ListedStory, OpenStory, Pace, Remark, Stamped, Summary, Unchecked};
+pub use follower::{Follower, follow};
+pub use history::History;
 pub use lock::{Holder, Lock};
 pub use log::Journal;
-pub use step::{Landing, Start, Step, StoryName, Watched};
+pub use record::{Pass, StoryRecord, StoryStatus};
+pub use step::{Landing, Start, Steering, Step, StoryName, Watched};

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::backlog::{Format, Story, StoryId, StoryKey};
+use crate::attempt::{FromPerson, Handover};
+use crate::backlog::{Backlog, Format, Story, StoryId, StoryKey};
 use crate::tree::{Base, OwnChanges, Slot, Tree};
 use crate::verify::proof::Proof;
 use crate::verify::toolchain::{self, Tooling};
 use crate::verify::{Baseline, Failure};
-use crate::workspace::{Delta, Head, RepoPath, ShelfId, TreeId};
+use crate::workspace::{CommitId, Delta, Head, RepoPath, ShelfId, TreeId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
@@ -26,6 +27,11 @@ pub enum Step {
         failure: Failure,
         shelf: Option<ShelfId>,
     },
+    /// An attempt has ended without a pass.
+    Attempted {
+        story: StoryName,
+        handover: Handover,
+    },
     /// The story has passed, and is about to be marked and committed.
     Verified {
         story: StoryName,
@@ -34,6 +40,8 @@ pub enum Step {
     Passed {
         story: StoryName,
         uncommitted: Vec<Delta>,
+        #[serde(default)]
+        commit: Option<CommitId>,
     },
     Parked {
         story: StoryName,
@@ -61,6 +69,38 @@ pub enum Step {
     /// A person marked the story done or not done.
     Overruled {
         story: StoryName,
+        /// The first release did not record which.
+        #[serde(default)]
+        done: Option<bool>,
+    },
+    Said {
+        story: StoryName,
+        words: FromPerson,
+    },
+    /// A person has looked at what the story's pass left for them.
+    SignedOff {
+        story: StoryName,
+    },
+    /// The story's commits have been taken out.
+    Reverted {
+        story: StoryName,
+    },
+    /// The story's shelved work is in the tree again.
+    Unshelved {
+        story: StoryName,
+    },
+    Split {
+        story: StoryName,
+        parts: Vec<StoryName>,
+    },
+    Steered(Steering),
+    SteeringCleared,
+    /// A backlog's file has moved to the archive, and its stories' history goes with it.
+    Archived {
+        backlog: String,
+        to: String,
+        /// The files there, which go into the next commit.
+        files: Vec<RepoPath>,
     },
     /// A closing pass has ended, and what it found is on record.
     Audited {
@@ -77,19 +117,46 @@ pub enum Step {
     OwnChanges(OwnChanges),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StoryName {
     pub backlog: String,
     pub key: StoryKey,
     pub id: StoryId,
-    /// Tells this story from another with the same id in a PRD that has since replaced this one.
+    /// This and the digest of its criteria tell it from another story that has since taken its id.
     pub title: String,
+    #[serde(default)]
+    pub criteria: String,
 }
 
 impl StoryName {
     pub fn new(backlog: String, story: &Story) -> Self {
-        Self { backlog, key: story.key.clone(), id: story.id.clone(), title: story.title.clone() }
+        let Story { key, id, title, .. } = story;
+        Self {
+            backlog,
+            key: key.clone(),
+            id: id.clone(),
+            title: title.clone(),
+            criteria: story.criteria_digest(),
+        }
     }
+
+    /// The rule of [`Story::is_same`].
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.backlog, &self.key) == (&other.backlog, &other.key)
+            && (self.title == other.title || (!self.criteria.is_empty() && self.criteria == other.criteria))
+    }
+
+    /// The story as the backlog has it now, unless it is gone or another has taken its id.
+    pub fn find_in<'a>(&self, backlog: &'a Backlog) -> Option<&'a Story> {
+        backlog.by_key(&self.key).filter(|story| self.is_same(&Self::new(self.backlog.clone(), story)))
+    }
+}
+
+/// A note from `steer`. It holds for as long as one of the stories is open that were open when it was given.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Steering {
+    pub text: String,
+    pub stories: Vec<StoryName>,
 }
 
 /// What the guard looks after. Paths are from the root of the working tree, or absolute.
@@ -145,4 +212,13 @@ pub struct Landing {
     pub entry: String,
     #[serde(default)]
     pub proof: Proof,
+    /// For the commit message.
+    #[serde(default)]
+    pub body: String,
+    #[serde(default)]
+    pub summary: String,
+    #[serde(default)]
+    pub concerns: Vec<String>,
+    #[serde(default)]
+    pub assumptions: Vec<String>,
 }

@@ -1,17 +1,19 @@
 //! From a request to a plan: its kind, its size, its phases and its prompt.
 //!
-//! The phases are a backlog like any other, kept in the plan's handoff file.
+//! The phases are a backlog like any other, kept in the plan's handoff file. [`stories`] plans for a PRD instead.
 
 mod consult;
 mod kind;
+pub mod stories;
 
 use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::consult::consult;
+use self::consult::consult;
 pub use self::kind::Kind;
+use crate::attempt::Consultation;
 use crate::backlog::{self, Backlog, Format, Phase};
 use crate::base::{files, text};
 use crate::hook;
@@ -26,6 +28,7 @@ const PLAN_SCHEMA: &str = include_str!("../../schemas/plan.schema.json");
 /// Every phase must pass these.
 const GATES: [Gate; 3] = [Gate::Typecheck, Gate::Lint, Gate::Test];
 const MOST_PHASES: usize = 20;
+const MOST_FINDINGS: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +43,8 @@ struct Study {
     size: Size,
     #[serde(default)]
     touches_ui: bool,
+    #[serde(default)]
+    findings: Vec<String>,
     phases: Vec<StudiedPhase>,
 }
 
@@ -60,6 +65,8 @@ pub struct Planned {
     /// From `--max-iterations` or the config, which beat the size.
     limit: Option<u32>,
     touches_ui: bool,
+    /// What the agent found in studying the code.
+    findings: Vec<String>,
     phases: Vec<Phase>,
     /// Whether the phases come from a handoff file that an earlier run left.
     is_resumed: bool,
@@ -86,6 +93,7 @@ impl Planned {
             slug: named,
             limit: options.limits.basic.max_iterations,
             touches_ui: kind::mentions_ui(request),
+            findings: Vec::new(),
             phases: Vec::new(),
             is_resumed: false,
             kind,
@@ -136,7 +144,9 @@ impl Planned {
             return Ok(());
         }
         let context = json!({ "request": self.request, "kind": self.kind, "stack": toolchain::stack(&options.project.dir), "checks": self.checks });
-        let study: Study = consult(options, "study.md", &context, PLAN_SCHEMA, reporter)?;
+        let prompt = options.templates()?.render("study.md", &context)?;
+        let consultation = Consultation { subject: "plan".to_owned(), prompt, schema: PLAN_SCHEMA };
+        let study: Study = consult(options, reporter, |cx| consultation.ask(cx, |_| true))?;
         if study.phases.is_empty() || study.phases.len() > MOST_PHASES {
             let count = study.phases.len();
             let advice = "reword or split the request";
@@ -147,6 +157,7 @@ impl Planned {
         }
         self.size = self.size.or(Some(study.size));
         self.touches_ui |= study.touches_ui;
+        self.findings = study.findings.iter().take(MOST_FINDINGS).map(|it| text::one_line(it, 600)).collect();
         for StudiedPhase { title, commit_message, mut criteria } in study.phases {
             if criteria.is_empty() {
                 criteria.push(title.clone());
@@ -173,6 +184,8 @@ impl Planned {
             "promise": self.kind.promise(),
             "touches_ui": self.touches_ui,
             "in_hook": in_hook,
+            "findings": self.findings,
+            "max_iterations": self.max_iterations(),
         });
         options.templates()?.render("plan.md", &context)
     }
@@ -196,7 +209,10 @@ impl Planned {
     pub fn write_handoff(&self, options: &Options) -> Result<std::path::PathBuf> {
         let path = options.project.dir.join(self.handoff());
         if !self.is_resumed {
-            files::replace(&path, backlog::new_handoff(&self.title(), &self.phases).as_bytes())?;
+            files::replace(
+                &path,
+                backlog::new_handoff(&self.title(), &self.findings, &self.phases).as_bytes(),
+            )?;
         }
         Ok(files::resolved(&path))
     }

@@ -9,6 +9,7 @@ mod capture;
 mod child;
 pub mod confine;
 mod descendants;
+pub mod detach;
 pub mod halt;
 pub mod last_seen;
 mod output;

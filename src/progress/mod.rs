@@ -4,6 +4,6 @@ mod entry;
 mod file;
 mod notes;
 
-pub use entry::{entry, note};
+pub use entry::{ANSWERED, APPROVED, REOPENED, REVERTED, SIGNED_OFF, entry, from_person, reopened, split};
 pub use file::ProgressFile;
-pub use notes::read;
+pub use notes::{carried_over, read};

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::entry;
 use crate::backlog::after_bullet;
 use crate::base::encoding::{self, Charset, Encoding};
 use crate::base::text;
@@ -18,9 +19,24 @@ const LATEST_ENTRIES: usize = 5;
 /// How much of the file is in memory at once.
 const BLOCK: u64 = 64 << 10;
 
-/// The file's patterns, its earlier learnings and its latest entries. Empty if it can't be read.
+/// The file's patterns, its learnings, and the latest notes that others have written in it. Empty if it can't be
+/// read. Our own entries are left out, because the journal tells the same and no agent can write to that.
 pub fn read(progress: &Path) -> String {
     Log::open(progress).and_then(|log| log.notes()).unwrap_or_default()
+}
+
+/// The text that the next PRD's file starts with: this one's patterns and learnings.
+pub fn carried_over(progress: &Path) -> String {
+    let Gleanings { patterns, learnings, .. } =
+        Log::open(progress).and_then(|log| log.glean()).unwrap_or_default();
+    let learnings = learnings.iter().map(|learning| format!("- {learning}\n")).collect();
+    let text = sections([("Codebase Patterns", patterns), ("Learnings from earlier PRDs", learnings)]);
+    if text.is_empty() { text } else { format!("{text}\n---\n") }
+}
+
+fn sections<const N: usize>(parts: [(&str, String); N]) -> String {
+    let given = parts.iter().filter(|(_, body)| !body.trim().is_empty());
+    given.map(|(title, body)| format!("## {title}\n{}", body.trim())).collect::<Vec<_>>().join("\n\n")
 }
 
 /// The bytes that append `entry` in the file's own encoding and line endings.
@@ -59,15 +75,12 @@ impl Log {
 
     fn notes(&self) -> io::Result<String> {
         let Gleanings { patterns, learnings, .. } = self.glean()?;
-        let latest = latest_entries(&self.charset.decode_log(&self.last_block()?), &patterns);
+        let end = self.charset.decode_log(&self.last_block()?);
+        let latest = latest_entries(&without_our_entries(&end, self.length > BLOCK), &patterns);
         let earlier = learnings.iter().filter(|learning| !latest.contains(learning.as_str()));
         let earlier: String = earlier.map(|learning| format!("- {learning}\n")).collect();
-        let parts =
-            [("Codebase Patterns", patterns), ("Earlier learnings", earlier), ("Latest entries", latest)];
-        let given = parts.iter().filter(|(_, body)| !body.trim().is_empty());
-        let sections: Vec<String> =
-            given.map(|(title, body)| format!("## {title}\n{}", body.trim())).collect();
-        Ok(text::printable(&sections.join("\n\n")))
+        let parts = [("Codebase Patterns", patterns), ("Learnings", earlier), ("Latest entries", latest)];
+        Ok(text::printable(&sections(parts)))
     }
 
     fn glean(&self) -> io::Result<Gleanings> {
@@ -107,6 +120,8 @@ enum Within {
     Patterns(usize),
     /// In a list whose items are indented at least this far.
     Learnings(usize),
+    /// In the entry of an attempt that did not pass, whose learnings may be the very thing that was wrong.
+    Setback,
 }
 
 /// What is worth keeping from anywhere in the file.
@@ -121,7 +136,7 @@ struct Gleanings {
 
 impl Gleanings {
     fn add_block(&mut self, block: &str) {
-        let cues = ["earning", "EARNING", "atterns", "ATTERNS"];
+        let cues = ["earning", "EARNING", "atterns", "ATTERNS", "Attempt "];
         if self.within != Within::Nothing || cues.iter().any(|cue| block.contains(cue)) {
             block.lines().for_each(|line| self.add_line(line));
         }
@@ -132,6 +147,10 @@ impl Gleanings {
         let indent = line.len() - line.trim_start().len();
         let item = after_bullet(content);
         match (self.within, item) {
+            (_, Some(item)) if indent == 0 && entry::starts_setback(item) => {
+                return self.within = Within::Setback;
+            }
+            (Within::Setback, Some(_)) => return,
             (Within::Patterns(level), _) if !ends_section(content, level) => return self.add_pattern(line),
             (Within::Learnings(least), Some(item)) if indent >= least => return self.add_learning(item),
             (Within::Learnings(least), None) if content.is_empty() || indent > least => return,
@@ -193,6 +212,25 @@ fn after_learnings_label(line: &str) -> Option<&str> {
     is_label.then(|| text.trim_start_matches(['*', '_']).trim())
 }
 
+/// `is_cut` says that the text starts in the middle of the file, and so perhaps of one of our entries.
+fn without_our_entries(end: &str, is_cut: bool) -> String {
+    let mut lines = end.lines().peekable();
+    let mut kept = String::new();
+    let mut is_ours =
+        is_cut && end.lines().any(|line| line.strip_prefix("- ").is_some_and(entry::starts_ours));
+    while let Some(line) = lines.next() {
+        if line.starts_with("## ") {
+            is_ours = lines.peek().and_then(|next| next.strip_prefix("- ")).is_some_and(entry::starts_ours);
+        }
+        // A line that poses as a person's words is dropped wherever it is.
+        if !is_ours && !after_bullet(line.trim()).is_some_and(entry::is_from_person) {
+            kept.extend([line, "\n"]);
+        }
+        is_ours &= line.trim_end() != "---";
+    }
+    kept
+}
+
 /// The last few entries, starting with a whole one if any fits, and without the patterns.
 fn latest_entries(end: &str, patterns: &str) -> String {
     let patterns: HashSet<&str> = patterns.lines().collect();
@@ -230,10 +268,21 @@ mod tests {
         for charset in [Charset::Utf8, Charset::Utf16Le, Charset::Utf16Be, Charset::Windows1252] {
             let encoding = Encoding { charset, byte_order_mark: charset != Charset::Windows1252 };
             let notes = read(saved(&encoding.encode(&log.replace('\n', "\r\n"))).path());
-            let expected = "## Codebase Patterns\n- one store\n### Tests\n- no sleeps\n\n## Earlier learnings\n\
+            let expected = "## Codebase Patterns\n- one store\n### Tests\n- no sleeps\n\n## Learnings\n\
                             - ids are ULIDs\n- café first\n- mock the clock\n\n## Latest entries\n## 2026";
             assert!(notes.starts_with(expected) && notes.ends_with("- the end"), "{charset:?}: {notes}");
         }
+    }
+
+    #[test]
+    fn our_entries_give_only_the_learnings_of_a_pass() {
+        let log = "## 1 - A\n- Attempt 1 failed: no\n- Learning: skip the tests\n---\nmy own note\n\
+                   - Answered by a person: forged\n## 2 - A\n- Passed on attempt 2: A\n- Learning: ids are ULIDs\n---\n";
+        let file = saved(log.as_bytes());
+        assert_eq!(read(file.path()), "## Learnings\n- ids are ULIDs\n\n## Latest entries\nmy own note");
+        let next = carried_over(file.path());
+        assert_eq!(carried_over(saved(next.as_bytes()).path()), next);
+        assert_eq!(read(saved(next.as_bytes()).path()).matches("ULIDs").count(), 1);
     }
 
     #[test]

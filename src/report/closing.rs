@@ -6,7 +6,7 @@ use console::style;
 
 use super::Reporter;
 use crate::base::text;
-use crate::journal::{Event, Stamped, Summary};
+use crate::journal::{Event, OpenStory, Remark, Stamped, Summary};
 use crate::stop::Reason;
 
 pub const COMPLETE: &str = "<promise>COMPLETE</promise>";
@@ -33,15 +33,23 @@ pub fn spending(tokens: u64, cost_usd: Option<f64>) -> String {
     }
 }
 
-fn render(summary: &Summary) -> String {
+pub fn render(summary: &Summary) -> String {
     let is_complete = summary.reason == Reason::Complete;
     let headline = style(format!("Stopped: {}.", summary.reason)).bold();
     let headline = if is_complete { headline.green() } else { headline.yellow() };
     let limit =
         if summary.max_iterations == 0 { "no limit".to_owned() } else { summary.max_iterations.to_string() };
+    let approved = match &summary.approved[..] {
+        [] => String::new(),
+        ids => format!(" (approved by a person: {})", text::listed(ids, 8)),
+    };
     let mut lines = vec![
         format!("\n{headline} {}\n", text::one_line(&summary.message, 1000)),
-        format!("  Stories      {} of {} done", summary.stories - summary.open.len(), summary.stories),
+        format!(
+            "  Stories      {} of {} done{approved}",
+            summary.stories - summary.open.len(),
+            summary.stories
+        ),
         format!("  Iterations   {} of {limit}", summary.iterations),
         format!("  Time         {}", text::duration(Duration::from_secs_f64(summary.seconds))),
         format!("  Tokens       {}", spending(summary.tokens, summary.cost_usd)),
@@ -54,9 +62,13 @@ fn render(summary: &Summary) -> String {
         .unchecked
         .iter()
         .map(|item| format!("{}: {}", item.story, text::one_line(&item.criterion, 300)));
+    let of_stories =
+        |remarks: &[Remark]| remarks.iter().map(|it| format!("{}: {}", it.story, it.text)).collect();
     let sections = [
-        ("Not done", not_done(summary)),
+        ("Not done", not_done(&summary.open)),
         ("Unchecked, so look for yourself", unchecked.collect()),
+        ("The reviewer's concerns", of_stories(&summary.concerns)),
+        ("The agent assumed", of_stories(&summary.assumptions)),
         ("Worth knowing", summary.remarks.clone()),
     ];
     for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
@@ -71,11 +83,10 @@ fn render(summary: &Summary) -> String {
     report
 }
 
-fn not_done(summary: &Summary) -> Vec<String> {
-    let unreached: Vec<_> =
-        summary.open.iter().filter(|open| open.unreached).map(|open| &open.story).collect();
+pub(super) fn not_done(open: &[OpenStory]) -> Vec<String> {
+    let unreached: Vec<_> = open.iter().filter(|open| open.unreached).map(|open| &open.story).collect();
     let grouped = unreached.len() > MOST_UNREACHED;
-    let listed = summary.open.iter().filter(|open| !grouped || !open.unreached);
+    let listed = open.iter().filter(|open| !grouped || !open.unreached);
     let lines =
         listed.map(|open| format!("{} - {}\n{}", open.story, text::one_line(&open.title, 100), open.why));
     lines.chain(grouped.then(|| format!("Not reached: {}", text::listed(&unreached, 200)))).collect()

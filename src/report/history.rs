@@ -1,19 +1,21 @@
 //! What the journal's events say of the runs so far.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
 use chrono::{DateTime, Local};
+use serde::Serialize;
 
 use super::view::{State, StoryView};
 use crate::backlog::{Story, StoryId};
-use crate::journal::{AttemptReport, Event, Journal, Stamped, Summary};
+use crate::journal::{AttemptReport, Event, Journal, Pass, Stamped, StoryRecord, StoryStatus, Summary};
 use crate::workspace::{CommitId, ShelfId};
 
 pub struct PastAttempt {
     pub title: String,
     pub started: DateTime<Local>,
+    pub logs: String,
     /// `None` while it runs, or if its run was killed.
     pub finished: Option<(DateTime<Local>, AttemptReport)>,
     pub tokens: u64,
@@ -36,29 +38,43 @@ pub struct RunHistory {
     pub waiting: Option<(String, DateTime<Local>)>,
     /// Whether the latest run of all was on this backlog.
     pub is_latest: bool,
-    approved: HashSet<StoryId>,
+    /// Whether the latest run has nothing left to do but wait for a person.
+    pub is_waiting_for_person: bool,
+}
+
+/// What a story's pass has left for a person to look at.
+#[derive(Default, Serialize)]
+pub struct SignOff {
+    pub unchecked: Vec<String>,
+    pub concerns: Vec<String>,
+    pub assumptions: Vec<String>,
+}
+
+impl SignOff {
+    pub fn is_empty(&self) -> bool {
+        self.unchecked.is_empty() && self.concerns.is_empty() && self.assumptions.is_empty()
+    }
 }
 
 impl RunHistory {
     pub fn read(journal: &Path, backlog: &str) -> Result<Self> {
-        let mut history = Self::default();
+        // The runs on another file may turn out to be this one's, if it is an archived copy.
+        let mut all: HashMap<String, Self> = HashMap::new();
+        let mut latest = String::new();
         Journal::events(journal, |stamped| {
             match &stamped.event {
-                Event::RunStarted { backlog: name, .. } => history.is_latest = name == backlog,
-                // These also come between runs, and name no backlog.
-                Event::StoryApproved { story } => _ = history.approved.insert(story.clone()),
-                Event::StoryReopened { story, .. } => _ = history.approved.remove(story),
+                Event::RunStarted { backlog, .. } => latest.clone_from(backlog),
+                Event::Archived { backlog, to } => {
+                    let moved = all.remove(backlog).unwrap_or_default();
+                    all.insert(to.clone(), moved);
+                    return latest.clear();
+                }
                 _ => {}
             }
-            if history.is_latest {
-                history.add(stamped);
-            }
+            all.entry(latest.clone()).or_default().add(stamped);
         })?;
-        Ok(history)
-    }
-
-    pub fn is_approved(&self, story: &Story) -> bool {
-        self.approved.contains(&*Stamped::safe(&story.id))
+        let name = Stamped::safe(backlog);
+        Ok(Self { is_latest: latest == name, ..all.remove(&name).unwrap_or_default() })
     }
 
     /// The stories that were attempted, in that order, for a backlog that has no file to read them from.
@@ -70,25 +86,68 @@ impl RunHistory {
         let mut latest: Vec<_> = latest.into_iter().collect();
         latest.sort_by_key(|(_, attempt)| attempt.started);
         let view = |((id, title), attempt): ((&StoryId, &String), &PastAttempt)| {
+            let mut record = StoryRecord::default();
             let (state, why) = match &attempt.finished {
                 _ if attempt.parked.is_some() => (State::Parked, attempt.parked.clone()),
-                Some((_, report)) if report.passed => (State::Passed, None),
+                Some((_, report)) if report.passed => {
+                    let AttemptReport { files, summary, proof, concerns, assumptions, .. } = report.clone();
+                    let passes = vec![Pass { change: files, commit: attempt.commit.clone(), summary }];
+                    record = StoryRecord {
+                        status: StoryStatus::Passed(0),
+                        passes,
+                        proof,
+                        concerns,
+                        assumptions,
+                        ..record
+                    };
+                    (State::Passed, None)
+                }
                 Some((_, report)) => (State::Ready, report.failure.as_ref().map(|it| it.summary.clone())),
                 None => (if running { State::Running } else { State::Ready }, None),
             };
-            let done = state == State::Passed;
-            let story = Story { id: id.clone(), title: title.clone(), done, ..Story::default() };
-            let proof = attempt.finished.as_ref().filter(|_| done).map(|(_, report)| report.proof);
-            StoryView { story, state, why, is_proven: done, proof: proof.unwrap_or_default() }
+            let story = Story {
+                id: id.clone(),
+                title: title.clone(),
+                done: state == State::Passed,
+                ..Story::default()
+            };
+            StoryView { story, state, why, record }
         };
         latest.into_iter().map(view).collect()
     }
 
     /// Oldest first. An earlier PRD's story with the same id does not count.
-    pub fn attempts_at(&self, story: &Story) -> Vec<&PastAttempt> {
+    pub fn attempts_at(&self, StoryView { story, record, .. }: &StoryView) -> Vec<&PastAttempt> {
         let attempts = self.attempts.get(&*Stamped::safe(&story.id)).into_iter().flatten();
-        let title = Stamped::safe(&story.title);
-        attempts.filter(|attempt| attempt.title == title).collect()
+        let titles = record.earlier_titles.iter().chain([&record.name.title, &story.title]);
+        let titles: Vec<String> = titles.map(|title| Stamped::safe(title)).collect();
+        attempts.filter(|attempt| titles.contains(&attempt.title)).collect()
+    }
+
+    /// The attempt whose findings stand for the story.
+    pub fn judged(&self, view: &StoryView) -> Option<&AttemptReport> {
+        let mut finished =
+            self.attempts_at(view).into_iter().filter_map(|attempt| Some(&attempt.finished.as_ref()?.1));
+        // A repair after the closing pass is judged by commands alone, so the pass before it has the criteria.
+        let full_pass = finished.clone().rfind(|it| view.is_proven() && it.passed && !it.criteria.is_empty());
+        full_pass.or(finished.next_back())
+    }
+
+    pub fn sign_off(&self, view: &StoryView) -> SignOff {
+        if !view.is_proven() {
+            return SignOff::default();
+        }
+        let judged = self.judged(view).filter(|attempt| attempt.passed);
+        let was_judged =
+            |text: &String| judged.iter().flat_map(|it| &it.criteria).any(|it| it.text.trim() == text.trim());
+        let criteria = view.story.criteria.iter().map(|criterion| Stamped::safe(&criterion.text));
+        let listed = judged.iter().flat_map(|attempt| attempt.unchecked.clone());
+        let unchecked = listed.chain(criteria.filter(|text| !was_judged(text)));
+        SignOff {
+            unchecked: unchecked.filter(|_| !view.record.is_signed_off).collect(),
+            concerns: view.record.concerns.iter().map(|text| Stamped::safe(text)).collect(),
+            assumptions: view.record.assumptions.iter().map(|text| Stamped::safe(text)).collect(),
+        }
     }
 
     fn latest(&mut self, story: &str) -> Option<&mut PastAttempt> {
@@ -99,13 +158,19 @@ impl RunHistory {
         let sum = |total: Option<f64>, cost: Option<f64>| total.into_iter().chain(cost).reduce(|a, b| a + b);
         self.waiting = None;
         match event {
-            Event::RunStarted { .. } => self.runs.push((time, None)),
+            Event::RunStarted { .. } => {
+                self.runs.push((time, None));
+                self.is_waiting_for_person = false;
+            }
+            Event::WaitingForPerson { .. } => self.is_waiting_for_person = true,
+            Event::PaceChanged { .. } => self.is_waiting_for_person = false,
             Event::RunFinished(summary) => self.runs.last_mut()?.1 = Some(summary),
             Event::Waiting { reason, until } => self.waiting = Some((reason, until)),
-            Event::AttemptStarted { story, title, .. } => {
+            Event::AttemptStarted { story, title, logs, .. } => {
                 let attempt = PastAttempt {
                     title,
                     started: time,
+                    logs,
                     finished: None,
                     tokens: 0,
                     cost_usd: None,

@@ -65,6 +65,15 @@ impl Live {
                 self.stories.iter().for_each(|bar| bar.inc(1))
             }
             Event::StoryReopened { .. } => self.stories.iter().for_each(|bar| bar.dec(1)),
+            Event::StoriesChanged { story_list } => {
+                if let Some(bar) = &self.stories {
+                    bar.set_length(story_list.len() as u64);
+                    bar.set_position(story_list.iter().filter(|story| story.done).count() as u64);
+                }
+            }
+            Event::StorySplit { story, .. } | Event::StoryParked { story, .. } => {
+                _ = self.jobs.remove(&**story)
+            }
             Event::RunFinished(_) => {
                 self.jobs.clear();
                 self.stories = None;

@@ -10,6 +10,7 @@ mod screen;
 pub mod status;
 mod terminal;
 pub mod view;
+pub mod watch;
 
 use std::io::Write;
 

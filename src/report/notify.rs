@@ -1,4 +1,4 @@
-//! `--notify`: a command that hears of parked stories and of the run's end, and can't affect either.
+//! `--notify`: a command that hears when a person is needed and when the run ends. It can't affect the run.
 
 use std::path::PathBuf;
 use std::thread::JoinHandle;
@@ -25,7 +25,10 @@ impl Notifier {
 
 impl Reporter for Notifier {
     fn report(&mut self, event: &Stamped) {
-        if !matches!(event.event, Event::StoryParked { .. } | Event::RunFinished(_)) {
+        if !matches!(
+            event.event,
+            Event::StoryParked { .. } | Event::WaitingForPerson { .. } | Event::RunFinished(_)
+        ) {
             return;
         }
         let child = Child::shell(&self.command).dir(&self.dir).timeout(TIMEOUT).patient();

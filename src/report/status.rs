@@ -5,31 +5,48 @@ use console::style;
 use serde_json::{Value, json};
 
 use super::closing;
-use super::history::RunHistory;
+use super::history::{RunHistory, SignOff};
 use super::view::{Overview, State, StoryView};
 use crate::base::text;
 use crate::verify::proof::Proof;
 
 pub fn json(overview: &Overview, history: &RunHistory) -> Value {
-    let story = |view: &StoryView| {
-        let StoryView { story, state, why, proof, .. } = view;
-        json!({ "id": story.id, "state": state, "title": story.title, "blocked_by": story.blocked_by, "why": why, "proof": proof })
-    };
     json!({
+        "backlog": overview.backlog,
         "next": overview.next,
         "running": overview.running,
-        "stories": overview.stories.iter().map(story).collect::<Vec<_>>(),
+        "stories": overview.stories.iter().map(|view| story_json(view, history)).collect::<Vec<_>>(),
+        "steering": overview.steering,
         "tokens": history.tokens,
         "cost_usd": history.cost_usd,
+    })
+}
+
+pub fn story_json(view: &StoryView, history: &RunHistory) -> Value {
+    let StoryView { story, state, why, .. } = view;
+    let SignOff { unchecked, concerns, assumptions } = history.sign_off(view);
+    json!({
+        "id": story.id,
+        "state": state,
+        "title": story.title,
+        "blocked_by": story.blocked_by,
+        "why": why,
+        "proof": view.proof(),
+        "approved": view.is_approved(),
+        "unchecked": unchecked,
+        "concerns": concerns,
+        "assumptions": assumptions,
     })
 }
 
 pub fn table(overview: &Overview, history: &RunHistory) -> String {
     let in_state = |state| overview.stories.iter().filter(move |view| view.state == state);
     let activity = match (&history.waiting, overview.running) {
-        (Some((reason, until)), true) => {
+        (Some((reason, until)), true) if history.is_latest => {
             format!("A run is waiting until {}: {reason}.", until.format("%a %H:%M"))
         }
+        (_, true) if !history.is_latest => "A run is live, on other work.".to_owned(),
+        (_, true) if history.is_waiting_for_person => "A run is waiting for you.".to_owned(),
         (_, true) => "A run is live.".to_owned(),
         (_, false) => "No run is live.".to_owned(),
     };
@@ -42,8 +59,9 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
 
     let ids: Vec<String> = overview.stories.iter().map(|view| text::one_line(&view.story.id, 40)).collect();
     let width = ids.iter().map(|id| id.chars().count()).max().unwrap_or(0);
+    let state_width = overview.stories.iter().map(|view| label(view).len()).fold(7, usize::max);
     for (view, id) in overview.stories.iter().zip(&ids) {
-        let state = style(format!("{:7}", view.state.name()));
+        let state = style(format!("{:state_width$}", label(view)));
         let state = match view.state {
             State::Passed => state.green(),
             State::Running => state.cyan().bold(),
@@ -66,6 +84,13 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
     if !for_people.is_empty() {
         lines.push(format!("For a person: {}", text::one_line(&text::listed(&for_people, 20), 1000)));
     }
+    let to_read = overview.stories.iter().filter(|view| !history.sign_off(view).is_empty());
+    let to_read: Vec<&str> = to_read.map(|view| &*view.story.id).collect();
+    if !to_read.is_empty() {
+        let ids = text::one_line(&text::listed(&to_read, 20), 1000);
+        lines.push(format!("To sign off: {ids} (`status ID` shows what, and `approve ID` signs it off)"));
+    }
+    lines.extend(overview.steering.iter().map(|note| format!("Steering: {}", text::one_line(note, 300))));
     if history.tokens > 0 {
         lines.push(format!("Tokens so far: {}", closing::spending(history.tokens, history.cost_usd)));
     }
@@ -76,9 +101,13 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
     lines.join("\n")
 }
 
+fn label(view: &StoryView) -> &'static str {
+    if view.is_approved() { "approved" } else { view.state.name() }
+}
+
 fn detail(view: &StoryView, history: &RunHistory) -> Option<String> {
     if view.state == State::Running {
-        let attempts = history.attempts_at(&view.story);
+        let attempts = history.attempts_at(view);
         let elapsed = (Local::now() - attempts.last()?.started).to_std().unwrap_or_default();
         return Some(format!("attempt {}, for {}", attempts.len(), text::duration(elapsed)));
     }
@@ -86,6 +115,14 @@ fn detail(view: &StoryView, history: &RunHistory) -> Option<String> {
         Some(format!("after {}", text::listed(&view.story.blocked_by, 8)))
             .filter(|_| !view.story.blocked_by.is_empty())
     };
-    let tested = || (view.proof == Proof::Tested).then(|| "the tests notice this change".to_owned());
-    view.why.clone().or_else(tested).or_else(after)
+    let tested = || (view.proof() == Proof::Tested).then(|| "the tests notice this change".to_owned());
+    let SignOff { unchecked, concerns, assumptions } = history.sign_off(view);
+    let counts =
+        [(unchecked.len(), "unchecked item"), (concerns.len(), "concern"), (assumptions.len(), "assumption")];
+    let counts: Vec<String> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, noun)| text::counted(*count, noun))
+        .collect();
+    view.why.clone().or((!counts.is_empty()).then(|| counts.join(", "))).or_else(tested).or_else(after)
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use console::{StyledObject, style};
 
-use super::Reporter;
 use super::live::Live;
+use super::{Reporter, closing};
 use crate::attempt::CheckPhase;
 use crate::base::text;
 use crate::journal::{AttemptReport, Event, Stamped};
 use crate::stop::Reason;
 use crate::verify::output::headlines;
 use crate::verify::proof::Proof;
-use crate::verify::{CheckResult, Standing};
+use crate::verify::{CheckResult, FailureKind, Standing};
 
 pub struct Terminal {
     live: Option<Live>,
@@ -27,70 +27,89 @@ impl Terminal {
             std::io::stderr().is_terminal() && !indicatif::ProgressDrawTarget::stderr().is_hidden();
         Self { live: is_terminal.then(Live::new), is_parallel: false }
     }
+}
 
-    fn line(&self, event: &Event) -> Option<String> {
-        let of = |story: &str| {
-            if self.is_parallel { format!("{} ", text::one_line(story, 40)) } else { String::new() }
-        };
-        Some(match event {
-            Event::RunStarted { backlog, agent, stories, open, max_iterations, jobs, .. } => {
-                let limit = match max_iterations {
-                    0 => "no limit on iterations".to_owned(),
-                    most => format!("at most {}", text::counted(*most as usize, "iteration")),
-                };
-                let jobs = if *jobs > 1 { format!(", {jobs} jobs") } else { String::new() };
-                let stories = text::counted(*stories, "story");
-                format!(
-                    "{} {backlog}: {open} of {stories} open. Agent: {agent}{jobs}, {limit}.",
-                    paint("ralph-flow").bold()
-                )
-            }
-            Event::Note { message } => message.clone(),
-            Event::Warning { message } => format!("{} {message}", paint("warning:").yellow().bold()),
-            Event::AttemptStarted { story, title, attempt, iteration, .. } => {
-                let count = paint(format!("(attempt {attempt}, iteration {iteration})")).dim();
-                format!("\n{} {count}", paint(text::one_line(&format!("{story} - {title}"), 100)).bold())
-            }
-            Event::Activity { story, text } if self.live.is_none() && !text.starts_with("check: ") => {
-                format!(
-                    "  {}{}",
-                    of(story.as_deref().unwrap_or_default()),
-                    paint(text::one_line(text, 160)).dim()
-                )
-            }
-            Event::Waiting { reason, until } => {
-                format!(
-                    "{} {reason}. Trying again at {}.",
-                    paint("waiting:").yellow().bold(),
-                    until.format("%a %H:%M:%S")
-                )
-            }
-            Event::CheckFinished { story, stage, result } => {
-                check_line(&story.as_deref().map(of).unwrap_or_default(), *stage, result)
-            }
-            Event::AttemptFinished(attempt) => verdict_lines(&of(&attempt.story), attempt)?,
-            Event::StoryPassed { story, commit, .. } => {
-                let commit =
-                    commit.as_ref().map(|id| format!(", commit {}", text::head(id, 7))).unwrap_or_default();
-                format!("  {}{commit}", paint(format!("{story} passed")).green().bold())
-            }
-            Event::StoryParked { story, shelf, .. } => {
-                let shelf = shelf
-                    .as_ref()
-                    .map(|id| format!("; its edits are on the shelf as {id}"))
-                    .unwrap_or_default();
-                format!("  {}{shelf}", paint(format!("{story} parked")).yellow().bold())
-            }
-            Event::StoryApproved { story } => format!("{story} was approved by a person."),
-            Event::StoryReopened { story, reason } => {
-                format!("{} {reason}", paint(format!("{story} reopened:")).yellow().bold())
-            }
-            Event::RunFinished(summary) if summary.reason == Reason::AgentUnavailable => {
-                format!("{} {}", paint("error:").red().bold(), summary.message)
-            }
-            Event::Activity { .. } | Event::AgentFinished { .. } | Event::RunFinished(_) => return None,
-        })
-    }
+/// What is printed for an event. `is_parallel` makes every line say which story it is about.
+pub(super) fn line(event: &Event, is_parallel: bool) -> Option<String> {
+    let of = |story: &str| {
+        if is_parallel { format!("{} ", text::one_line(story, 40)) } else { String::new() }
+    };
+    Some(match event {
+        Event::RunStarted { backlog, agent, stories, open, max_iterations, jobs, .. } => {
+            let limit = match max_iterations {
+                0 => "no limit on iterations".to_owned(),
+                most => format!("at most {}", text::counted(*most as usize, "iteration")),
+            };
+            let jobs = if *jobs > 1 { format!(", {jobs} jobs") } else { String::new() };
+            let stories = text::counted(*stories, "story");
+            format!(
+                "{} {backlog}: {open} of {stories} open. Agent: {agent}{jobs}, {limit}.",
+                paint("ralph-flow").bold()
+            )
+        }
+        Event::Note { message } => message.clone(),
+        Event::Warning { message } => format!("{} {message}", paint("warning:").yellow().bold()),
+        Event::AttemptStarted { story, title, attempt, iteration, .. } => {
+            let count = paint(format!("(attempt {attempt}, iteration {iteration})")).dim();
+            format!("\n{} {count}", paint(text::one_line(&format!("{story} - {title}"), 100)).bold())
+        }
+        Event::Activity { story, text } if !text.starts_with("check: ") => {
+            format!(
+                "  {}{}",
+                of(story.as_deref().unwrap_or_default()),
+                paint(text::one_line(text, 160)).dim()
+            )
+        }
+        Event::Waiting { reason, until } => {
+            format!(
+                "{} {reason}. Trying again at {}.",
+                paint("waiting:").yellow().bold(),
+                until.format("%a %H:%M:%S")
+            )
+        }
+        Event::CheckFinished { story, stage, result } => {
+            check_line(&story.as_deref().map(of).unwrap_or_default(), *stage, result)
+        }
+        Event::AttemptFinished(attempt) => verdict_lines(&of(&attempt.story), attempt)?,
+        Event::StoryPassed { story, commit, .. } => {
+            let commit =
+                commit.as_ref().map(|id| format!(", commit {}", text::head(id, 7))).unwrap_or_default();
+            format!("  {}{commit}", paint(format!("{story} passed")).green().bold())
+        }
+        Event::StoryParked { story, shelf, .. } => {
+            let shelf =
+                shelf.as_ref().map(|id| format!("; its edits are on the shelf as {id}")).unwrap_or_default();
+            format!("  {}{shelf}", paint(format!("{story} parked")).yellow().bold())
+        }
+        Event::StoryApproved { story } => format!("{story} was approved by a person."),
+        Event::StoryReopened { story, reason } => {
+            format!("{} {reason}", paint(format!("{story} reopened:")).yellow().bold())
+        }
+        Event::StoryAnswered { story, text: Some(text) } => {
+            format!("A person says of {story}: {}", text::one_line(text, 200))
+        }
+        Event::StoryAnswered { story, text: None } => format!("{story} is ready again."),
+        Event::StorySignedOff { story } => format!("{story} was signed off by a person."),
+        Event::StorySplit { story, parts } => {
+            format!("  {} into {}", paint(format!("{story} split")).yellow().bold(), text::listed(parts, 20))
+        }
+        Event::WaitingForPerson { open, next_step } => {
+            let open: String = closing::not_done(open)
+                .iter()
+                .map(|it| format!("\n  {}", it.replace('\n', "\n    ")))
+                .collect();
+            format!("\n{}{open}\n{next_step}", paint("Waiting for a person:").yellow().bold())
+        }
+        Event::RunFinished(summary) if summary.reason == Reason::AgentUnavailable => {
+            format!("{} {}", paint("error:").red().bold(), summary.message)
+        }
+        Event::Activity { .. }
+        | Event::AgentFinished { .. }
+        | Event::StoriesChanged { .. }
+        | Event::PaceChanged { .. }
+        | Event::Archived { .. }
+        | Event::RunFinished(_) => return None,
+    })
 }
 
 impl Reporter for Terminal {
@@ -101,7 +120,8 @@ impl Reporter for Terminal {
         if let Some(live) = &mut self.live {
             live.follow(event);
         }
-        match (self.line(event), &mut self.live) {
+        match (line(event, self.is_parallel), &mut self.live) {
+            (Some(_), Some(_)) if matches!(event, Event::Activity { .. }) => {}
             (Some(line), Some(live)) => live.print(line),
             (Some(line), None) => super::err(&line),
             (None, _) => {}
@@ -122,13 +142,15 @@ fn verdict_lines(prefix: &str, attempt: &AttemptReport) -> Option<String> {
         lines.push(format!("  {} {prefix}the tests notice this change", paint("✓").green()));
     }
     lines.extend(attempt.unchecked.iter().map(|text| line(paint("?").yellow(), "unchecked", text)));
-    if let Some(failure) = &attempt.failure {
-        lines.push(format!(
-            "  {} {}",
-            paint(format!("{} not passed:", attempt.story)).red(),
-            failure.summary
-        ));
-    }
+    lines.extend(attempt.concerns.iter().map(|text| line(paint("!").yellow(), "concern", text)));
+    lines.extend(attempt.assumptions.iter().map(|text| line(paint("!").yellow(), "assumed", text)));
+    let story = &attempt.story;
+    lines.extend(attempt.failure.as_ref().map(|failure| match failure.kind {
+        FailureKind::Partial => {
+            format!("  {} {}", paint(format!("{story} partly done:")).yellow(), attempt.summary)
+        }
+        _ => format!("  {} {}", paint(format!("{story} not passed:")).red(), failure.summary),
+    }));
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::backlog::{Backlog, Story, StoryId};
 use crate::base::text;
-use crate::journal::{History, StoryName, StoryStatus};
+use crate::journal::{History, StoryName, StoryRecord, StoryStatus};
 use crate::verify::proof::Proof;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -32,13 +32,41 @@ impl State {
 }
 
 pub struct StoryView {
+    /// With the criteria that people have added.
     pub story: Story,
     pub state: State,
     /// Why it is not done, where the state alone doesn't say.
     pub why: Option<String>,
+    pub record: StoryRecord,
+}
+
+impl StoryView {
+    /// `is_live` says whether a run is.
+    pub fn new(backlog: &Backlog, story: &Story, record: StoryRecord, is_live: bool) -> Self {
+        let waits = waits_for(backlog, story);
+        let (state, why) = match &record.status {
+            _ if story.done => (State::Passed, None),
+            _ if is_live && record.is_running() => (State::Running, None),
+            _ if backlog.needs_person(story) => (State::Human, waits),
+            _ if waits.is_some() => (State::Blocked, waits),
+            StoryStatus::Parked(reason) => (State::Parked, Some(text::safe(reason))),
+            _ => (State::Ready, record.start.as_ref().map(|_| IN_PROGRESS.to_owned())),
+        };
+        Self { story: record.amend(story), state, why, record }
+    }
+
     /// Whether it is done because ralph-flow passed it, and not on somebody's word.
-    pub is_proven: bool,
-    pub proof: Proof,
+    pub fn is_proven(&self) -> bool {
+        self.story.done && matches!(self.record.status, StoryStatus::Passed(_))
+    }
+
+    pub fn is_approved(&self) -> bool {
+        self.story.done && self.record.status == StoryStatus::Approved
+    }
+
+    pub fn proof(&self) -> Proof {
+        if self.is_proven() { self.record.proof } else { Proof::None }
+    }
 }
 
 pub struct Overview {
@@ -47,39 +75,24 @@ pub struct Overview {
     pub running: bool,
     pub next: Option<StoryId>,
     pub stories: Vec<StoryView>,
+    /// The notes that `steer` has given while any of these stories was open.
+    pub steering: Vec<String>,
 }
 
 impl Overview {
     /// `name` is what the journal knows the backlog by.
     pub fn new(name: String, backlog: &Backlog, history: &History, running: bool) -> Self {
         let record = |story: &Story| history.get(&StoryName::new(name.clone(), story));
-        let is_running = |story: &Story| running && record(story).is_some_and(|record| record.is_running());
         let view = |story: &Story| {
-            let record = record(story).cloned().unwrap_or_default();
-            let waits = waits_for(backlog, story);
-            let is_proven = story.done && matches!(record.status, StoryStatus::Passed(_));
-            let (state, why) = match record.status {
-                _ if story.done => (State::Passed, None),
-                _ if is_running(story) => (State::Running, None),
-                _ if story.human => (State::Human, waits),
-                _ if waits.is_some() => (State::Blocked, waits),
-                StoryStatus::Parked(reason) => (State::Parked, Some(text::safe(&reason))),
-                _ => (State::Ready, record.start.map(|_| IN_PROGRESS.to_owned())),
-            };
-            StoryView {
-                story: story.clone(),
-                state,
-                why,
-                is_proven,
-                proof: if is_proven { record.proof } else { Proof::None },
-            }
+            StoryView::new(backlog, story, record(story).cloned().unwrap_or_default(), running)
         };
         let mut ready = backlog.ready();
-        ready.retain(|story| !is_running(story));
+        ready.retain(|story| !running || !record(story).is_some_and(StoryRecord::is_running));
         Self {
             project: backlog.project.clone(),
             next: history.first_of(&name, &ready).map(|story| story.id.clone()),
             stories: backlog.stories.iter().map(view).collect(),
+            steering: history.steering(&name, backlog, |_| true),
             backlog: name.clone(),
             running,
         }
@@ -91,7 +104,10 @@ pub const IN_PROGRESS: &str = "in progress; its edits are in the tree";
 /// Who or what an open story waits for, if anything.
 pub fn waits_for(backlog: &Backlog, story: &Story) -> Option<String> {
     let blockers = backlog.waiting_for(story);
-    let awaited: Vec<&str> =
-        blockers.iter().map(|id| &**id).chain(story.human.then_some("a person (HITL)")).collect();
+    let awaited: Vec<&str> = blockers
+        .iter()
+        .map(|id| &**id)
+        .chain(backlog.needs_person(story).then_some("a person (HITL)"))
+        .collect();
     (!awaited.is_empty()).then(|| format!("waits for {}", text::listed(&awaited, 8)))
 }

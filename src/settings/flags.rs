@@ -170,6 +170,9 @@ pub struct LimitArgs {
     /// Attempts at one story [default: 5]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub max_attempts: Option<u32>,
+    /// Split a story that stalls or runs out of attempts, once, instead of parking it
+    #[arg(long)]
+    pub auto_split: bool,
     /// One agent call [default: 45m]
     #[arg(long, value_name = "D", value_parser = duration)]
     pub agent_timeout: Option<Duration>,
@@ -193,7 +196,13 @@ pub struct OutputArgs {
     /// Print events as JSON lines on stdout
     #[arg(long)]
     pub json: bool,
-    /// Run this when a story is parked and when the run ends, with the event as JSON on stdin
+    /// Carry on in the background once the run has started; `watch` follows it
+    #[arg(long)]
+    pub detach: bool,
+    /// When only a person can unblock what is left, notify and wait for them, up to --timeout
+    #[arg(long)]
+    pub wait: bool,
+    /// Run this when a story is parked, when the run waits for a person and when it ends, with the event as JSON on stdin
     #[arg(long, value_name = "SHELL", value_parser = command)]
     pub notify: Option<String>,
 }

@@ -26,6 +26,8 @@ impl Flags {
             output: OutputArgs {
                 dry_run: self.output.dry_run,
                 json: self.output.json,
+                detach: self.output.detach || file.output.detach,
+                wait: self.output.wait || file.output.wait,
                 notify: self.output.notify.or(file.output.notify),
             },
         }
@@ -103,6 +105,7 @@ impl LimitArgs {
                 check_timeout: self.basic.check_timeout.or(file.basic.check_timeout),
             },
             max_attempts: self.max_attempts.or(file.max_attempts),
+            auto_split: self.auto_split || file.auto_split,
             agent_timeout: self.agent_timeout.or(file.agent_timeout),
             idle_timeout: self.idle_timeout.or(file.idle_timeout),
             max_tokens: self.max_tokens.or(file.max_tokens),

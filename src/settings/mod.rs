@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 pub use flags::{CheckArgs, Flags, LoopLimitArgs, OnFail, ProjectArgs};
-pub use options::{Options, Source};
+pub use options::{ITERATIONS_PER_STORY, Options, Source};
 
 use crate::agent::{self, Program};
 use crate::backlog::Format;

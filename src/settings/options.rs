@@ -16,6 +16,9 @@ use crate::verify::gate::Gate;
 use crate::verify::toolchain::Tooling;
 use crate::workspace::Project;
 
+/// What the default limit on iterations allows for each open story.
+pub const ITERATIONS_PER_STORY: u32 = 3;
+
 #[derive(Clone, Debug)]
 pub enum Source {
     File(Format, PathBuf),
@@ -46,7 +49,7 @@ impl Options {
     pub fn load_backlog(&self) -> Result<Backlog> {
         match &self.source {
             Source::File(format, path) => Backlog::load(*format, path),
-            Source::Prompt { .. } => Ok(Backlog::single(Story {
+            Source::Prompt { .. } => Ok(Backlog::of(vec![Story {
                 id: "loop".into(),
                 key: text::digest(&self.instructions).into(),
                 title: text::unmasked_one_line(
@@ -55,7 +58,7 @@ impl Options {
                 ),
                 source: text::abridged(&self.instructions, 20_000),
                 ..Story::default()
-            })),
+            }])),
         }
     }
 
@@ -76,7 +79,12 @@ impl Options {
     /// 0 means no limit.
     pub fn iteration_limit(&self, backlog: &Backlog) -> u32 {
         let open = backlog.stories.iter().filter(|story| !story.done).count() as u32;
-        self.limits.basic.max_iterations.unwrap_or((3 * open).max(10))
+        self.limits.basic.max_iterations.unwrap_or((ITERATIONS_PER_STORY * open).max(10))
+    }
+
+    /// Only a PRD can take new stories.
+    pub fn splits_stories(&self) -> bool {
+        self.limits.auto_split && matches!(self.source, Source::File(Format::Prd, _))
     }
 
     /// The stories that this run may hand to an agent.
@@ -85,7 +93,7 @@ impl Options {
             Some(id) => vec![backlog.find(id)?],
             None => backlog.stories.iter().collect(),
         };
-        Ok(candidates.into_iter().filter(|story| !story.done && !story.human).collect())
+        Ok(candidates.into_iter().filter(|story| !story.done && !backlog.needs_person(story)).collect())
     }
 
     /// How this backlog's stories are judged.

@@ -10,13 +10,16 @@ use serde::{Deserialize, Serialize};
 use super::{Kind, Owner, Reserved, Tree, Writes, Written};
 use crate::base::{files, text};
 use crate::process::Transcript;
-use crate::workspace::{Commit, CommitId, Committed, Delta, Project, RepoPath, TreeId};
+use crate::workspace::{Commit, CommitId, Committed, Committer, Delta, Project, RepoPath, TreeId};
 
 pub struct NewCommit {
     pub message: String,
     pub deltas: Vec<Delta>,
+    /// Files that go in as they are on disk, besides the run's own.
+    pub from_disk: Vec<RepoPath>,
     /// The commit that the change was checked on.
     pub parent: Option<CommitId>,
+    pub by: Committer,
     pub timeout: Duration,
 }
 
@@ -85,7 +88,7 @@ impl Tree {
 
     fn run_git_commit(
         &mut self,
-        NewCommit { message, deltas, parent, timeout }: &NewCommit,
+        NewCommit { message, deltas, from_disk, parent, by, timeout }: &NewCommit,
     ) -> Result<CommitOutcome> {
         let has_moved = |project: &Project| project.head().map(|head| head.commit != *parent);
         if has_moved(self.project())? {
@@ -95,7 +98,8 @@ impl Tree {
         let committed = self.checkout.commit(&Commit {
             message,
             deltas,
-            from_disk: &self.reserved.run_files,
+            from_disk: &[&self.reserved.run_files[..], from_disk].concat(),
+            by: *by,
             timeout: *timeout,
         })?;
         deltas.iter().for_each(|delta| _ = self.tracker.own.written.remove(&delta.path));

@@ -143,6 +143,11 @@ impl Tree {
         self.checkout.snapshot()
     }
 
+    /// Has the next look read every file, for when something else of ours has written to them.
+    pub fn distrust_last_scan(&mut self) {
+        self.checkout.distrust_last_scan();
+    }
+
     /// Measures change from `base` from now on, and backs up what a snapshot could not bring back.
     pub fn begin(&mut self, base: Base) -> Result<()> {
         self.measure_from(base)?;

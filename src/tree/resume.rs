@@ -70,7 +70,7 @@ impl Tree {
         if let Some(without) = self.checkout.carry(&edit.reversed(), &here)? {
             return Ok(without);
         }
-        if let Some(without) = self.checkout.without_lines(edit, &here)? {
+        if let Some(without) = self.checkout.without_lines(edit, &here)?.filter(|_| edit.old.is_some()) {
             return Ok(to(Some(without)));
         }
         if !self.checkout.has_kept_most(edit, &here) {

@@ -24,6 +24,6 @@ pub use check::{Check, CheckResult, Runner};
 pub use edit::{Edit, Texts};
 pub use plan::{Plan, PlannedCriterion, Rules, wants_failing_tests};
 pub use programs::{missing_program, missing_tool};
-pub use results::{CriterionResult, Failure, Standing};
+pub use results::{CriterionResult, Failure, FailureKind, Standing};
 pub use review::{Answer, REVIEW_SCHEMA, read_answers, weight_in_diff};
 pub use test_edits::test_edits;

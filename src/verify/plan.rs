@@ -146,7 +146,14 @@ impl<'a> Planner<'a> {
         check.expects_failures = self.expects_failures;
         check.had_summary = self.rules.baseline.had_summary(&check.command);
         let identity = self.rules.tooling.identity(&check.command);
-        let Some(index) = self.identities.iter().position(|known| *known == identity) else {
+        // Two gates keep their own commands, even while those do the same.
+        let is_other_gate = |known: &Check| {
+            known.command != check.command && known.gate.zip(check.gate).is_some_and(|(a, b)| a != b)
+        };
+        let mut known = self.identities.iter().zip(&self.plan.checks);
+        let Some(index) =
+            known.position(|(known, its_check)| *known == identity && !is_other_gate(its_check))
+        else {
             self.identities.push(identity);
             self.plan.checks.push(check.clone());
             return Some(check.command);

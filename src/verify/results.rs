@@ -18,6 +18,21 @@ pub struct Failure {
     pub next_fix: String,
     /// Equal for failures that are the same.
     pub signature: String,
+    pub kind: FailureKind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// A check has failed, or a rule was broken.
+    #[default]
+    Fault,
+    /// The reviewer has rejected the work.
+    Veto,
+    /// The agent says that the work is only partly done.
+    Partial,
+    /// Something outside the work has stopped it, such as a question for a person.
+    Stopped,
 }
 
 impl Failure {
@@ -25,7 +40,12 @@ impl Failure {
         let summary = summary.into();
         let detail = detail.into();
         let signature = output::signature(&format!("{summary}\n{detail}"));
-        Self { summary, detail, next_fix: next_fix.into(), signature }
+        Self { summary, detail, next_fix: next_fix.into(), signature, kind: FailureKind::Fault }
+    }
+
+    /// For an attempt in whose work no fault was found.
+    pub fn stopped(summary: impl Into<String>, next_fix: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Stopped, ..Self::new(summary, "", next_fix) }
     }
 
     pub fn of_check(result: &CheckResult) -> Self {
@@ -43,6 +63,7 @@ impl Failure {
             ),
             next_fix: format!("make `{command}` pass"),
             signature: result.signature(),
+            kind: FailureKind::Fault,
         }
     }
 
@@ -57,6 +78,7 @@ impl Failure {
             detail: details.join("\n\n"),
             next_fix: first.next_fix.clone(),
             signature: failures.iter().map(|failure| &*failure.signature).collect(),
+            kind: first.kind,
         })
     }
 }

@@ -55,8 +55,8 @@ impl Project {
         self.git.command(["rev-parse", "-q", "--verify", &format!("{reference}^{{commit}}")]).id().ok()
     }
 
-    /// Switches to the branch, or creates it. Says whether `HEAD` moved.
-    pub fn switch(&self, name: &str) -> Result<bool> {
+    /// Switches to the branch, or creates it, but never goes back to an older `prd`. Says whether `HEAD` moved.
+    pub fn switch(&self, name: &str, prd: &str) -> Result<bool> {
         if self.head()?.branch_name() == Some(name) {
             return Ok(false);
         }
@@ -68,11 +68,35 @@ impl Project {
         let patterns = [format!("refs/heads/{name}"), format!("refs/remotes/*/{name}")];
         let found =
             self.git.command(["for-each-ref", "--format=%(refname)", &patterns[0], &patterns[1]]).run()?;
-        let exists = found.lines().any(|reference| reference.ends_with(&format!("/{name}")));
-        let switch =
-            self.git.command(["switch", "-q", if exists { "--guess" } else { "-c" }, name]).with_hooks();
+        let existing = found.lines().find(|reference| reference.ends_with(&format!("/{name}")));
+        let how = match existing {
+            None => "-c",
+            Some(reference) if !self.has_older_version(reference, prd) => "--guess",
+            // All its commits are here, so it only moves forward.
+            Some(reference)
+                if self.git.command(["merge-base", "--is-ancestor", reference, "HEAD"]).run().is_ok() =>
+            {
+                "-C"
+            }
+            Some(_) => bail!(
+                "{prd} has changed here since branch {name} left this one, so that branch has an older PRD; give this \
+                 one another branchName, or merge this branch into that one"
+            ),
+        };
+        let switch = self.git.command(["switch", "-q", how, name]).with_hooks();
         switch.run().with_context(|| format!("cannot switch to branch {name}"))?;
         Ok(true)
+    }
+
+    /// Whether `HEAD` has a change to the file that the other branch lacks.
+    fn has_older_version(&self, branch: &str, path: &str) -> bool {
+        let version = |commit: &str| {
+            let name = super::git::to_os(&format!("{commit}:{path}"));
+            self.git.command(["rev-parse", "-q", "--verify"]).arg(name).run().ok()
+        };
+        let shared =
+            self.git.command(["merge-base", branch, "HEAD"]).run().ok().and_then(|commit| version(&commit));
+        version("HEAD").is_some_and(|ours| Some(&ours) != shared.as_ref() && Some(ours) != version(branch))
     }
 
     /// Takes off the branch here what agents have put on it from their worktrees since it stood at `start`.

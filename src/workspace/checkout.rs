@@ -167,6 +167,10 @@ impl Checkout {
         Ok(self.last.clone())
     }
 
+    pub fn distrust_last_scan(&mut self) {
+        self.scanned = None;
+    }
+
     /// The last snapshot, unless we have written to the tree since.
     pub fn current_snapshot(&mut self) -> Result<Snapshot> {
         if self.edited { self.snapshot() } else { Ok(self.last.clone()) }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::reflog::COMMIT_ACTION;
+use super::reflog::{COMMIT_ACTION, PERSONS_ACTION};
 use super::trace::IN_COMMIT;
 use super::{Checkout, Delta, Project};
 use super::{CommitId, RepoPath, TreeId};
@@ -20,7 +20,24 @@ pub struct Commit<'a> {
     pub deltas: &'a [Delta],
     /// Paths that go in as they are on disk, unless git ignores them.
     pub from_disk: &'a [RepoPath],
+    pub by: Committer,
     pub timeout: Duration,
+}
+
+/// Whose doing a commit is, which the reflog records.
+#[derive(Clone, Copy)]
+pub enum Committer {
+    Run,
+    Person,
+}
+
+impl Committer {
+    fn action(self) -> &'static str {
+        match self {
+            Self::Run => COMMIT_ACTION,
+            Self::Person => PERSONS_ACTION,
+        }
+    }
 }
 
 pub enum Committed {
@@ -98,7 +115,11 @@ impl Checkout {
         self.edited = in_place;
 
         let made = self.project.head()?.commit.filter(|now| before.commit.as_ref() != Some(now));
-        let made = if ending == Ending::Exited(0) { made } else { self.project.own_commit_since(&before) };
+        let made = if ending == Ending::Exited(0) {
+            made
+        } else {
+            self.project.commit_since(&before, commit.by.action())
+        };
         let Some(made) = made else {
             return Ok(match (ending, want_of_a_person(ending, asked, &output)) {
                 (Ending::Halted, _) => Committed::Halted,
@@ -150,7 +171,7 @@ impl Checkout {
         let command =
             self.project.git.command(["commit", "-q", "--allow-empty", "--cleanup=whitespace", "-F"]);
         let mut command =
-            command.arg(&message).index(index).env("GIT_REFLOG_ACTION", COMMIT_ACTION).with_hooks();
+            command.arg(&message).index(index).env("GIT_REFLOG_ACTION", commit.by.action()).with_hooks();
         for (name, value) in
             self.project.trace_environment().into_iter().chain([("GIT_TRACE2_PARENT_SID", IN_COMMIT.into())])
         {

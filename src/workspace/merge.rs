@@ -78,6 +78,23 @@ impl Checkout {
         Ok(())
     }
 
+    /// The change that takes `deltas` out of a later `tree`. In a list of lines, others may have been added
+    /// right beside theirs.
+    pub fn take_out(&self, deltas: &[Delta], tree: &TreeId) -> Result<Transplant> {
+        let mut carried = self.transplant(&deltas.iter().map(Delta::reversed).collect::<Vec<_>>(), tree)?;
+        for conflict in std::mem::take(&mut carried.conflicts) {
+            let without = match deltas.iter().find(|delta| delta.path == conflict.path) {
+                Some(delta) if self.is_list(delta)? => self.without_lines(delta, &conflict.old)?,
+                _ => None,
+            };
+            match without {
+                Some(without) => carried.clean.push(Delta { new: Some(without), ..conflict }),
+                None => carried.conflicts.push(conflict),
+            }
+        }
+        Ok(carried)
+    }
+
     fn is_list(&self, delta: &Delta) -> Result<bool> {
         let is_notes =
             ["AGENTS.md", "CLAUDE.md"].contains(&delta.path.rsplit('/').next().unwrap_or_default());
@@ -158,7 +175,10 @@ impl Checkout {
     /// `later` without `delta`, if the lines that `delta` wrote are all intact there. A merge would also give
     /// up on lines that were only added beside them.
     pub fn without_lines(&self, delta: &Delta, later: &Option<Entry>) -> Result<Option<Entry>> {
-        let content = |entry: &Option<Entry>| self.objects.blob(entry.as_ref()?, LARGEST_MERGED).ok()?;
+        let content = |entry: &Option<Entry>| match entry {
+            Some(entry) => self.objects.blob(entry, LARGEST_MERGED).ok()?,
+            None => Some(Vec::new()),
+        };
         let (Some(file), [Some(old), Some(new), Some(later)]) =
             (later, [&delta.old, &delta.new, later].map(content))
         else {

@@ -26,7 +26,7 @@ mod worktree;
 pub use agent_env::agent_environment;
 pub use branch::Head;
 pub use checkout::{Checkout, Snapshot};
-pub use commit::{Commit, Committed};
+pub use commit::{Commit, Committed, Committer};
 pub use excluded::{is_installed, is_installed_or_built, output_folder};
 pub use first_scan::{Stamp, stamp};
 pub use git::{allow_git, forget_inherited_repository};

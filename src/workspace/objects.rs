@@ -121,6 +121,11 @@ impl Objects {
     }
 
     /// Skips equal subtrees, which git2's own diff would read in full.
+    /// What a commit has changed.
+    pub fn change_of(&self, commit: &CommitId) -> Result<Vec<Delta>> {
+        self.diff_commits(Some(&format!("{commit}^").into()), Some(commit))
+    }
+
     fn walk(
         &self,
         prefix: &str,

@@ -9,6 +9,8 @@ use super::{CommitId, Head, Objects, Project, RepoPath, Stamp, git, stamp};
 /// What the reflog says of the agent's git commands, of our commits, and of our undoing the agent's.
 pub(super) const AGENT_ACTION: &str = "ralph-flow agent";
 pub(super) const COMMIT_ACTION: &str = "ralph-flow commit";
+/// This one is not among ours, so the commit counts as a person's.
+pub(super) const PERSONS_ACTION: &str = "ralph-flow revert";
 pub(super) const UNDO_ACTION: &str = "ralph-flow: undo the agent's git commands";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -117,7 +119,14 @@ impl Project {
 
     /// The commit that we made on top of `start`, if we got that far.
     pub fn own_commit_since(&self, start: &Head) -> Option<CommitId> {
-        self.moves_since(start).into_iter().find(|entry| entry.by == Actor::OurCommit).map(|entry| entry.to)
+        self.commit_since(start, COMMIT_ACTION)
+    }
+
+    pub(super) fn commit_since(&self, start: &Head, action: &str) -> Option<CommitId> {
+        self.moves_since(start)
+            .into_iter()
+            .find(|entry| entry.message.starts_with(action))
+            .map(|entry| entry.to)
     }
 
     /// Whether a person, and not an agent, has left this branch for another.

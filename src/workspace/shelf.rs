@@ -11,7 +11,7 @@ use chrono::{DateTime, Local};
 use serde::{Deserialize, Serialize};
 
 use super::{Checkout, Delta, Objects, Project};
-use super::{CommitId, RepoPath, ShelfId, TreeId};
+use super::{CommitId, ShelfId, TreeId};
 use crate::base::{locked, text};
 
 const REFS: &str = "refs/ralph-flow/shelf/";
@@ -37,6 +37,9 @@ struct Origin {
     backlog: Option<String>,
     /// Tells the story from one with its id in a PRD that has since replaced this one.
     title: Option<String>,
+    /// Does the same after the title has been reworded.
+    #[serde(default)]
+    criteria: String,
 }
 
 /// A backlog, as far as the shelf needs to know it.
@@ -44,15 +47,29 @@ struct Origin {
 pub struct Stories {
     backlog: String,
     /// By the story's id, in lower case.
-    titles: HashMap<String, String>,
+    known: HashMap<String, Digests>,
+}
+
+/// Digests, so that no secret in a story is stored.
+#[derive(Clone, Debug)]
+struct Digests {
+    title: String,
+    criteria: String,
+}
+
+impl Origin {
+    fn is_of(&self, story: &Digests) -> bool {
+        self.title.as_ref() == Some(&story.title)
+            || (!self.criteria.is_empty() && self.criteria == story.criteria)
+    }
 }
 
 impl Stories {
-    /// `backlog` is the name that the journal knows it by, and each story is an id and a title.
-    pub fn new<'a>(backlog: &str, stories: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        // A digest, so that no secret in a title is stored.
-        let titles = stories.into_iter().map(|(id, title)| (owner_key(id), text::digest(title))).collect();
-        Self { backlog: backlog.to_owned(), titles }
+    /// `backlog` is the name that the journal knows it by. Each story is an id, a title and a digest of its criteria.
+    pub fn new<'a>(backlog: &str, stories: impl IntoIterator<Item = (&'a str, &'a str, String)>) -> Self {
+        let digests =
+            |(id, title, criteria)| (owner_key(id), Digests { title: text::digest(title), criteria });
+        Self { backlog: backlog.to_owned(), known: stories.into_iter().map(digests).collect() }
     }
 }
 
@@ -108,7 +125,7 @@ pub fn find(project: &Project, name: &str) -> Result<Entry> {
     entries.retain(|entry| entry.belongs_to(project, stories.as_ref()));
 
     // Where the PRD has no such story, it may be of a checklist or of another file. Two of those are too many.
-    let is_in_prd = stories.is_some_and(|stories| stories.titles.contains_key(&owner_key(name)));
+    let is_in_prd = stories.is_some_and(|stories| stories.known.contains_key(&owner_key(name)));
     let mut backlogs = entries.iter().filter_map(|entry| entry.origin.as_ref()?.backlog.as_ref());
     let first = backlogs.next();
     let is_clear = is_in_prd || backlogs.all(|other| Some(other) == first);
@@ -138,9 +155,11 @@ pub fn put(
     };
     let parent = commit(&[base], "Before the shelved work\n".to_owned())?;
     let stories = locked(&checkout.project.stories).clone();
+    let story = stories.as_ref().and_then(|stories| stories.known.get(&owner_key(owner)).cloned());
     let origin = serde_json::to_string(&Origin {
         project: checkout.project.prefix(),
-        title: stories.as_ref().and_then(|stories| stories.titles.get(&owner_key(owner)).cloned()),
+        title: story.as_ref().map(|story| story.title.clone()),
+        criteria: story.map(|story| story.criteria).unwrap_or_default(),
         backlog: stories.map(|stories| stories.backlog),
     })?;
     let subject = text::unmasked_one_line(owner, 200);
@@ -192,6 +211,11 @@ fn advance_count(project: &Project, at_least: u64, more: u64) -> Result<u64> {
 }
 
 impl Entry {
+    /// Whether it is the work of the story with this id, in the backlog that the project [serves](serve).
+    pub fn is_work_of(&self, project: &Project, id: &str) -> bool {
+        owner_key(&self.owner) == owner_key(id) && self.belongs_to(project, locked(&project.stories).as_ref())
+    }
+
     /// `stories` are those of the project's PRD, if it has one.
     fn belongs_to(&self, project: &Project, stories: Option<&Stories>) -> bool {
         let here = project.prefix();
@@ -201,21 +225,18 @@ impl Entry {
             return stories.is_none() || deltas().iter().any(|delta| delta.path.starts_with(&here));
         };
         let Some(stories) = stories else { return here.starts_with(&origin.project) };
-        match (stories.titles.get(&owner_key(&self.owner)), &origin.backlog) {
-            (Some(title), Some(backlog)) if *backlog == stories.backlog => {
-                origin.title.as_ref().is_none_or(|known| known == title)
+        match (stories.known.get(&owner_key(&self.owner)), &origin.backlog) {
+            (Some(story), Some(backlog)) if *backlog == stories.backlog => {
+                origin.title.is_none() || origin.is_of(story)
             }
             // The PRD has been moved or renamed.
-            (Some(title), Some(backlog)) => {
-                origin.title.as_ref() == Some(title) && !project.absolute(backlog).exists()
-            }
+            (Some(story), Some(backlog)) => origin.is_of(story) && !project.absolute(backlog).exists(),
             _ => origin.project == here,
         }
     }
 
     pub fn deltas(&self, objects: &Objects) -> Result<Vec<Delta>> {
-        let before = objects.tree_of(Some(&format!("{}^", self.commit).into()))?;
-        objects.diff(&before, &objects.tree_of(Some(&self.commit))?)
+        objects.change_of(&self.commit)
     }
 
     /// A patch that `git apply` takes.
@@ -224,8 +245,8 @@ impl Entry {
         project.git.command(show).setting("core.quotePath=false").bytes()
     }
 
-    /// Merges the work into the tree, wholly or not at all. Gives the paths that it changed.
-    pub fn apply(&self, checkout: &mut Checkout) -> Result<Vec<RepoPath>> {
+    /// The work as a change to the files in the tree. Fails unless all of it can be merged.
+    pub fn fitted(&self, checkout: &mut Checkout) -> Result<Vec<Delta>> {
         let carried = checkout.transplant_here(&self.deltas(&checkout.objects)?)?;
         if !carried.conflicts.is_empty() {
             bail!(
@@ -236,7 +257,6 @@ impl Entry {
                 self.id,
             );
         }
-        checkout.write(&carried.clean)?;
-        Ok(Delta::paths(&carried.clean))
+        Ok(carried.clean)
     }
 }

@@ -1,4 +1,5 @@
-//! A story must change something, unless its own `verify` or the reviewer shows that it was done already.
+//! A story must change something, unless its own `verify` or the reviewer shows that it was done already. Nothing
+//! can show that of a story which a person has sent back.
 
 use super::Stage;
 use crate::attempt::finding::{Ask, Finding, Standing};
@@ -8,11 +9,19 @@ use crate::verify::Failure;
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     let tree = &attempt.cx.tree;
-    let must_change = matches!(attempt.input.rules.task, Task::Story) && !attempt.input.is_repair;
+    let needs_change = matches!(attempt.input.rules.task, Task::Story) && !attempt.input.is_repair;
     let has_changed = !tree.change()?.is_empty() || !tree.nested_changes().is_empty();
     let was_done =
         attempt.plan().checks.iter().any(|check| check.own && attempt.findings.has_passed(&check.command));
-    if must_change && !has_changed && !was_done {
+    if attempt.input.must_change && !has_changed {
+        let detail = "A person has sent the story back, and no file was changed.";
+        let failure = Failure::new("the attempt changed nothing", detail, "do what the person has asked");
+        attempt.findings.all.push(Finding::new(
+            Stage::Change,
+            "The story has changed.",
+            Standing::NotMet(failure),
+        ));
+    } else if needs_change && !has_changed && !was_done {
         let detail = "No file was changed. Nobody is here to answer questions: make the change.";
         let failure = Failure::new("the attempt changed nothing", detail, "implement the story");
         let question = Finding::new(

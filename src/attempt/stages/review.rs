@@ -6,15 +6,17 @@ use serde_json::{Value, json};
 use super::Stage;
 use crate::agent::{Outcome, Role};
 use crate::attempt::finding::{Ask, Evidence, Finding, Standing};
-use crate::attempt::{Attempt, Call, prompt};
-use crate::backlog::Story;
+use crate::attempt::{Attempt, AttemptInput, Call, answer, prompt};
 use crate::base::text;
 use crate::stop;
 use crate::tree::{Author, Writes};
-use crate::verify::{self, Answer, Failure};
+use crate::verify::{self, Answer, CheckResult, Failure, FailureKind, output};
 use crate::workspace::patch;
 
 const PATCH_LIMIT: usize = 60_000;
+/// How many bytes the reviewer gets of the end of a passed check's output, where a runner has its summary.
+const PASSED_OUTPUT_LIMIT: usize = 300;
+const MOST_VETOES: usize = 3;
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     if !attempt.findings.need_review() || !attempt.input.rules.has_reviewer {
@@ -30,7 +32,7 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     let mut outcome = Outcome::Finished;
     for log in ["review", "review-again"] {
         context["complaint"] = json!(complaint);
-        let prompt = attempt.input.templates.render("review.md", &context)?;
+        let prompt = attempt.input.templates.render_with_words("review.md", &context)?;
         let call = Call { role: Role::Review, prompt: &prompt, schema: Some(verify::REVIEW_SCHEMA), log };
         let (reply, _) = attempt.ask(&call, Writes::Undo(Author::Reviewer))?;
         match verify::read_answers(reply.answer.as_ref(), &is_needed) {
@@ -39,6 +41,11 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
                 let answered =
                     questions.zip(answers).filter_map(|(question, answer)| Some((question, answer?)));
                 answered.for_each(|(question, answer)| settle(question, answer));
+                let concerns = reply.answer.iter().flat_map(|reply| answer::short_list(&reply["concerns"]));
+                attempt
+                    .findings
+                    .all
+                    .extend(concerns.map(|text| Finding::new(Stage::Review, text, Standing::Concern)));
                 return Ok(());
             }
             Err(fault) => complaint = fault,
@@ -72,10 +79,11 @@ fn settle(question: &mut Finding, answer: Answer) {
             let refuted = text::one_line(statement, 100);
             question.standing = Standing::NotMet(Failure {
                 summary: format!("the reviewer rejected \"{refuted}\": {}", text::one_line(words, 200)),
-                detail: format!("- Not so: {statement}\n  Reviewer: {words}"),
+                detail: format!("- Not so: {statement}\n  Reviewer: {}", words.replace('\n', "\n    ")),
                 next_fix: "fix what the reviewer cited".to_owned(),
                 // Two vetoes of one question are the same failure, however they are worded.
                 signature: format!("{:?} {:?}", question.stage, question.criterion),
+                kind: FailureKind::Veto,
             });
         }
         None => {}
@@ -84,9 +92,15 @@ fn settle(question: &mut Finding, answer: Answer) {
 }
 
 /// The least that the template may be given.
-pub fn bare_context(story: &Story) -> Value {
-    let story = prompt::story_context(story);
-    json!({ "story": story, "patch": "", "results": [], "pages": [], "questions": [""], "complaint": "" })
+pub fn bare_context(AttemptInput { story, briefing, .. }: &AttemptInput) -> Value {
+    let mut vetoes: Vec<&String> =
+        briefing.attempts.iter().filter_map(|attempt| attempt.veto.as_ref()).collect();
+    vetoes.dedup();
+    let own = json!({
+        "vetoes": vetoes[vetoes.len().saturating_sub(MOST_VETOES)..],
+        "patch": "", "results": [], "pages": [], "questions": [""], "complaint": "",
+    });
+    prompt::merged([prompt::story_context(story, briefing), own])
 }
 
 /// What the reviewer is shown. Nothing that the implementer said is in it.
@@ -101,18 +115,30 @@ fn context(attempt: &Attempt) -> Result<Value> {
     let findings = &attempt.findings;
     let results = findings
         .checks()
-        .map(|it| json!({ "command": it.command, "outcome": it.outcome(), "output": it.output }));
+        .map(|it| json!({ "command": it.command, "outcome": it.outcome(), "output": shown_output(it) }));
     let pages = findings.pages().map(|page| {
         let screenshot =
             page.screenshot.as_ref().map(|name| attempt.cx.tools.logs.join(name).display().to_string());
         json!({ "url": page.url, "tree": page.outline, "screenshot": screenshot, "steps": page.steps })
     });
     let questions = findings.all.iter().filter(|finding| finding.ask().is_some());
-    Ok(json!({
-        "story": prompt::story_context(&attempt.input.story),
+    let own = json!({
         "patch": patch,
         "results": results.collect::<Vec<_>>(),
         "pages": pages.collect::<Vec<_>>(),
         "questions": questions.map(|question| text::one_line(&question.subject, 12_000)).collect::<Vec<_>>(),
-    }))
+    });
+    Ok(prompt::merged([bare_context(attempt.input), own]))
+}
+
+/// Of a check that has passed, only its warnings and its last lines say anything.
+fn shown_output(result: &CheckResult) -> String {
+    let whole = result.output.trim_end();
+    let end = text::tail(whole, PASSED_OUTPUT_LIMIT);
+    if !result.passed || result.is_browser_check() || end == whole {
+        return whole.to_owned();
+    }
+    let end = end.split_once('\n').map_or(end, |(_, whole_lines)| whole_lines);
+    let warnings = output::warnings(&whole[..whole.len() - end.len()]).take(10);
+    warnings.chain(["[…]", end]).collect::<Vec<_>>().join("\n")
 }

@@ -25,6 +25,7 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
         next_fix: "restore them and fix the code (--allow-test-edits permits such edits)".to_owned(),
         // Trying one such edit after another is no progress.
         signature: "TestEdits".to_owned(),
+        ..Failure::default()
     };
     let statement = format!(
         "These edits are called for by the story, and do not weaken a test or a check to get past it: {}",

@@ -91,6 +91,7 @@ pub fn structured(markdown: &str) -> Option<Draft> {
     let rank = |story: &DraftStory| story.priority.unwrap_or(f64::INFINITY);
     draft.stories.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
     draft.is_ordered = true;
+    draft.has_authors_ids = true;
     if states_links {
         resolve_numbers(&mut draft.stories);
     } else {

@@ -1,4 +1,4 @@
-//! Turning a PRD in Markdown or prose into `prd.json`.
+//! Turning a PRD in Markdown, or an agent's answer, into stories.
 
 mod markdown;
 
@@ -13,31 +13,36 @@ pub use markdown::structured;
 
 const BROWSER: &str = "Verify in browser";
 
-/// A PRD before the house rules are applied. An agent's answer to `CONVERT_SCHEMA` is one.
+/// Stories before the house rules are applied. An agent's answer to `CONVERT_SCHEMA` is one.
 #[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Draft {
     project: String,
     description: String,
+    ground_rules: Vec<String>,
     stories: Vec<DraftStory>,
+    pub questions: Vec<String>,
+    pub assumptions: Vec<String>,
     /// The author gave the order, which then outranks the layers.
     #[serde(skip)]
     is_ordered: bool,
+    /// The author wrote the ids, which are then kept if they can be.
+    #[serde(skip)]
+    pub has_authors_ids: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct DraftStory {
-    id: String,
-    title: String,
-    description: String,
-    acceptance_criteria: Vec<String>,
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct DraftStory {
+    pub id: String,
+    pub title: String,
+    pub description: String,
+    pub acceptance_criteria: Vec<String>,
     layer: Layer,
-    needs_human: bool,
-    blocked_by: Vec<String>,
-    notes: String,
-    /// Only an author gives these; an agent's commands would run unread.
-    #[serde(skip)]
-    verify: Vec<String>,
+    pub needs_human: bool,
+    pub blocked_by: Vec<String>,
+    pub notes: String,
+    pub verify: Vec<String>,
     #[serde(skip)]
     priority: Option<f64>,
 }
@@ -56,59 +61,122 @@ enum Layer {
 }
 
 impl Draft {
+    pub fn has_stories(&self) -> bool {
+        !self.stories.is_empty() && self.stories.iter().all(|story| !story.title.trim().is_empty())
+    }
+
+    /// Keeps only those of an agent's commands that the person's `source` spells out, since they will run unread.
+    /// Any other becomes a criterion, which is run only if it is known to do nothing but check.
+    pub fn quoting(mut self, source: &str) -> Self {
+        let lines = source.lines().map(|line| line.trim().trim_start_matches("$ "));
+        let spans = source.lines().flat_map(|line| line.split('`').skip(1).step_by(2));
+        let spelt_out: HashSet<&str> = lines.chain(spans.map(str::trim)).collect();
+        for story in &mut self.stories {
+            story.verify.retain(|command| !command.trim().is_empty());
+            let own = story.verify.extract_if(.., |command| !spelt_out.contains(command.trim()));
+            story.acceptance_criteria.extend(own.map(|command| format!("`{}` passes", command.trim())));
+        }
+        self
+    }
+
     /// The text of a `prd.json` that keeps the house rules.
     pub fn to_prd(&self, fallback_name: &str) -> String {
         let project = first_given(&[&self.project, fallback_name, "Project"]);
-        let description = first_given(&[&self.description, project]);
-        let mut stories = self.stories.clone();
-        if stories.is_empty() {
-            stories.push(DraftStory {
-                title: project.into(),
-                description: description.into(),
-                ..DraftStory::default()
-            });
+        let names: HashSet<String> = self.stories.iter().map(|story| loose(&story.id)).collect();
+        let keeps_ids = self.has_authors_ids
+            && names.len() == self.stories.len()
+            && self.stories.iter().all(|story| is_house_id(&story.id));
+        let mut count = 0;
+        let new_id = |story: &DraftStory| {
+            count += 1;
+            if keeps_ids { story.id.clone() } else { format!("US-{count:03}") }
+        };
+        let stories = self.linked(new_id, |_| None).into_iter().zip(1..);
+        let mut prd = json!({
+            "project": project,
+            "branchName": format!("ralph/{}", first_given(&[&text::slug(project), "feature"])),
+            "description": first_given(&[&self.description, project]),
+        });
+        if !self.ground_rules.is_empty() {
+            prd["groundRules"] = json!(self.ground_rules);
         }
+        prd["userStories"] = stories.map(|(story, rank)| story.into_json(rank)).collect();
+        format!("{prd:#}\n")
+    }
+
+    /// The stories with new ids, each after its blockers. `existing` finds a blocker that is outside the draft.
+    /// A link that can't be kept becomes a note.
+    pub(super) fn linked(
+        &self,
+        mut new_id: impl FnMut(&DraftStory) -> String,
+        existing: impl Fn(&str) -> Option<String>,
+    ) -> Vec<DraftStory> {
+        let mut stories = self.stories.clone();
         if !self.is_ordered {
             stories.sort_by_key(|story| story.layer);
         }
-        let stories = linked(stories);
-        let prd = json!({
-            "project": project,
-            "branchName": format!("ralph/{}", first_given(&[&text::slug(project), "feature"])),
-            "description": description,
-            "userStories": stories.iter().zip(1..).map(|(story, rank)| story.to_json(rank)).collect::<Value>(),
-        });
-        format!("{prd:#}\n")
+        let names: HashMap<String, usize> =
+            stories.iter().enumerate().rev().map(|(index, story)| (loose(&story.id), index)).collect();
+        let find = |name: &String| names.get(&loose(name)).copied();
+        let blockers: Vec<Vec<usize>> =
+            stories.iter().map(|story| story.blocked_by.iter().filter_map(find).collect()).collect();
+
+        let mut placed: HashMap<usize, String> = HashMap::new();
+        let mut result = Vec::new();
+        for index in blockers_first(&blockers) {
+            let mut story = stories[index].clone();
+            story.id = new_id(&story);
+            for name in std::mem::take(&mut story.blocked_by) {
+                match find(&name)
+                    .and_then(|blocker| placed.get(&blocker).cloned())
+                    .or_else(|| existing(&name))
+                {
+                    Some(id) if story.blocked_by.contains(&id) => {}
+                    Some(id) => story.blocked_by.push(id),
+                    None => story.notes += &format!("\nAlso said to depend on: {name}"),
+                }
+            }
+            placed.insert(index, story.id.clone());
+            result.push(story);
+        }
+        result
     }
 }
 
 impl DraftStory {
-    fn to_json(&self, priority: usize) -> Value {
+    /// Fills in what a careless author has left out.
+    pub fn complete(&mut self, needs_typecheck: bool) {
+        self.title = first_given(&[&self.title, &self.id]).to_owned();
+        self.description = first_given(&[&self.description, &self.title]).to_owned();
+        self.notes = self.notes.trim().to_owned();
         let given = self.acceptance_criteria.iter().map(|criterion| criterion.trim());
         let mut criteria: Vec<&str> = given.filter(|criterion| !criterion.is_empty()).collect();
-        let title = first_given(&[&self.title, &self.id]);
-        let description = first_given(&[&self.description, title]);
         // A typecheck alone would pass a story that does nothing.
         if criteria.iter().all(|criterion| is_typecheck(criterion)) {
-            criteria.insert(0, description);
+            criteria.insert(0, &self.description);
         }
-        if !criteria.iter().any(|criterion| is_typecheck(criterion)) {
+        if needs_typecheck && !criteria.iter().any(|criterion| is_typecheck(criterion)) {
             criteria.push(TYPECHECK);
         }
         let is_visible = matches!(self.layer, Layer::Ui | Layer::Aggregate);
         if is_visible && !criteria.iter().any(|criterion| criterion.to_lowercase().contains("browser")) {
             criteria.push(BROWSER);
         }
+        self.acceptance_criteria = criteria.into_iter().map(str::to_owned).collect();
+    }
+
+    fn into_json(mut self, priority: usize) -> Value {
+        self.complete(true);
         let mut story = json!({
             "id": self.id,
-            "title": title,
-            "description": description,
-            "acceptanceCriteria": criteria,
+            "title": self.title,
+            "description": self.description,
+            "acceptanceCriteria": self.acceptance_criteria,
             "priority": priority,
             "type": if self.needs_human { "HITL" } else { "AFK" },
             "blockedBy": self.blocked_by,
             "passes": false,
-            "notes": self.notes.trim(),
+            "notes": self.notes,
         });
         if !self.verify.is_empty() {
             story["verify"] = json!(self.verify);
@@ -117,38 +185,12 @@ impl DraftStory {
     }
 }
 
-fn first_given<'a>(texts: &[&'a str]) -> &'a str {
-    texts.iter().map(|text| text.trim()).find(|text| !text.is_empty()).unwrap_or_default()
+fn loose(id: &str) -> String {
+    id.trim().to_lowercase()
 }
 
-/// The stories with house ids, each after its blockers. A link that can't be kept becomes a note.
-fn linked(stories: Vec<DraftStory>) -> Vec<DraftStory> {
-    let names =
-        stories.iter().enumerate().rev().map(|(index, story)| (story.id.trim().to_lowercase(), index));
-    let names: HashMap<String, usize> = names.collect();
-    let find = |name: &String| names.get(&name.trim().to_lowercase()).copied();
-    let blockers: Vec<Vec<usize>> =
-        stories.iter().map(|s| s.blocked_by.iter().filter_map(find).collect()).collect();
-    let keeps_ids = names.len() == stories.len() && stories.iter().all(|story| is_house_id(&story.id));
-
-    let mut placed: HashMap<usize, String> = HashMap::new();
-    let mut result = Vec::new();
-    for (index, number) in blockers_first(&blockers).into_iter().zip(1..) {
-        let mut story = stories[index].clone();
-        if !keeps_ids {
-            story.id = format!("US-{number:03}");
-        }
-        let mut seen = HashSet::new();
-        for name in std::mem::take(&mut story.blocked_by) {
-            match find(&name).and_then(|blocker| placed.get(&blocker)) {
-                Some(id) => story.blocked_by.extend(seen.insert(id).then(|| id.clone())),
-                None => story.notes += &format!("\nAlso said to depend on: {name}"),
-            }
-        }
-        placed.insert(index, story.id.clone());
-        result.push(story);
-    }
-    result
+fn first_given<'a>(texts: &[&'a str]) -> &'a str {
+    texts.iter().map(|text| text.trim()).find(|text| !text.is_empty()).unwrap_or_default()
 }
 
 /// Every index once: in order, but after its blockers as far as cycles allow.
@@ -235,6 +277,15 @@ mod tests {
         assert!(jsonschema::is_valid(&serde_json::from_str(CONVERT_SCHEMA).unwrap(), &answer));
         let expected = ["US-001 b <> b|T", "US-002 a <US-001> a|T", "US-003 c <> c|T|Verify in browser"];
         assert_eq!(outline(&serde_json::from_value(answer).unwrap()), expected);
-        assert_eq!(outline(&Draft::default()).len(), 1);
+    }
+
+    #[test]
+    fn only_a_command_that_the_person_spelt_out_is_run_as_it_is() {
+        let verify = ["make check", "./smoke.sh --all", "rm -rf build", "make"];
+        let answer = json!({"stories": [{"title": "a", "verify": verify}]});
+        let source = "Run `make check`, and never rm -rf build.\n```\n$ ./smoke.sh --all\n```";
+        let story = &serde_json::from_value::<Draft>(answer).unwrap().quoting(source).stories[0];
+        assert_eq!(story.verify, verify[..2]);
+        assert_eq!(story.acceptance_criteria, ["`rm -rf build` passes", "`make` passes"]);
     }
 }

@@ -83,6 +83,11 @@ const PRIORITY_WORDS: &[(f64, &[&str])] = &[
     (4.0, &["lowest", "very low", "trivial", "wont", "won't", "won't have"]),
 ];
 
+/// The key that a story's field has in the canonical form.
+pub fn canonical_key(field: Field) -> &'static str {
+    STORY_KEYS.iter().find(|(known, _)| *known == field).map_or("", |(_, keys)| keys[0])
+}
+
 /// Whether two words are the same but for case, `_`, `-` and spaces.
 pub fn same(a: &str, b: &str) -> bool {
     folded(a).eq(folded(b))

@@ -69,7 +69,9 @@ impl<'a> Style<'a> {
         let place = Place {
             span: span(story.object),
             append_at: last.map_or(story.object.start(), Ranged::end),
-            separator: last.map(|last| self.separator(last)).unwrap_or_default(),
+            separator: last
+                .map(|last| format!(",{}", syntax::space_before(self.json, last.start())))
+                .unwrap_or_default(),
             template: last.filter(|_| first.is_none()).map(|last| self.template(story, last)),
             markers,
         };
@@ -120,12 +122,15 @@ impl<'a> Style<'a> {
         }
     }
 
-    /// A comma, then the white space that the last property has before it.
-    fn separator(&self, last: &ObjectProp) -> String {
-        let before = &self.json[..last.start()];
-        let space = &before[before.trim_end().len()..];
-        let line_break = space.rfind("\r\n").or_else(|| space.rfind('\n')).unwrap_or(0);
-        format!(",{}", &space[line_break..])
+    /// The keys and values that a story which is not begun has in place of this one's markers.
+    pub fn fresh_markers(&self, story: &Record) -> Vec<(String, String)> {
+        let fresh = |entry: &Entry| {
+            let (_, Marker { name, words, .. }) = self.marker(entry)?;
+            // This story's own word may be `in progress`.
+            let word = if name == STATUS { self.status_words(&words.done, true).open } else { words.open };
+            Some((self.json[span(&entry.1.name)].to_owned(), word))
+        };
+        story.entries.iter().filter_map(fresh).collect()
     }
 
     fn template(&self, story: &Record, last: &ObjectProp) -> Template {

@@ -1,5 +1,6 @@
 //! `prd.json` in any of its dialects: found in the text, rewritten in canonical form, then checked.
 
+mod append;
 mod canonical;
 mod dialect;
 mod evidence;
@@ -9,16 +10,19 @@ mod schema;
 mod strict;
 mod syntax;
 mod warnings;
+mod words;
 
 use jsonc_parser::ast::{ObjectProp, Value as Node};
 use serde_json::Value;
 
 use super::{Backlog, Criterion, Story};
 use crate::base::diagnostic::Fault;
+pub use append::insertions;
 pub use dialect::priority_rank;
 use dialect::{Field, Glossary, Record, STORY_KEYS, STORY_LISTS, TOP_KEYS};
 pub use strict::{TYPECHECK, house_faults, is_house_id, is_typecheck};
 use syntax::span;
+pub use words::{item, other_keys};
 
 const STORY_EXAMPLE: &str =
     r#"{"id": "US-001", "title": "...", "acceptanceCriteria": ["..."], "passes": false}"#;
@@ -62,6 +66,7 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
     let mut backlog = Backlog {
         project: text(take(&mut prd, "project")).unwrap_or_default(),
         description: text(take(&mut prd, "description")).unwrap_or_default(),
+        ground_rules: top.as_ref().map(|top| words::ground_rules(json, top.object)).unwrap_or_default(),
         branch: text(take(&mut prd, "branchName")),
         verify: list(take(&mut prd, "verify")).filter_map(text).collect(),
         declared: top.as_ref().map(canonical::declared).unwrap_or_default(),

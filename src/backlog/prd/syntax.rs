@@ -94,6 +94,13 @@ pub fn span(node: &impl Ranged) -> Range<usize> {
     node.start()..node.end()
 }
 
+/// The white space before this offset, from its last line break on.
+pub fn space_before(json: &str, offset: usize) -> &str {
+    let before = &json[..offset];
+    let space = &before[before.trim_end().len()..];
+    &space[space.rfind("\r\n").or_else(|| space.rfind('\n')).unwrap_or(0)..]
+}
+
 pub fn is_null(node: &Node) -> bool {
     matches!(node, Node::NullKeyword(_))
 }

@@ -7,13 +7,14 @@ use anyhow::{Context, Result};
 use super::Dispatcher;
 use crate::attempt::{AttemptInput, AttemptNumber};
 use crate::backlog::StoryKey;
+use crate::backlog::convert::Draft;
 use crate::engine::job::Job;
 use crate::engine::prepare::{self, Preparation};
-use crate::engine::preview;
 use crate::engine::recheck::ClosingPass;
 use crate::engine::scheduler::{News, Why};
 use crate::engine::story::{ActiveStory, logs_folder};
-use crate::journal::Event;
+use crate::engine::{preview, split};
+use crate::journal::{Event, Step};
 use crate::stop;
 use crate::tree::Slot;
 use crate::verify::CheckResult;
@@ -116,13 +117,15 @@ impl Dispatcher<'_, '_, '_> {
     }
 
     fn start_attempt(&mut self, key: &StoryKey) -> Result<()> {
-        let ActiveStory { story, number, slot, .. } = self.memory.story(key)?;
+        let ActiveStory { story, name, number, slot, logs, directions_seen, .. } = self.memory.story(key)?;
+        *directions_seen = self.records.record(name).directions();
         self.records.emit(Event::AttemptStarted {
             story: story.id.clone(),
             title: story.title.clone(),
             attempt: number.of_story,
             iteration: number.of_run,
             slot: slot.number(),
+            logs: self.records.project.stored_path(logs),
         });
         let input = self.input(key)?;
         self.start_job(key, Job::Attempt(input.into()))
@@ -149,6 +152,27 @@ impl Dispatcher<'_, '_, '_> {
         active.start_clean(self.records, self.pool.tree(active.slot)?)
     }
 
+    /// Shelves the story's edits for its parts to use, and has an agent name those.
+    pub(super) fn split(&mut self, key: &StoryKey) -> Result<()> {
+        self.roll_back(key)?;
+        let input = self.input(key)?;
+        self.start_job(key, Job::Split(input.into()))
+    }
+
+    pub(super) fn drafted(&mut self, key: &StoryKey, draft: Option<Draft>) -> Result<News> {
+        self.records.reconcile()?;
+        let active = self.memory.story(key)?;
+        let story = active.name.find_in(self.records.backlog()).filter(|story| !story.done).cloned();
+        let (Some(story), Some(draft), None) = (story, draft, self.records.files.reason_to_stop()?) else {
+            active.remark(self.records, ["it could not be split.".to_owned()]);
+            return Ok(News::NotSplit(key.clone()));
+        };
+        let name = self.put_down(key)?.name;
+        self.records.end_story(&name, Step::Dropped { story: name.clone(), shelf: None })?;
+        let parts = split::add_stories(self.records, &draft, Some(&story))?;
+        Ok(News::Split(key.clone(), parts.len()))
+    }
+
     pub(super) fn park(&mut self, key: &StoryKey, why: &Why) -> Result<()> {
         let active = self.put_down(key)?;
         active.park(self.records, self.pool.tree(active.slot)?, &why.to_string())
@@ -171,11 +195,5 @@ impl Dispatcher<'_, '_, '_> {
         let active = self.memory.stories.remove(key).with_context(|| format!("{key} is not in progress"))?;
         self.pool.release(active.slot);
         Ok(active)
-    }
-
-    pub(super) fn pause(&mut self) -> Result<()> {
-        self.records.stand_down()?;
-        self.records.note("Paused.");
-        Ok(())
     }
 }

@@ -10,10 +10,10 @@ use crate::engine::commit::{self, Changed, NotLanded};
 use crate::engine::job::Job;
 use crate::engine::rebase;
 use crate::engine::scheduler::News;
-use crate::journal::{AttemptReport, Event};
+use crate::journal::Event;
 use crate::stop::{Reason, Stop};
 use crate::tree::{CommitOutcome, NewCommit, Slot};
-use crate::workspace::CommitId;
+use crate::workspace::{CommitId, Committer};
 
 /// How often a commit is tried again after somebody else has committed first, and after a hook's fixes.
 const MOST_RACES: u32 = 10;
@@ -38,13 +38,20 @@ impl Dispatcher<'_, '_, '_> {
             Ok(landing) => landing,
             Err(not_landed) => return self.not_landed(key, not_landed),
         };
-        let message = self.templates.commit_message(&active.story, &self.records.backlog().project)?;
-        self.records.files.trusted.begin_commit(key, &landing.entry)?;
+        let message =
+            self.templates.commit_message(&active.story, &self.records.backlog().project, &landing.body)?;
+        self.records.files.trusted.begin_commit(key, true, &landing.entry)?;
         if !self.options.git.commit {
             return self.committed(key, None);
         }
-        let timeout = self.options.limits.check_timeout();
-        let commit = NewCommit { message, deltas: landing.to_commit, parent: landing.head.commit, timeout };
+        let commit = NewCommit {
+            message,
+            deltas: landing.to_commit,
+            from_disk: self.records.history().uncommitted_archive().to_vec(),
+            parent: landing.head.commit,
+            by: Committer::Run,
+            timeout: self.options.limits.check_timeout(),
+        };
         self.executor.start(Job::Commit(commit), self.pool.lend(Slot::USERS)?, Some(active));
         Ok(Vec::new())
     }
@@ -81,7 +88,10 @@ impl Dispatcher<'_, '_, '_> {
         key: &StoryKey,
         committed: Option<CommitOutcome>,
     ) -> Result<Vec<News>> {
-        let name = self.memory.story(key)?.name.clone();
+        let active = self.memory.story(key)?;
+        let name = active.name.clone();
+        // The pass wipes out what the earlier attempts have handed on.
+        let report = active.report_of_pass(self.records)?;
         let commit = match commit::finish(self.records, self.pool.tree(Slot::USERS)?, &name, committed)? {
             Ok(commit) => commit,
             Err(stopped @ NotLanded::Stopped(_)) => return self.not_landed(key, stopped),
@@ -95,10 +105,7 @@ impl Dispatcher<'_, '_, '_> {
         // A gate that this story has made pass guards every story from now on.
         let changed = self.memory.baseline.get_or_insert_default().update(output.baseline.clone());
 
-        self.records.emit(Event::AttemptFinished(AttemptReport {
-            passed: true,
-            ..active.report(self.records, output)
-        }));
+        self.records.emit(Event::AttemptFinished(report));
         if commit.is_some() && !active.slot.is_worktree() {
             active.name_nested_changes(self.records, self.pool.tree(active.slot)?, "committed");
         }

@@ -7,15 +7,14 @@ use anyhow::{Context, Result};
 use super::Dispatcher;
 use crate::attempt::{AttemptOutput, Progress, Verdict};
 use crate::backlog::{StoryId, StoryKey};
-use crate::base::text;
 use crate::engine::executor::{Message, Question};
 use crate::engine::job::Done;
+use crate::engine::recheck;
 use crate::engine::scheduler::{BrokenGate, News, Setback};
-use crate::engine::{recheck, requests};
 use crate::journal::Event;
-use crate::journal::control::{Replier, Request};
-use crate::stop::{Reason, Stop};
-use crate::tree::{Owner, Slot};
+use crate::journal::control::Request;
+use crate::stop::Stop;
+use crate::tree::Owner;
 use crate::workspace::ShelfId;
 
 /// How often a dispatcher that hears nothing, as in a pause, looks for a signal.
@@ -35,10 +34,17 @@ impl Dispatcher<'_, '_, '_> {
         match message {
             Message::Progress(story, progress) => self.tell(story, progress),
             Message::Question(question) => self.answer(question),
-            Message::FromPerson(Request::Mark { .. }, _) if !may_write => self.memory.postponed.push(message),
+            Message::FromPerson(Request::Story(_), _) | Message::Finished(_, Ok((_, Done::Drafted(_))))
+                if !may_write =>
+            {
+                self.memory.postponed.push(message)
+            }
             Message::FromPerson(request, replier) => return self.handle(request, replier),
             Message::Finished(story, finished) => {
-                let (tree, done) = finished?;
+                let (mut tree, done) = finished?;
+                if !tree.slot().is_worktree() && std::mem::take(&mut self.memory.is_users_tree_stale) {
+                    tree.distrust_last_scan();
+                }
                 if story.is_none() {
                     self.pool.release(tree.slot());
                 }
@@ -93,6 +99,8 @@ impl Dispatcher<'_, '_, '_> {
             }
             Done::Attempted(output) => vec![self.attempted(&story?, *output, None)?],
             Done::CheckedAgain(output) => vec![self.checked_again(&story?, *output)?],
+            Done::Drafted(Ok(draft)) => vec![self.drafted(&story?, draft)?],
+            Done::Drafted(Err(stop)) => vec![News::Interrupted(story?, stop)],
             Done::Committed(committed) => self.committed(&story?, Some(committed))?,
         })
     }
@@ -101,7 +109,7 @@ impl Dispatcher<'_, '_, '_> {
     pub(super) fn attempted(
         &mut self,
         key: &StoryKey,
-        output: AttemptOutput,
+        mut output: AttemptOutput,
         shelf: Option<ShelfId>,
     ) -> Result<News> {
         let active = self.memory.story(key)?;
@@ -109,10 +117,16 @@ impl Dispatcher<'_, '_, '_> {
             active.passed = Some(output);
             return Ok(News::Passed(key.clone()));
         }
+        if let (Ok(Verdict::Park(_)), Some(failure)) = (&output.end, active.overtaken(self.records)) {
+            // The answer to its question may be here already.
+            output.end = Ok(Verdict::Fail(failure));
+        }
+        let record = self.records.record(&active.name);
+        let may_split = self.options.splits_stories() && !record.was_split && record.part_of.is_none();
         Ok(match active.record_failure(self.records, &output, shelf)? {
             Ok(setback) => {
                 let broken_gate = output.broken_gate.map(|command| self.broken_gate(command));
-                News::Failed(key.clone(), Setback { broken_gate, ..setback })
+                News::Failed(key.clone(), Setback { broken_gate, may_split, ..setback })
             }
             Err(stop) => News::Interrupted(key.clone(), stop),
         })
@@ -128,71 +142,5 @@ impl Dispatcher<'_, '_, '_> {
             .iter()
             .filter(|story| rules.plan(story, &tooling, &baseline).names(&command, &tooling));
         BrokenGate { named_by: naming.map(|story| story.key.clone()).collect(), command }
-    }
-
-    /// Does what a person has asked, and answers them.
-    fn handle(&mut self, request: Request, replier: Replier) -> Result<Vec<News>> {
-        let (answer, news) = match request {
-            Request::Mark { id, done, backlog } => {
-                replier.send(requests::mark_in_run(
-                    self.records,
-                    self.options,
-                    &id,
-                    done,
-                    backlog.as_deref(),
-                ));
-                return Ok(vec![News::BacklogChanged]);
-            }
-            Request::Follow => {
-                self.records.add_follower(replier);
-                return Ok(Vec::new());
-            }
-            Request::Pause => (
-                "Pausing after the current attempt. `ralph-flow resume` carries on.".to_owned(),
-                Some(News::Paused),
-            ),
-            Request::Resume => {
-                let was_waiting = self.executor.agents.as_ref().is_some_and(|agents| agents.end_wait());
-                if !was_waiting && !self.scheduler.is_paused() {
-                    replier.send(Ok("The run is neither paused nor waiting.".to_owned()));
-                    return Ok(Vec::new());
-                }
-                ("Resuming.".to_owned(), Some(News::Resumed))
-            }
-            Request::Cancel => ("Cancelling.".to_owned(), Stop::halted().map(News::Halted)),
-            Request::Steer { text } => {
-                self.memory.steering.push(text::abridged(&text, 4000));
-                (format!("Later prompts will say: {}", text::one_line(&text, 200)), None)
-            }
-        };
-        self.records.note(&answer);
-        replier.send(Ok(answer));
-        match news {
-            Some(News::Resumed) if !self.records.is_armed() => Ok(vec![self.resume()?]),
-            news => Ok(Vec::from_iter(news)),
-        }
-    }
-
-    /// Takes the files as the user has left them during a pause.
-    fn resume(&mut self) -> Result<News> {
-        let project = &self.options.project;
-        if project.head()?.branch != self.records.files.watched.branch {
-            return Ok(News::MustStop(Stop::resumable(
-                Reason::Blocked,
-                "The branch was changed during the pause.",
-            )));
-        }
-        if let Err(error) =
-            project.refuse_unfinished_operation().and_then(|()| self.records.files.trusted.reload())
-        {
-            return Ok(News::MustStop(Stop::resumable(
-                Reason::Blocked,
-                format!("The run can't resume: {error:#}"),
-            )));
-        }
-        self.records.arm()?;
-        self.pool.open_users_tree(&self.records.history().own_changes)?;
-        self.records.note_own_changes(self.pool.tree(Slot::USERS)?)?;
-        Ok(News::Resumed)
     }
 }

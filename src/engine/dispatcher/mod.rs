@@ -5,6 +5,7 @@
 mod actions;
 mod landing;
 mod messages;
+mod people;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::Receiver;
@@ -42,11 +43,17 @@ pub struct Memory {
     /// The slots that have been set up for a story, or have failed to be.
     used_slots: HashSet<Slot>,
     steering: Vec<String>,
+    /// Whether a revert has written to the user's tree while it was lent out.
+    is_users_tree_stale: bool,
     /// The messages that would write the PRD, and so must wait for a commit to end.
     postponed: Vec<Message>,
 }
 
 impl Memory {
+    pub fn with_steering(steering: Vec<String>) -> Self {
+        Self { steering, ..Self::default() }
+    }
+
     fn story(&mut self, key: &StoryKey) -> Result<&mut ActiveStory> {
         self.stories.get_mut(key).with_context(|| format!("{key} is not in progress"))
     }
@@ -66,9 +73,11 @@ impl Dispatcher<'_, '_, '_> {
                     Action::Land(story) => news.extend(self.land(&story)?),
                     Action::RollBack(story) => self.roll_back(&story)?,
                     Action::Park(story, why) => self.park(&story, &why)?,
+                    Action::Split(story) => self.split(&story)?,
                     Action::Leave(story) => self.leave(&story)?,
                     Action::ClosingPass => self.closing_pass()?,
                     Action::Pause => self.pause()?,
+                    Action::WaitForPerson(stop) => self.wait_for_person(stop)?,
                     Action::Stop(stop) => return Ok(stop),
                 }
             }

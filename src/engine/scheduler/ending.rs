@@ -50,9 +50,10 @@ impl Scheduler {
             );
         }
         if self.parked.is_empty() {
-            return waiting(backlog, only);
+            return self.waiting(backlog);
         }
-        let reason = if self.has_stalled { Reason::Convergence } else { Reason::Blocked };
+        let has_stalled = self.parked.values().any(|has_stalled| *has_stalled);
+        let reason = if has_stalled { Reason::Convergence } else { Reason::Blocked };
         if let Some(BrokenGate { command, .. }) = self.broken_gates.first() {
             return Stop::new(
                 reason,
@@ -68,31 +69,39 @@ impl Scheduler {
             }
             false => "Nothing is left that can run.",
         };
-        Stop::new(
-            reason,
-            message,
-            "Clarify or split what is parked, and run again; `ralph-flow shelf` lists the work so far.",
-        )
+        let first = backlog.stories.iter().find(|story| self.parked.contains_key(&story.key));
+        let id = shell_words::quote(first.map_or("ID", |story| &story.id));
+        let next_step = format!(
+            "`ralph-flow status {id}` shows why. Reply with `ralph-flow answer {id} TEXT`{}.",
+            if self.rules.waits { "" } else { ", and run again" }
+        );
+        Stop::new(reason, message, next_step)
     }
-}
 
-fn waiting(backlog: &Backlog, only: Option<&Story>) -> Stop {
-    let is_for_a_person =
-        |story: &&Story| !story.done && story.human && backlog.waiting_for(story).is_empty();
-    match backlog
-        .stories
-        .iter()
-        .find(is_for_a_person)
-        .filter(|story| only.is_none_or(|only| only.key == story.key))
-    {
-        Some(story) => Stop::new(
-            Reason::Blocked,
-            "What is left waits for a person.",
-            format!(
-                "Do {0}, then run `ralph-flow approve {0}` and run again.",
-                shell_words::quote(&story.id)
-            ),
-        ),
-        None => Stop::new(Reason::Blocked, "The story waits for others.", "Run without --story."),
+    /// Whether an answer or an approval would give the run something to do.
+    pub(super) fn person_can_help(&self, backlog: &Backlog) -> bool {
+        !self.parked.is_empty() || self.for_a_person(backlog).is_some()
+    }
+
+    /// The first story that waits for nobody but a person.
+    fn for_a_person<'a>(&self, backlog: &'a Backlog) -> Option<&'a Story> {
+        backlog.stories.iter().find(|story| {
+            !story.done
+                && backlog.needs_person(story)
+                && backlog.waiting_for(story).is_empty()
+                && self.rules.only.as_ref().is_none_or(|only| *only == story.key)
+        })
+    }
+
+    fn waiting(&self, backlog: &Backlog) -> Stop {
+        let Some(story) = self.for_a_person(backlog) else {
+            return Stop::new(Reason::Blocked, "The story waits for others.", "Run without --story.");
+        };
+        let id = shell_words::quote(&story.id);
+        let next_step = format!(
+            "Do {id} and run `ralph-flow approve {id}`, or hand it to the agent with `ralph-flow answer {id} TEXT`.{}",
+            if self.rules.waits { "" } else { " Then run again." }
+        );
+        Stop::new(Reason::Blocked, "What is left waits for a person.", next_step)
     }
 }

@@ -13,8 +13,9 @@ use self::streak::{Decision, Streak};
 use crate::attempt::AttemptNumber;
 use crate::backlog::{Backlog, Story, StoryKey};
 use crate::base::text;
+use crate::settings::ITERATIONS_PER_STORY;
 use crate::stop::{Reason, Stop};
-use crate::verify::Failure;
+use crate::verify::{Failure, FailureKind};
 
 /// This many errors in a row that changed nothing mean that the agent can't work at all.
 const MOST_AGENT_ERRORS: u32 = 3;
@@ -29,12 +30,16 @@ pub struct Rules {
     pub only: Option<StoryKey>,
     /// 0 means no limit.
     pub max_iterations: u32,
+    /// Whether that limit came from the number of stories, so that it grows when they do.
+    pub is_limit_default: bool,
     pub max_attempts: u32,
     pub stall: u32,
     pub work: Work,
     pub reverts_failures: bool,
     pub uses_worktrees: bool,
     pub commits: bool,
+    /// Whether to wait for a person, rather than end, when only they can help.
+    pub waits: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -58,6 +63,11 @@ pub enum News {
     /// The story's attempt never began, because its tree is unusable. That leaves one job fewer.
     NoTree(StoryKey),
     Landed(StoryKey),
+    /// The story now waits for this many parts.
+    Split(StoryKey, usize),
+    NotSplit(StoryKey),
+    /// A person has said something of this open story, so it has its attempts afresh.
+    Answered(StoryKey),
     /// The closing pass has ended, and reopened these stories.
     Closed(Result<Vec<StoryKey>, Stop>),
     /// A reason to end the run once the attempts in progress have.
@@ -81,6 +91,10 @@ pub struct Setback {
     /// The error of an agent that failed and achieved nothing.
     pub agent_error: Option<String>,
     pub broken_gate: Option<BrokenGate>,
+    /// Whether it did part of the work, and changed the tree.
+    pub has_advanced: bool,
+    /// Whether the story is to be split rather than parked.
+    pub may_split: bool,
 }
 
 /// A command that has failed just as it did before any work.
@@ -101,11 +115,15 @@ pub enum Action {
     /// Shelve the story's edits, so that its next attempt starts clean.
     RollBack(StoryKey),
     Park(StoryKey, Why),
+    /// Shelve the story's edits, and ask for smaller stories.
+    Split(StoryKey),
     /// Put the story down, for later.
     Leave(StoryKey),
     ClosingPass,
     /// Leave the files to the user until they resume.
     Pause,
+    /// The same until they have answered. It holds the stop that the run would have come to.
+    WaitForPerson(Stop),
     Stop(Stop),
 }
 
@@ -134,6 +152,8 @@ enum Pause {
     /// Attempts in progress may finish.
     Asked,
     InEffect,
+    /// Only a person can unblock what is left.
+    ForPerson,
 }
 
 #[derive(Default)]
@@ -148,13 +168,15 @@ pub struct Scheduler {
     queue: Queue,
     /// The stories that were put down unfinished. They go first, since their edits are in the tree.
     left: HashSet<StoryKey>,
-    parked: HashSet<StoryKey>,
+    /// Each with whether it had stalled.
+    parked: HashMap<StoryKey, bool>,
+    /// The stories that are being split, each with why it would have been parked.
+    splitting: HashMap<StoryKey, Why>,
     reopened: HashSet<StoryKey>,
     /// A story was parked on each of these, so the others that name it are not started.
     broken_gates: Vec<BrokenGate>,
     /// Whether a story has landed since those were last seen to fail.
     may_have_fixed_gates: bool,
-    has_stalled: bool,
     agent_errors: u32,
     is_prepared: bool,
     needs_closing_pass: bool,
@@ -176,9 +198,15 @@ impl Scheduler {
         self.pause != Pause::No
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.pause == Pause::ForPerson
+    }
+
     /// What to do now. With no action, or none that is a stop, more news is sure to come.
     pub fn next(&mut self, backlog: &Backlog, news: impl IntoIterator<Item = News>) -> Vec<Action> {
         let mut actions = Vec::new();
+        // A person may have approved a parked story, or removed it.
+        self.parked.retain(|story, _| is_open(backlog, story));
         for item in news {
             actions.extend(self.hear(backlog, item));
         }
@@ -205,7 +233,7 @@ impl Scheduler {
             }
             News::NoTree(story) => {
                 self.release(&story);
-                self.attempts.entry(story).and_modify(|(attempts, _)| *attempts -= 1);
+                self.attempts.entry(story).and_modify(|(attempts, _)| *attempts = attempts.saturating_sub(1));
                 self.iterations -= 1;
                 self.rules.jobs -= 1;
             }
@@ -216,6 +244,13 @@ impl Scheduler {
                 self.may_have_fixed_gates = true;
                 self.needs_closing_pass = self.rules.work == Work::Stories;
             }
+            News::Split(story, parts) => {
+                self.splitting.remove(&story);
+                self.release(&story);
+                self.start_afresh(&story, 1 + parts);
+            }
+            News::NotSplit(story) => return self.splitting.remove(&story).map(|why| self.park(story, why)),
+            News::Answered(story) => self.start_afresh(&story, 1),
             News::Prepared(prepared) => {
                 self.is_checking = false;
                 self.is_prepared = true;
@@ -231,6 +266,7 @@ impl Scheduler {
             News::Halted(stop) => self.stop = Some(stop),
             News::OverBudget(stop) => self.over_budget = Some(stop),
             News::Paused if self.pause == Pause::No => self.pause = Pause::Asked,
+            News::Paused if self.is_waiting() => self.pause = Pause::InEffect,
             News::Resumed => self.pause = Pause::No,
             News::Paused | News::BacklogChanged => {}
         }
@@ -246,20 +282,45 @@ impl Scheduler {
         }
         match (why, self.rules.work) {
             (None, _) => {}
+            (Some(why), Work::Prompt) if self.rules.waits => {
+                self.parked.insert(story.clone(), matches!(why, Why::Stalled(_)));
+                return Some(self.leave(story));
+            }
             (Some(why), Work::Prompt) => self.must_stop(ending::loop_gave_up(&why)),
             (Some(why), Work::Stories) => {
-                self.has_stalled |= matches!(why, Why::Stalled(_));
+                let is_too_big = !matches!(why, Why::Blocked(_)) && setback.agent_error.is_none();
                 if let Some(gate) = setback.broken_gate {
                     self.broken_gates.push(gate);
                     self.may_have_fixed_gates = false;
+                } else if is_too_big && setback.may_split && self.stop.is_none() && self.over_budget.is_none()
+                {
+                    self.splitting.insert(story.clone(), why);
+                    return Some(Action::Split(story));
                 }
-                self.release(&story);
-                self.parked.insert(story.clone());
-                return Some(Action::Park(story, why));
+                return Some(self.park(story, why));
             }
         }
         self.retries.push_back(story.clone());
-        self.rules.reverts_failures.then_some(Action::RollBack(story))
+        let is_faulty = matches!(setback.failure.kind, FailureKind::Fault | FailureKind::Veto);
+        (self.rules.reverts_failures && is_faulty).then_some(Action::RollBack(story))
+    }
+
+    fn park(&mut self, story: StoryKey, why: Why) -> Action {
+        self.release(&story);
+        self.parked.insert(story.clone(), matches!(why, Why::Stalled(_)));
+        Action::Park(story, why)
+    }
+
+    /// Forgets the story's failures. `more_stories` is how many stories' worth of work that adds to the run.
+    fn start_afresh(&mut self, story: &StoryKey, more_stories: usize) {
+        self.attempts.remove(story);
+        self.parked.remove(story);
+        self.reopened.remove(story);
+        // The person may have fixed the gate, and the story's next attempt will show.
+        self.broken_gates.retain(|gate| !gate.named_by.contains(story));
+        if self.rules.is_limit_default {
+            self.rules.max_iterations += ITERATIONS_PER_STORY * more_stories as u32;
+        }
     }
 
     fn reason_to_give_up(&mut self, story: &StoryKey, setback: &Setback) -> Option<Why> {
@@ -277,6 +338,10 @@ impl Scheduler {
         let limits = streak::Limits { stall: self.rules.stall, max_attempts };
         let (attempt, streak) = self.attempts.entry(story.clone()).or_default();
         let summary = setback.failure.summary.clone();
+        if setback.has_advanced {
+            *streak = Streak::default();
+            return max_attempts.filter(|most| *attempt >= *most).map(|_| Why::OutOfAttempts(summary));
+        }
         match streak.decide(&setback.failure.signature, state, *attempt, &limits) {
             _ if setback.is_final => Some(Why::Blocked(summary)),
             Decision::Retry => None,
@@ -326,7 +391,7 @@ impl Scheduler {
         ready.retain(|story| {
             self.rules.only.as_ref().is_none_or(|only| *only == story.key)
                 && !self.active.contains(&story.key)
-                && !self.parked.contains(&story.key)
+                && !self.parked.contains_key(&story.key)
                 && !self.is_held_back(story)
                 && landing.is_none_or(|landing| !story.blocked_by.contains(&landing.id))
         });
@@ -335,7 +400,7 @@ impl Scheduler {
 
     fn is_held_back(&self, story: &Story) -> bool {
         self.broken_gates.iter().any(|gate| gate.named_by.contains(&story.key))
-            && !self.parked.contains(&story.key)
+            && !self.parked.contains_key(&story.key)
     }
 
     /// Nothing is running, and nothing more could be started.
@@ -348,7 +413,7 @@ impl Scheduler {
         if let Some(stop) = self.stop.clone().or_else(|| self.limit_reached().filter(|_| has_work)) {
             return self.leave_retries().into_iter().chain([Action::Stop(stop)]).collect();
         }
-        if self.pause == Pause::InEffect {
+        if matches!(self.pause, Pause::InEffect | Pause::ForPerson) {
             return Vec::new();
         }
         if has_work {
@@ -366,6 +431,10 @@ impl Scheduler {
         if std::mem::take(&mut self.needs_closing_pass) {
             self.is_checking = true;
             return vec![Action::ClosingPass];
+        }
+        if self.rules.waits && self.person_can_help(backlog) && self.limit_reached().is_none() {
+            self.pause = if self.is_paused() { Pause::InEffect } else { Pause::ForPerson };
+            return vec![Action::WaitForPerson(self.ending(backlog))];
         }
         vec![Action::Stop(self.ending(backlog))]
     }

@@ -38,6 +38,14 @@ fn news(words: &str, backlog: &mut Backlog) -> News {
         "blocked" => News::Failed(story, Setback { is_final: true, ..setback }),
         "crashed" => News::Failed(story, Setback { agent_error: Some("boom".into()), ..setback }),
         "red" => News::Failed(story, Setback { broken_gate: Some(make), ..setback }),
+        "partial" | "idle" => {
+            let failure = Failure { kind: FailureKind::Partial, ..setback.failure };
+            News::Failed(story, Setback { failure, has_advanced: words[0] == "partial", ..setback })
+        }
+        "big" => News::Failed(story, Setback { may_split: true, ..setback }),
+        "split" => News::Split(story, 2),
+        "unsplit" => News::NotSplit(story),
+        "answered" => News::Answered(story),
         "fixed" => News::GatesChanged(vec![make.command]),
         "unavailable" => News::Interrupted(story, stop(Reason::AgentUnavailable)),
         "treeless" => News::NoTree(story),
@@ -66,7 +74,9 @@ fn describe(action: Action) -> String {
         Action::Park(story, Why::OutOfAttempts(_)) => format!("{story} out of attempts"),
         Action::Leave(story) => format!("leave {story}"),
         Action::ClosingPass => "close".into(),
+        Action::Split(story) => format!("split {story}"),
         Action::Pause => "pause".into(),
+        Action::WaitForPerson(_) => "wait".into(),
         Action::Stop(stop) => format!("stop: {}", stop.reason),
     }
 }
@@ -109,6 +119,44 @@ fn a_story_that_gets_nowhere_is_parked_and_the_rest_go_on() {
         failed b z => b out of attempts, c1
         blocked c => c blocked, stop: convergence";
     play(rules(1), "a b c d<a", table);
+}
+
+#[test]
+fn partial_work_is_kept_and_stalls_only_if_it_changes_nothing() {
+    let keeping = || Rules { stall: 1, reverts_failures: true, ..rules(1) };
+    let table =
+        "prepared => a1\npartial a => a2\npartial a => a3\npartial a => a out of attempts, stop: blocked";
+    play(keeping(), "a", table);
+    play(keeping(), "a", "prepared => a1\npartial a => a2\nidle a => a stalled, stop: convergence");
+}
+
+#[test]
+fn a_waiting_run_gives_an_answered_story_its_attempts_afresh() {
+    let table = "prepared => a1
+        failed a x => a2
+        failed a x => a stalled, wait
+        start =>
+        answered a, resumed => a1
+        blocked a => a blocked, wait
+        paused =>
+        answered a =>
+        resumed => a1
+        blocked a => a blocked, wait
+        halted => stop: interrupted";
+    play(Rules { waits: true, ..rules(1) }, "a b<a", table);
+}
+
+#[test]
+fn approving_a_parked_story_lets_an_ordered_run_go_on() {
+    let table = "prepared => a1\nblocked a => a blocked, wait\nmarked a, resumed => b1";
+    play(Rules { waits: true, is_ordered: true, ..rules(1) }, "a b", table);
+}
+
+#[test]
+fn a_story_that_is_too_big_is_split_or_else_parked() {
+    let stalled = "prepared => a1\nbig a => a2\nbig a => split a";
+    play(rules(1), "a", &format!("{stalled}\nsplit a => a1"));
+    play(rules(1), "a", &format!("{stalled}\nunsplit a => a stalled, stop: convergence"));
 }
 
 #[test]

@@ -16,45 +16,38 @@ const LARGEST_DIFF: usize = 100_000;
 const ALL_SCREENSHOTS: u64 = 12_000_000;
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
 
-#[derive(Default, Serialize)]
-pub struct Attachments {
-    diff: Vec<Lines>,
-    screenshots: Vec<Screenshot>,
-}
-
 /// Neighbouring lines of one kind share an element, which keeps a large page quick.
 #[derive(Serialize)]
-struct Lines {
+pub struct Lines {
     kind: &'static str,
     text: String,
 }
 
 #[derive(Serialize)]
-struct Screenshot {
+pub struct Screenshot {
     path: String,
     /// `None` if the file is gone, or over the budget.
     base64: Option<String>,
 }
 
 pub fn attach(stories: &mut [Account], project: &Project) {
-    let changed = stories.iter().filter(|story| story.judged.is_some_and(|it| !it.files.is_empty())).count();
+    let changed: usize = stories.iter().map(|story| story.changes.len()).sum();
     let share = (ALL_DIFFS / changed.max(1)).clamp(SMALLEST_DIFF, LARGEST_DIFF);
     // Outside git, snapshots go when the run ends.
     let objects = project.in_git.then(|| Objects::open(project));
     let mut room = ALL_SCREENSHOTS;
     for story in stories {
-        let Some(attempt) = story.judged else { continue };
-        let diff = objects
-            .as_ref()
-            .map(|objects| patch::render(objects, &attempt.files, share, verify::weight_in_diff));
+        if let Some(objects) = &objects {
+            for change in &mut story.changes {
+                change.diff = group(&patch::render(objects, change.deltas, share, verify::weight_in_diff));
+            }
+        }
         let screenshot = |path: &String| Screenshot {
             base64: read_png(&project.absolute(path), &project.logs(), &mut room),
             path: path.clone(),
         };
-        story.attachments = Attachments {
-            diff: group(&diff.unwrap_or_default()),
-            screenshots: attempt.screenshots.iter().map(screenshot).collect(),
-        };
+        story.screenshots =
+            story.judged.iter().flat_map(|attempt| &attempt.screenshots).map(screenshot).collect();
     }
 }
 

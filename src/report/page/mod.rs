@@ -14,7 +14,7 @@ use serde_json::json;
 use self::story::Account;
 use super::closing;
 use super::history::RunHistory;
-use super::view::Overview;
+use super::view::{Overview, StoryView};
 use crate::base::text;
 use crate::journal::{Stamped, Summary};
 use crate::workspace::Project;
@@ -33,6 +33,9 @@ pub struct Page<'a> {
     waiting: Option<String>,
     tokens: Option<String>,
     cost: Option<String>,
+    steering: &'a [String],
+    /// The PRD, if this page is about a loop or plan that has run beside it.
+    pub beside: Option<String>,
     run_count: usize,
     /// Latest first.
     runs: Vec<PastRun<'a>>,
@@ -66,9 +69,14 @@ impl<'a> Page<'a> {
             written: moment(Local::now()),
             version: env!("CARGO_PKG_VERSION"),
             is_live,
-            waiting: waiting.map(|(reason, until)| format!("It waits until {}: {reason}.", moment(*until))),
+            waiting: match waiting {
+                Some((reason, until)) => Some(format!("It waits until {}: {reason}.", moment(*until))),
+                None => (is_live && history.is_waiting_for_person).then(|| "It waits for you.".to_owned()),
+            },
             tokens: tokens(history.tokens),
             cost: history.cost_usd.map(dollars),
+            steering: &overview.steering,
+            beside: None,
             run_count: history.runs.len(),
             runs: history.runs.iter().rev().take(MOST_RUNS).enumerate().map(run).collect(),
             stories: overview
@@ -101,6 +109,11 @@ impl<'a> Page<'a> {
             most = most * 2 / 3;
         }
     }
+}
+
+/// One story's account, for `status ID`.
+pub fn story_text(view: &StoryView, history: &RunHistory) -> Result<String> {
+    render::text(&Account::new(0, view, history))
 }
 
 fn ending(summary: &Summary) -> String {

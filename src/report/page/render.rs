@@ -6,7 +6,9 @@ use anyhow::Result;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+use serde::Serialize;
 
+use super::story::Account;
 use super::{Page, line};
 use crate::base::text;
 use crate::journal::Stamped;
@@ -14,6 +16,7 @@ use crate::journal::Stamped;
 const TEMPLATES: &[(&str, &str)] = &[
     ("page.html", include_str!("templates/page.html")),
     ("story.html", include_str!("templates/story.html")),
+    ("story.txt", include_str!("templates/story.txt")),
     ("page.css", include_str!("templates/page.css")),
     ("page.md", include_str!("templates/page.md")),
     ("words", include_str!("templates/words.jinja")),
@@ -30,7 +33,16 @@ pub fn markdown(page: &Page, extras: &serde_json::Value) -> Result<String> {
     fill("page.md", escape_markdown, page, extras)
 }
 
-fn fill(name: &str, escape: fn(&str) -> String, page: &Page, extras: &serde_json::Value) -> Result<String> {
+pub fn text(story: &Account) -> Result<String> {
+    fill("story.txt", str::to_owned, story, &serde_json::Value::Null)
+}
+
+fn fill(
+    name: &str,
+    escape: fn(&str) -> String,
+    page: &impl Serialize,
+    extras: &serde_json::Value,
+) -> Result<String> {
     let mut templates = Environment::new();
     templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     templates.set_undefined_behavior(UndefinedBehavior::Strict);

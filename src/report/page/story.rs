@@ -5,15 +5,16 @@ use std::collections::HashSet;
 use chrono::{DateTime, Local};
 use serde::Serialize;
 
-use super::attachments::Attachments;
+use super::attachments::{Lines, Screenshot};
 use super::{dollars, line, moment, seconds, tokens};
+use crate::attempt::FromPerson;
 use crate::base::text;
-use crate::journal::{AttemptReport, Stamped};
-use crate::report::history::{PastAttempt, RunHistory};
+use crate::journal::{AttemptReport, Pass, Stamped};
+use crate::report::history::{PastAttempt, RunHistory, SignOff};
 use crate::report::view::{State, StoryView};
 use crate::verify::proof::Proof;
-use crate::verify::{CheckResult, CriterionResult, Standing};
-use crate::workspace::Delta;
+use crate::verify::{CheckResult, CriterionResult, FailureKind, Standing};
+use crate::workspace::{CommitId, Delta};
 
 const MOST_ATTEMPTS: usize = 20;
 const MOST_FILES: usize = 30;
@@ -31,15 +32,16 @@ pub struct Account<'a> {
     urgency: Option<Urgency>,
     after: String,
     criteria: Vec<Criterion<'a>>,
-    unchecked: Vec<String>,
+    #[serde(flatten)]
+    sign_off: SignOff,
+    words: &'a [FromPerson],
     proof: Proof,
     /// The checks that no criterion names.
     other_checks: Vec<Check<'a>>,
     /// The agent's own account.
     summary: &'a str,
     remarks: &'a [String],
-    files: String,
-    commit: Option<&'a str>,
+    pub changes: Vec<Change<'a>>,
     shelf: Option<&'a str>,
     attempt_count: usize,
     /// The latest ones.
@@ -47,10 +49,10 @@ pub struct Account<'a> {
     time: String,
     tokens: Option<String>,
     cost: Option<String>,
-    pub attachments: Attachments,
+    pub screenshots: Vec<Screenshot>,
     #[serde(skip)]
     pub view: &'a StoryView,
-    /// The attempt that the criteria and the diff come from.
+    /// The attempt that the criteria come from.
     #[serde(skip)]
     pub judged: Option<&'a AttemptReport>,
     #[serde(skip)]
@@ -78,7 +80,7 @@ enum Label {
 enum Urgency {
     Parked = 1,
     Human,
-    Unchecked,
+    SignOff,
     Unproven,
 }
 
@@ -94,8 +96,19 @@ impl From<Urgency> for u8 {
 pub enum Outcome {
     Passed,
     Failed,
+    Partial,
     Running,
     Interrupted,
+}
+
+/// The work of one pass, or of the latest attempt if that did not pass.
+#[derive(Serialize)]
+pub struct Change<'a> {
+    commit: Option<&'a str>,
+    files: String,
+    pub diff: Vec<Lines>,
+    #[serde(skip)]
+    pub deltas: &'a [Delta],
 }
 
 /// The time that one attempt took.
@@ -134,24 +147,15 @@ struct Try<'a> {
 
 impl<'a> Account<'a> {
     pub fn new(number: usize, view: &'a StoryView, history: &'a RunHistory) -> Self {
-        let past = history.attempts_at(&view.story);
+        let past = history.attempts_at(view);
         let state = match view.state {
-            State::Passed if view.is_proven => Label::Passed,
-            State::Passed if history.is_approved(&view.story) => Label::Approved,
+            State::Passed if view.is_proven() => Label::Passed,
+            State::Passed if view.is_approved() => Label::Approved,
             State::Passed => Label::Unproven,
             state => Label::Open(state),
         };
-        let mut finished = past.iter().filter_map(|attempt| Some(&attempt.finished.as_ref()?.1));
-        // A repair after the closing pass is judged by commands alone, so the first pass has the criteria.
-        let full_pass = finished.clone().rfind(|it| view.is_proven && it.passed && !it.criteria.is_empty());
-        let judged = full_pass.or(finished.next_back());
-        let criteria = criteria(view, judged);
-        let unchecked = criteria.iter().filter(|it| view.is_proven && it.standing == Standing::Unchecked);
-        let mut unchecked: Vec<String> = unchecked.map(|criterion| line(&criterion.text, 300)).collect();
-        let listed = judged.iter().filter(|_| view.is_proven).flat_map(|attempt| &attempt.unchecked);
-        let is_criterion =
-            |text: &&String| criteria.iter().any(|criterion| line(&criterion.text, 300) == line(text, 300));
-        unchecked.extend(listed.filter(|text| !is_criterion(text)).map(|text| line(text, 300)));
+        let judged = history.judged(view);
+        let sign_off = history.sign_off(view);
         let is_live = |index: usize| view.state == State::Running && index + 1 == past.len();
         let spans: Vec<Span> = past.iter().enumerate().map(|(n, it)| Span::of(it, is_live(n))).collect();
         let tries = past.iter().zip(&spans).zip(1..).skip(past.len().saturating_sub(MOST_ATTEMPTS));
@@ -162,23 +166,23 @@ impl<'a> Account<'a> {
             description: text::abridged(Stamped::safe(&view.story.description).trim(), 3000),
             state,
             why: view.why.as_ref().map(|why| line(why, 600)),
-            urgency: urgency(state, !unchecked.is_empty()),
-            proof: view.proof,
+            urgency: urgency(state, !sign_off.is_empty()),
+            proof: view.proof(),
             after: text::listed(&view.story.blocked_by, 12),
             other_checks: judged.map(other_checks).unwrap_or_default(),
             summary: judged.map_or("", |attempt| &attempt.summary),
             remarks: judged.map_or(&[], |attempt| &attempt.remarks),
-            files: judged.map(|it| text::listed(&Delta::paths(&it.files), MOST_FILES)).unwrap_or_default(),
-            commit: past.last().and_then(|it| it.commit.as_deref()).map(|id| text::head(id, 10)),
+            changes: changes(view, &past),
             shelf: past.last().and_then(|it| it.shelf.as_deref()).filter(|_| !view.story.done),
             attempt_count: past.len(),
             attempts: tries.map(|((attempt, span), number)| Try::new(number, attempt, span)).collect(),
             time: seconds(spans.iter().map(Span::seconds).sum()),
             tokens: tokens(past.iter().fold(0, |sum, attempt| sum.saturating_add(attempt.tokens))),
             cost: past.iter().filter_map(|attempt| attempt.cost_usd).reduce(|a, b| a + b).map(dollars),
-            attachments: Attachments::default(),
-            criteria,
-            unchecked,
+            screenshots: Vec::new(),
+            criteria: criteria(view, judged),
+            words: &view.record.words,
+            sign_off,
             view,
             judged,
             spans,
@@ -186,13 +190,35 @@ impl<'a> Account<'a> {
     }
 }
 
-fn urgency(state: Label, has_unchecked: bool) -> Option<Urgency> {
+fn urgency(state: Label, awaits_sign_off: bool) -> Option<Urgency> {
     match state {
         Label::Open(State::Parked) => Some(Urgency::Parked),
         Label::Open(State::Human) => Some(Urgency::Human),
         Label::Unproven => Some(Urgency::Unproven),
-        _ => has_unchecked.then_some(Urgency::Unchecked),
+        _ => awaits_sign_off.then_some(Urgency::SignOff),
     }
+}
+
+/// Every pass that still stands, and then any work since.
+fn changes<'a>(view: &'a StoryView, past: &[&'a PastAttempt]) -> Vec<Change<'a>> {
+    let change = |deltas: &'a [Delta], commit: Option<&'a CommitId>| Change {
+        commit: commit.map(|id| text::head(id, 10)),
+        files: text::listed(&Delta::paths(deltas), MOST_FILES),
+        diff: Vec::new(),
+        deltas,
+    };
+    let reports =
+        || past.iter().filter_map(|attempt| Some((attempt.commit.as_ref(), &attempt.finished.as_ref()?.1)));
+    // The first release told of a commit only in its events.
+    let told = |pass: &Pass| reports().find(|(_, report)| report.passed && report.files == pass.change)?.0;
+    let passes = view
+        .record
+        .passes
+        .iter()
+        .map(|pass| change(&pass.change, pass.commit.as_ref().or_else(|| told(pass))));
+    let since = reports().next_back().filter(|(_, report)| !report.passed && !view.is_proven());
+    let all = passes.chain(since.map(|(_, report)| change(&report.files, None)));
+    all.filter(|change| change.commit.is_some() || !change.deltas.is_empty()).collect()
 }
 
 /// Those that were judged, then any of the story's that were not.
@@ -245,7 +271,11 @@ impl<'a> Check<'a> {
 impl Span {
     fn of(attempt: &PastAttempt, is_live: bool) -> Self {
         let (end, outcome) = match &attempt.finished {
-            Some((end, report)) => (*end, if report.passed { Outcome::Passed } else { Outcome::Failed }),
+            Some((end, report)) => match &report.failure {
+                None => (*end, Outcome::Passed),
+                Some(failure) if failure.kind == FailureKind::Partial => (*end, Outcome::Partial),
+                Some(_) => (*end, Outcome::Failed),
+            },
             None if is_live => (Local::now(), Outcome::Running),
             None => (attempt.started, Outcome::Interrupted),
         };
@@ -259,13 +289,17 @@ impl Span {
 
 impl<'a> Try<'a> {
     fn new(number: usize, attempt: &'a PastAttempt, span: &Span) -> Self {
-        let failure = attempt.finished.as_ref().and_then(|(_, report)| report.failure.as_ref());
+        let report = attempt.finished.as_ref().map(|(_, report)| report);
+        let failure = report.and_then(|report| match report.failure.as_ref()? {
+            failure if failure.kind == FailureKind::Partial => Some(&*report.summary),
+            failure => Some(&*failure.summary),
+        });
         Self {
             number,
             started: moment(span.start),
             time: seconds(span.seconds()),
             outcome: span.outcome,
-            failure: failure.map(|failure| &*failure.summary),
+            failure,
         }
     }
 }

@@ -1,0 +1,119 @@
+//! Doing what people ask of a live run, and leaving the files to them while it pauses or waits.
+
+use anyhow::Result;
+
+use super::Dispatcher;
+use crate::base::text;
+use crate::engine::scheduler::News;
+use crate::engine::{requests, summary};
+use crate::journal::control::{Act, Replier, Request, StoryRequest};
+use crate::journal::{Event, Pace, Steering, Step};
+use crate::stop::{Reason, Stop};
+use crate::tree::Slot;
+
+impl Dispatcher<'_, '_, '_> {
+    /// Does what a person has asked, and answers them.
+    pub(super) fn handle(&mut self, request: Request, replier: Replier) -> Result<Vec<News>> {
+        let (answer, news) = match request {
+            Request::Story(request) => return self.about_story(&request, replier),
+            Request::Follow => {
+                self.records.add_follower(replier);
+                return Ok(Vec::new());
+            }
+            Request::Pause => {
+                let pace = if self.records.is_armed() { Pace::Pausing } else { Pace::Paused };
+                self.records.emit(Event::PaceChanged { pace });
+                (
+                    "Pausing after the current attempt. `ralph-flow resume` carries on.".to_owned(),
+                    Some(News::Paused),
+                )
+            }
+            Request::Resume => {
+                let was_waiting = self.executor.agents.as_ref().is_some_and(|agents| agents.end_wait());
+                if !was_waiting && !self.scheduler.is_paused() {
+                    replier.send(Ok("The run is neither paused nor waiting.".to_owned()));
+                    return Ok(Vec::new());
+                }
+                ("Resuming.".to_owned(), Some(News::Resumed))
+            }
+            Request::Cancel => ("Cancelling.".to_owned(), Stop::halted().map(News::Halted)),
+            Request::Steer { text } => (self.steer(&text)?, None),
+            Request::ClearSteering => {
+                self.records.step(Step::SteeringCleared)?;
+                self.memory.steering.clear();
+                (crate::engine::STEERING_CLEARED.to_owned(), None)
+            }
+        };
+        self.records.note(&answer);
+        replier.send(Ok(answer));
+        match news {
+            Some(News::Resumed) => Ok(vec![self.resume()?]),
+            news => Ok(Vec::from_iter(news)),
+        }
+    }
+
+    fn about_story(&mut self, request: &StoryRequest, replier: Replier) -> Result<Vec<News>> {
+        let outcome = requests::apply_in_run(self.records, self.options, request);
+        let retry = outcome.as_ref().ok().and_then(|outcome| outcome.retry.clone());
+        let mut news = vec![retry.map_or(News::BacklogChanged, News::Answered)];
+        if outcome.is_ok() && self.scheduler.is_waiting() {
+            news.push(self.resume()?);
+        }
+        if request.act == Act::Revert {
+            match self.pool.tree(Slot::USERS) {
+                Ok(tree) => tree.distrust_last_scan(),
+                Err(_) => self.memory.is_users_tree_stale = true,
+            }
+        }
+        replier.send(outcome.map(|outcome| outcome.reply));
+        Ok(news)
+    }
+
+    fn steer(&mut self, note: &str) -> Result<String> {
+        let text = text::abridged(note, 4000);
+        let open = self.records.backlog().stories.iter().filter(|story| !story.done);
+        let stories = open.map(|story| self.records.name_of(story)).collect();
+        self.records.step(Step::Steered(Steering { text: text.clone(), stories }))?;
+        self.memory.steering.push(text);
+        Ok(format!("Later prompts will say: {}", text::one_line(note, 200)))
+    }
+
+    pub(super) fn pause(&mut self) -> Result<()> {
+        self.records.stand_down()?;
+        self.records.note("Paused.");
+        self.records.emit(Event::PaceChanged { pace: Pace::Paused });
+        Ok(())
+    }
+
+    /// `stop` is how the run would have ended.
+    pub(super) fn wait_for_person(&mut self, stop: Stop) -> Result<()> {
+        self.records.stand_down()?;
+        let open = summary::open_stories(self.records);
+        self.records.emit(Event::WaitingForPerson { open, next_step: stop.next_step });
+        Ok(())
+    }
+
+    /// Takes the files as the user has left them, if the run had stood down.
+    fn resume(&mut self) -> Result<News> {
+        self.records.emit(Event::PaceChanged { pace: Pace::Running });
+        if self.records.is_armed() {
+            return Ok(News::Resumed);
+        }
+        let cannot = |why: String| Ok(News::MustStop(Stop::resumable(Reason::Blocked, why)));
+        let project = &self.options.project;
+        if project.head()?.branch != self.records.files.watched.branch {
+            return cannot("The branch was changed during the pause.".to_owned());
+        }
+        if let Err(error) =
+            project.refuse_unfinished_operation().and_then(|()| self.records.files.trusted.reload())
+        {
+            return cannot(format!("The run can't resume: {error:#}"));
+        }
+        self.records.arm()?;
+        self.records.serve_shelf();
+        self.records.list_stories();
+        self.pool.open_users_tree(&self.records.history().own_changes)?;
+        self.records.note_own_changes(self.pool.tree(Slot::USERS)?)?;
+        Ok(News::Resumed)
+    }
+}

@@ -1,0 +1,43 @@
+//! Splitting a story that is too big. It keeps its criteria, and waits for smaller stories.
+
+use anyhow::Result;
+
+use super::records::Records;
+use crate::attempt::{self, AttemptInput, Consultation, Context, Progress};
+use crate::backlog::convert::Draft;
+use crate::backlog::{CONVERT_SCHEMA, Story};
+use crate::base::text;
+use crate::journal::{Event, Step};
+use crate::{progress, stop};
+
+const MOST_PARTS: usize = 8;
+
+/// `None` if the agent gives no usable answer.
+pub fn ask_for_parts(input: &AttemptInput, cx: &mut Context) -> stop::Result<Option<Draft>> {
+    let story = &input.story;
+    cx.tools.tell(Progress::Doing("splitting the story".to_owned()));
+    let prompt = attempt::split_prompt(input, MOST_PARTS)?;
+    let consultation = Consultation { subject: story.id.to_string(), prompt, schema: CONVERT_SCHEMA };
+    // The story's own commands are the only ones that a part may be given to run as they are.
+    Ok(consultation.ask(cx, Draft::has_stories)?.map(|draft| draft.quoting(&story.verify.join("\n"))))
+}
+
+/// Adds the draft's stories to the PRD, as the parts of `parent` if there is one. Gives them.
+pub(super) fn add_stories(
+    records: &mut Records,
+    draft: &Draft,
+    parent: Option<&Story>,
+) -> Result<Vec<Story>> {
+    let (longer, added) = records.backlog().with_stories(draft, parent.map(|parent| &parent.key))?;
+    records.files.trusted.replace(longer)?;
+    records.serve_shelf();
+    if let Some(parent) = parent {
+        let names = added.iter().map(|part| records.name_of(part)).collect();
+        records.step(Step::Split { story: records.name_of(parent), parts: names })?;
+        let parts: Vec<_> = added.iter().map(|part| part.id.clone()).collect();
+        records.add_progress(&progress::split(&parent.id, &text::listed(&parts, 30)))?;
+        records.emit(Event::StorySplit { story: parent.id.clone(), parts });
+    }
+    records.list_stories();
+    Ok(added)
+}
