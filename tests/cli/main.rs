@@ -10,6 +10,7 @@ mod crashes;
 mod docs;
 mod gates;
 mod git_settings;
+mod graph;
 mod guard;
 mod hook;
 mod hooks_and_services;
