@@ -86,9 +86,16 @@ pub(super) fn story_context(story: &Story, briefing: &Briefing) -> Value {
 fn history_context(briefing: &Briefing) -> Value {
     let Briefing { attempts, failure, words, .. } = briefing;
     let last_failure = failure.as_ref().map(|failure| &failure.summary);
+    let was_stopped = failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Stopped);
+    let is_answered = |why: &String| {
+        words.iter().any(|said| said.kind == WordsKind::Answer && said.question.as_ref() == Some(why))
+    };
     let earlier = |attempt: &Handover| {
         let outcome = match attempt.is_partial {
             true => "It did part of the work.".to_owned(),
+            false if is_answered(&attempt.failure) => {
+                "It stopped, and the person has answered below.".to_owned()
+            }
             false if Some(&attempt.failure) == last_failure => "It failed as is described below.".to_owned(),
             false => format!("It failed: {}", attempt.failure),
         };
@@ -97,15 +104,13 @@ fn history_context(briefing: &Briefing) -> Value {
     let latest = &attempts[attempts.len().saturating_sub(MOST_ATTEMPTS)..];
     let has_news =
         latest.len() > 1 || latest.iter().any(|it| !it.summary.is_empty() || !it.learnings.is_empty());
-    let was_stopped = failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Stopped);
-    let mut answers = words.iter().filter(|said| said.kind == WordsKind::Answer);
     let other_stories = briefing.other_stories.iter().map(|line| format!("\n- {line}")).collect::<String>();
     json!({
         "instructions": briefing.instructions,
         "blockers": briefing.blockers,
         "attempts": latest.iter().filter(|_| has_news).map(earlier).collect::<Vec<_>>(),
         "failure": failure,
-        "is_answered": was_stopped && answers.any(|said| said.question.as_ref() == last_failure),
+        "is_answered": was_stopped && last_failure.is_some_and(is_answered),
         "shelved_patch": briefing.shelved_patch,
         "notes": briefing.notes,
         "other_stories": if other_stories.is_empty() { String::new() } else { format!("## Other stories{other_stories}") },

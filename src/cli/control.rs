@@ -17,7 +17,7 @@ pub struct Steer {
     /// What later prompts should say
     #[arg(required_unless_present = "clear")]
     text: Vec<String>,
-    /// Drop the notes so far. Otherwise they hold until the stories that were open at the time are done
+    /// Drop the notes so far. Otherwise they hold until `cancel`, or until the stories that were open are done
     #[arg(long, conflicts_with = "text")]
     clear: bool,
     #[command(flatten)]

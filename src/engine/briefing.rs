@@ -48,7 +48,8 @@ impl<'a> Known<'a> {
 
     /// The notes from `steer` that still hold.
     pub fn steering(&self) -> Vec<String> {
-        self.history.steering(self.name, self.backlog, |story| !story.done)
+        let holds = |story: &Story| !story.done && !self.history.is_steering_cancelled;
+        self.history.steering(self.name, self.backlog, holds)
     }
 
     pub fn briefing(&self, options: &Options, story: &Story) -> Briefing {

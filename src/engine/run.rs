@@ -17,7 +17,7 @@ use crate::attempt::{Host, Templates};
 use crate::backlog::Backlog;
 use crate::base::text;
 use crate::journal::control::Server;
-use crate::journal::{Event, ListedStory, Summary};
+use crate::journal::{Event, ListedStory, Step, Summary};
 use crate::process::{self, halt, last_seen};
 use crate::report::Reporter;
 use crate::settings::{OnFail, Options, Source};
@@ -73,7 +73,7 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
                     Err(stop) => return Ok(stop),
                 };
             scheduler = carry_on(rules, &records);
-            let memory = Memory::with_steering(carried_steering(&mut records));
+            let memory = Memory::with_steering(carried_steering(&mut records)?);
             let logs = project.new_logs_folder();
             let executor =
                 Executor { scope, dispatcher, host: &host, agents, env, logs, cancel: Default::default() };
@@ -159,15 +159,22 @@ fn carry_on(rules: Rules, records: &Records) -> Scheduler {
 }
 
 /// The notes from `steer` that earlier runs were given, and that still hold.
-fn carried_steering(records: &mut Records) -> Vec<String> {
-    let notes = records.known().steering();
-    for note in &notes {
-        records.note(format!("Still steered by: {}", text::one_line(note, 200)));
+fn carried_steering(records: &mut Records) -> Result<Vec<String>> {
+    let history = records.history();
+    let notes = history.steering(&records.backlog_name, records.backlog(), |story| !story.done);
+    let (lead, advice) = match history.is_steering_cancelled {
+        true => (
+            "No longer steered, since the last run was cancelled",
+            "`ralph-flow steer TEXT` gives a note again.",
+        ),
+        false => ("Still steered by", "`ralph-flow steer --clear` drops that."),
+    };
+    if history.is_steering_cancelled {
+        records.step(Step::SteeringCleared)?;
     }
-    if !notes.is_empty() {
-        records.note("`ralph-flow steer --clear` drops that.");
-    }
-    notes
+    notes.iter().for_each(|note| records.note(format!("{lead}: {}", text::one_line(note, 200))));
+    notes.first().into_iter().for_each(|_| records.note(advice));
+    Ok(records.known().steering())
 }
 
 /// Announces the run, arms the guard, and finishes what earlier runs left half done. Gives the agents, if

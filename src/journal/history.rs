@@ -18,6 +18,8 @@ pub struct History {
     left_edits: Vec<(StoryName, Vec<Delta>)>,
     passes: u64,
     steering: Vec<Steering>,
+    /// Whether the run that those notes were for has been cancelled, so that they no longer hold.
+    pub is_steering_cancelled: bool,
     /// The backlogs with a story that passed since their last closing pass.
     pub unaudited: HashSet<String>,
     /// Set if a run is guarding these files, or was killed while it did.
@@ -119,6 +121,15 @@ impl History {
         self.left_edits.extract_if(.., |(name, _)| name.is_same(story)).flat_map(|(_, edits)| edits).collect()
     }
 
+    /// Edits that did not land stay the story's. They may be in the stash, while it passed on another branch.
+    fn forget_landed_edits(&mut self, story: &StoryName) {
+        let mut edits = self.take_left_edits(story);
+        let landing = self.get(story).and_then(|record| record.landing.as_ref());
+        let landed: HashSet<_> = landing.iter().flat_map(|it| &it.on_disk).map(|delta| &delta.path).collect();
+        edits.retain(|edit| !landed.contains(&edit.path));
+        self.left_edits.extend((!edits.is_empty()).then(|| (story.clone(), edits)));
+    }
+
     fn rename(&mut self, backlog: &str, to: &str) {
         let moved: Vec<_> = self.stories.extract_if(|(name, _), _| name == backlog).collect();
         for ((_, key), mut record) in moved {
@@ -160,7 +171,7 @@ impl History {
             }
             Step::Passed { story, uncommitted, commit } => {
                 self.passes += 1;
-                self.take_left_edits(&story);
+                self.forget_landed_edits(&story);
                 self.own_changes.add_passed(&uncommitted);
                 self.unaudited.insert(story.backlog.clone());
                 commit.iter().for_each(|_| self.committed_archive = self.archived.len());
@@ -227,7 +238,8 @@ impl History {
                 }
             }
             Step::Steered(note) => self.steering.push(note),
-            Step::SteeringCleared => self.steering.clear(),
+            Step::SteeringCleared => (self.steering, self.is_steering_cancelled) = Default::default(),
+            Step::Cancelled => self.is_steering_cancelled = !self.steering.is_empty(),
             Step::Archived { backlog, to, files } => {
                 self.rename(&backlog, &to);
                 self.archived.extend(files);

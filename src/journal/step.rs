@@ -95,6 +95,8 @@ pub enum Step {
     },
     Steered(Steering),
     SteeringCleared,
+    /// A person has cancelled the run.
+    Cancelled,
     /// A backlog's file has moved to the archive, and its stories' history goes with it.
     Archived {
         backlog: String,

@@ -18,7 +18,7 @@ fn held(p: &Project, args: &[&str]) -> Running {
 fn status_shows_the_run_and_a_second_run_names_it() {
     let p = Project::new(&stories(2), &[]);
     let run = held(&p, &[]);
-    let status = || serde_json::from_str::<Value>(&p.cli(&["status", "--json"]).exits(0).out).unwrap();
+    let status = || p.status();
     assert_eq!((&status()["running"], &status()["stories"][0]["state"]), (&json!(true), &json!("running")));
     assert_has(&p.run(&[], HONEST).exits(2).err, &[&run.pid().to_string()]);
     p.cli(&["--dry-run"]).exits(0);
@@ -53,7 +53,7 @@ fn a_cancelled_run_leaves_its_work_and_no_request_behind() {
     }
     run.finish().stops("cancelled", 1);
     assert!(p.has("US-001.txt") && p.passed().is_empty());
-    p.run(&[], HONEST).stops("complete", 2);
+    assert_has(&p.run(&[], HONEST).stops("complete", 2).err, &["was cancelled: stale note"]);
     assert_lacks(&p.prompt("implement", 2), &["stale note"]);
 }
 

@@ -70,10 +70,10 @@ fn the_help_groups_the_commands_on_one_screen() {
     let groups =
         command_groups(&help).into_iter().map(|(title, names)| format!("{title}: {}", names.join(" ")));
     let expected = [
-        "Start: demo init convert doctor",
+        "Start: demo init convert add doctor",
         "Run: run loop plan hook",
-        "Look: status report explain validate verify",
-        "Step in: steer pause resume cancel approve reopen shelf",
+        "Look: status watch report explain validate verify",
+        "Step in: answer steer pause resume cancel approve reopen shelf",
         "Other: schema completions man",
     ];
     assert_eq!(groups.collect::<Vec<_>>(), expected);

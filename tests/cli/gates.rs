@@ -161,3 +161,10 @@ fn code_comes_before_prose_in_a_diff_that_is_cut() {
     project.run(&[], &format!("{HONEST}; {notes}; seq -f 'let v%g = 1;' 2500 > z.js")).exits(0);
     assert_has(&project.prompt("review", 1), &["v1250 ", "note 1\n"]);
 }
+
+#[test]
+fn two_gates_with_the_same_recipe_stay_two_commands() {
+    let makefile = "test:\n\t./check\nlint:\n\t./check\n";
+    let project = Project::new(&[says(1, &["Tests pass", "Lint passes"])], &[("Makefile", makefile)]);
+    assert_has(&project.cli(&["explain"]).exits(0).out, &["make test", "make lint"]);
+}

@@ -100,7 +100,10 @@ fn a_storys_id_finds_only_its_own_projects_and_prds_work_on_the_shelf() {
     for folder in ["api", "api/src"] {
         assert_has(&p.cli(&["shelf", "show", "US-001", "--project", folder]).exits(0).out, &["+api-work"]);
     }
-    p.write("api/prd.json", p.read("api/prd.json").replace("Pay", "The next feature"));
+    p.write(
+        "api/prd.json",
+        p.read("api/prd.json").replace("Pay", "The next feature").replace("in place", "new"),
+    );
     assert_has(&p.cli(&["shelf", "apply", "US-001", "--project", "api"]).exits(2).err, &["s1"]);
 }
 

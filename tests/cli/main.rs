@@ -1,5 +1,6 @@
 //! The binary, driven from outside. One test program, because each is slow to link.
 
+mod pty;
 mod world;
 
 mod between_runs;
@@ -16,6 +17,7 @@ mod hook;
 mod hooks_and_services;
 mod inputs;
 mod left_out;
+mod lifecycle;
 mod limits;
 mod loops;
 mod masking;
@@ -28,7 +30,10 @@ mod real_agents;
 mod real_toolchains;
 mod released;
 mod report;
+mod revert;
 mod runs;
 mod snapshots;
+mod talking;
 mod terminal;
 mod users_work;
+mod watching;

@@ -11,7 +11,8 @@ fn assert_snapshot(name: &str, project: &Project, text: &str) {
     let filters = vec![
         (r"\d{4}-\d\d-\d\d \d\d:\d\d", "DATE"),
         (r"\b(\d+m )?\d+(\.\d)?s\b", "TIME"),
-        (r"commit [0-9a-f]{7}", "commit ID"),
+        (r"\w{3} \d+ \w{3} \d{4}, \d\d:\d\d", "DATE"),
+        (r"commit [0-9a-f]{7}|\b[0-9a-f]{10}\b", "commit ID"),
     ];
     insta::with_settings!({ filters => filters, omit_expression => true, prepend_module_to_snapshot => false }, {
         insta::assert_snapshot!(name, text);
@@ -48,8 +49,71 @@ fn a_run_that_fails_a_check_is_vetoed_passes_and_parks() {
     assert_snapshot("closing_report", &p, &run.out);
     assert_snapshot("progress", &p, &p.read("progress.txt"));
     assert_snapshot("status", &p, &p.cli(&["status"]).out);
-    assert_snapshot("implement_prompt", &p, &p.prompt("implement", 3));
-    assert_snapshot("review_prompt", &p, &p.prompt("review", 2));
+    assert_snapshot("story_status", &p, &p.cli(&["status", "US-001"]).out);
+    assert_snapshot("commit_message", &p, &p.sh("git log -1 --format=%B"));
+}
+
+/// The story has a blocker, a gate that was red at the start, a veto, an answered question and shelved work.
+#[test]
+fn the_prompts_about_a_story_in_their_fullest_form() {
+    let second = json!({
+        "description": "Shoppers need a total.\n\nIt includes \"tax\".",
+        "acceptanceCriteria": ["The total includes tax", "Tests pass", "Lint passes"],
+        "blockedBy": ["US-001"], "notes": "See cart.rs",
+    });
+    let prd = json!({
+        "project": "Shop", "description": "A small web shop.", "groundRules": ["Add no dependency"],
+        "userStories": [story(1, json!({})), story(2, second)],
+    });
+    let config = "[gates]\ntest = 'seq 200; echo 3 passed'\nlint = 'test -f US-002.txt || ! echo cart.rs: unused import'\n\
+                  typecheck = 'false'";
+    let p = Project::new(&[], &[("prd.json", &prd.to_string()), ("ralph-flow.toml", config)]);
+    let done = |learning: &str| {
+        format!(r#"echo '{{"status":"done","summary":"Did it.","learnings":["{learning}"]}}'"#)
+    };
+    p.run(&["--commit", "--story=US-001"], &format!("{HONEST}; {}", done("Carts are lists"))).exits(0);
+    let agent =
+        format!("{HONEST}; if [ $RALPH_ATTEMPT = 1 ]; then {}; else {ASK}; fi", done("Tax is optional"));
+    let veto = verdict(Some(false), "US-002.txt:1 leaves tax out");
+    p.start_with(&["--commit"], &agent, &veto).finish().exits(1);
+    p.cli(&["answer", "US-002", "Use euros"]).exits(0);
+
+    let run = p.start_with(&["--commit", "--max-attempts=2"], &format!("{HONEST}; {WAIT_FOR_GO}"), &veto);
+    p.reach("waiting");
+    p.cli(&["steer", "Use tabs"]).exits(0);
+    p.go();
+    run.finish().exits(1);
+    assert_snapshot("answered_prompt", &p, &p.prompt("implement", 4));
+    assert_snapshot("implement_prompt", &p, &p.prompt("implement", 5));
+    assert_snapshot("review_prompt", &p, &p.prompt("review", 4));
+
+    let commands: [(&str, &[&str]); 4] = [
+        ("split_prompt", &["add", "--split=US-002", "--dry-run"]),
+        ("add_prompt", &["add", "Coupons", "--dry-run"]),
+        ("idea_prompt", &["init", "A wish list", "--dry-run"]),
+        ("convert_prompt", &["convert", "app.txt", "--prd=other.json"]),
+    ];
+    for ((name, args), number) in commands.into_iter().zip(1..) {
+        p.run(args, &drafting(&["One", "Two"], json!({}))).exits(0);
+        assert_snapshot(name, &p, without_schema(&p.prompt("plan", number)));
+    }
+}
+
+fn without_schema(prompt: &str) -> &str {
+    prompt.split_inclusive("fits this schema:").next().unwrap()
+}
+
+#[test]
+fn a_plan_hands_on_what_its_study_found() {
+    let p = Project::new(&[], &[("ralph-flow.toml", "[gates]\ntest = 'echo 3 passed'")]);
+    let study = json!({
+        "size": "small", "touches_ui": false, "findings": ["Prices are in app.txt"],
+        "phases": [{ "title": "Sum the prices", "commit_message": "Sum prices", "criteria": ["The total is shown"] }],
+    });
+    let agent = format!("if [ $RALPH_ROLE = plan ]; then echo '{study}'; else echo sum >> app.txt; fi");
+    p.run(&["plan", "Add a total to the cart", "--yes"], &agent).exits(0);
+    assert_snapshot("study_prompt", &p, without_schema(&p.prompt("plan", 1)));
+    assert_snapshot("phase_prompt", &p, &p.prompt("implement", 1));
 }
 
 #[test]

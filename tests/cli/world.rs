@@ -16,6 +16,7 @@ pub const COMPLETE: &str = "<promise>COMPLETE</promise>";
 
 /// Satisfies a [`story`].
 pub const HONEST: &str = r#"echo "work on $RALPH_STORY_ID" > "$RALPH_STORY_ID.txt""#;
+pub const ASK: &str = r#"echo '{"status":"blocked","summary":"Which currency?"}'"#;
 pub const CLAIM_ALL: &str =
     r#"sed 's/"passes": false/"passes": true/' prd.json > "$SIDE/prd"; cat "$SIDE/prd" > prd.json"#;
 pub const HANG: &str =
@@ -47,6 +48,18 @@ pub fn verdict(met: Option<bool>, evidence: &str) -> String {
     let answers: Vec<Value> =
         (1..=20).map(|index| json!({ "index": index, "met": met, "evidence": evidence })).collect();
     format!("echo '{}'", json!({ "criteria": answers }))
+}
+
+/// An agent's command that drafts stories with these titles, each after the one before it.
+pub fn drafting(titles: &[&str], fields: Value) -> String {
+    let story = |(title, place): (&&str, usize)| {
+        let blockers = Vec::from_iter(place.checked_sub(1).map(|before| titles[before]));
+        json!({ "id": title, "title": title, "acceptanceCriteria": [format!("{title} works")], "blockedBy": blockers })
+    };
+    let mut draft =
+        json!({ "project": "Next", "stories": titles.iter().zip(0..).map(story).collect::<Vec<_>>() });
+    draft.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    format!("echo '{draft}'")
 }
 
 #[track_caller]
@@ -276,6 +289,12 @@ impl Project {
 
     pub fn prompt(&self, role: &str, number: usize) -> String {
         self.trace(&format!("prompt-{role}-{number}"))
+    }
+
+    /// What `status --json` prints.
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.cli(&["status", "--json"]).exits(0).out).unwrap()
     }
 
     pub fn passed(&self) -> Vec<String> {

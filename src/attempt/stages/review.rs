@@ -14,8 +14,8 @@ use crate::verify::{self, Answer, CheckResult, Failure, FailureKind, output};
 use crate::workspace::patch;
 
 const PATCH_LIMIT: usize = 60_000;
-/// How many bytes the reviewer gets of the end of a passed check's output, where a runner has its summary.
-const PASSED_OUTPUT_LIMIT: usize = 300;
+/// How many lines the reviewer gets of the end of a passed check's output, where a runner has its summary.
+const PASSED_OUTPUT_LINES: usize = 5;
 const MOST_VETOES: usize = 3;
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
@@ -134,11 +134,10 @@ fn context(attempt: &Attempt) -> Result<Value> {
 /// Of a check that has passed, only its warnings and its last lines say anything.
 fn shown_output(result: &CheckResult) -> String {
     let whole = result.output.trim_end();
-    let end = text::tail(whole, PASSED_OUTPUT_LIMIT);
-    if !result.passed || result.is_browser_check() || end == whole {
+    let cut = whole.rmatch_indices('\n').nth(PASSED_OUTPUT_LINES - 1);
+    let Some((cut, _)) = cut.filter(|_| result.passed && !result.is_browser_check()) else {
         return whole.to_owned();
-    }
-    let end = end.split_once('\n').map_or(end, |(_, whole_lines)| whole_lines);
-    let warnings = output::warnings(&whole[..whole.len() - end.len()]).take(10);
-    warnings.chain(["[…]", end]).collect::<Vec<_>>().join("\n")
+    };
+    let warnings = output::warnings(&whole[..cut]).take(10);
+    warnings.chain(["[…]", text::tail(&whole[cut + 1..], 1000)]).collect::<Vec<_>>().join("\n")
 }

@@ -248,3 +248,58 @@ impl<'a> Writer<'a> {
 fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::backlog::Format;
+
+    /// The PRD's text with one story more, as a part of the first story if it `is_part`.
+    fn longer(prd: &str, is_part: bool) -> String {
+        let backlog = Backlog::parse(Format::Prd, Path::new("prd.json"), prd.as_bytes()).unwrap();
+        let draft = json!({ "stories": [{ "id": "x", "title": "N", "acceptanceCriteria": ["c"] }] });
+        let parent = is_part.then(|| &backlog.stories[0].key);
+        let (longer, added) = backlog.with_stories(&serde_json::from_value(draft).unwrap(), parent).unwrap();
+        assert!(added.len() == 1 && added[0].title == "N" && !added[0].done, "{added:?}");
+        String::from_utf8(longer.bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_new_story_is_written_as_the_others_are() {
+        // Each is the text before the new story, the story, and the text after it.
+        let cases = [
+            [
+                r#"{"tasks":[{"id":7,"name":"A","criteria":["a"],"status":"Done","deps":[]}"#,
+                r#",{"id":8,"name":"N","criteria":["c"],"status":"Todo","deps":[],"description":"N"}"#,
+                "]}",
+            ],
+            [
+                "[\r\n\t{ \"id\": \"T-09\", \"title\": \"A\", \"priority\": 3, \"passes\": true }",
+                ",\r\n\t{ \"id\": \"T-10\", \"title\": \"N\", \"priority\": 4, \"passes\": false, \
+                 \"description\": \"N\", \"acceptanceCriteria\": [\"c\"] }",
+                ", // last\r\n]",
+            ],
+        ];
+        for [before, story, after] in cases {
+            assert_eq!(longer(&[before, after].concat(), false), [before, story, after].concat());
+        }
+    }
+
+    #[test]
+    fn a_split_story_waits_for_its_parts_or_comes_after_them() {
+        for (blockers, expected) in
+            [("[]", r#"["A-3"]"#), (r#"["A-2"]"#, r#"["A-2", "A-3"]"#), (r#""A-2""#, r#"["A-2", "A-3"]"#)]
+        {
+            let prd = format!(
+                r#"[{{"id": "A-1", "title": "A", "deps": {blockers}}}, {{"id": "A-2", "title": "B"}}]"#
+            );
+            assert!(longer(&prd, true).contains(&format!(r#""A", "deps": {expected}"#)), "{blockers}");
+        }
+        let text = longer(r#"[{"id": "A-1", "title": "A"}]"#, true);
+        assert!(text.starts_with(r#"[{"id": "A-2""#) && !text.contains("blockedBy"), "{text}");
+    }
+}

@@ -66,3 +66,23 @@ fn labelled(key: &str, text: &str) -> String {
         false => format!("{key}: {text}"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use crate::backlog::{Backlog, Format};
+
+    #[test]
+    fn a_story_and_its_rules_read_as_text() {
+        let prd = r#"{"constraints": "No \"new\" crates", "non_goals": ["Colours"], "stories": [{
+            "id": "A", "title": "Tags", "description": "One.\n\nTwo.", "criteria": ["a\nb"], "passes": false,
+            "notes": "", "files": ["x.rs"], "owner": {"team": "web"}}]}"#;
+        let backlog = Backlog::parse(Format::Prd, Path::new("prd.json"), prd.as_bytes()).unwrap();
+        assert_eq!(backlog.ground_rules, ["No \"new\" crates", "Out of scope: Colours"]);
+        assert_eq!(
+            backlog.stories[0].as_text(),
+            "Tags\n\nOne.\n\nTwo.\n\nAcceptance criteria:\n- a\n  b\n\nfiles:\n  - x.rs\n\nowner: team: web"
+        );
+    }
+}

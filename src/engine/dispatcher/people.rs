@@ -36,7 +36,10 @@ impl Dispatcher<'_, '_, '_> {
                 }
                 ("Resuming.".to_owned(), Some(News::Resumed))
             }
-            Request::Cancel => ("Cancelling.".to_owned(), Stop::halted().map(News::Halted)),
+            Request::Cancel => {
+                self.records.step(Step::Cancelled)?;
+                ("Cancelling.".to_owned(), Stop::halted().map(News::Halted))
+            }
             Request::Steer { text } => (self.steer(&text)?, None),
             Request::ClearSteering => {
                 self.records.step(Step::SteeringCleared)?;

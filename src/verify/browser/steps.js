@@ -39,12 +39,12 @@ function act(action, text) {
       if (element.readOnly) return "it is read-only";
       element.focus();
       if (element.select) element.select();
-      else getSelection().selectAllChildren(element);
+      else getSelection()?.selectAllChildren(element);
       return null;
     case "set":
       // These fields take no typing. React sees a value only if the prototype's setter is used.
       if (!/^(date|time|datetime-local|month|week|color|range)$/.test(element.type)) return "typing";
-      Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(element, text);
+      Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value")?.set?.call(element, text);
       announce();
       return element.value === text ? null : "it does not take that value";
     case "choose": {
