@@ -7,6 +7,7 @@ mod backlog;
 mod base;
 mod cli;
 mod engine;
+mod github;
 mod hook;
 mod journal;
 mod plan;

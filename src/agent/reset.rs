@@ -1,13 +1,14 @@
 //! Reading when a usage limit resets, from the prose in which the CLIs say it.
 
-use chrono::{DateTime, Datelike, Days, Month, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Datelike, Days, FixedOffset, Month, NaiveDate, NaiveTime, TimeDelta, TimeZone, Utc};
 use regex::{Captures, Regex};
 
 /// `again at 9:00 AM`, `again at Dec 28th, 2026 4:00 AM`, `resets Oct 9 at 10am (UTC)`.
 const CLOCK: &str = concat!(
     r"(?:again at|resets?(?: at| on)?) ",
     r"(?:(?<month>[a-z]{3})[a-z]* (?<day>[0-9]{1,2})[a-z]*,? (?:(?<year>[0-9]{4}),? )?(?:at )?)?",
-    r"(?<hour>[0-9]{1,2})(?::(?<minute>[0-9]{2}))?\s?(?<half>[ap]m)?(?<utc> \(utc\))?",
+    r"(?<hour>[0-9]{1,2})(?::(?<minute>[0-9]{2}))?\s?(?<half>[ap]m)?",
+    r"(?:\s*\((?<zone>[a-z_]+/[^()\s]+)\)|\s*\(?\b(?<utc>utc|gmt)(?<offset>[+-][0-9]{1,2}(?::[0-9]{2})?)?)?",
 );
 /// `again in 2 days 3 hours`, `reset after 2h3m4s`.
 const DELAY: &str = r"(?:again in|resets? (?:in|after)) ((?:[0-9]+ ?[dhms][a-z]*(?:,| |and)*)+)";
@@ -17,7 +18,7 @@ const UNIX_TIME: &str = r"\|([0-9]{10})\b";
 /// How far in the past a time of day can be and still mean today.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(10);
 
-/// Clock times are in the zone of `now`, as the CLI runs on this machine.
+/// A clock time that names no zone is in that of `now`, as the CLI runs on this machine.
 pub(super) fn stated<Zone: TimeZone>(message: &str, now: &DateTime<Zone>) -> Option<DateTime<Utc>> {
     let message = message.to_lowercase();
     let find = |pattern| Regex::new(pattern).ok()?.captures(&message);
@@ -29,7 +30,25 @@ pub(super) fn stated<Zone: TimeZone>(message: &str, now: &DateTime<Zone>) -> Opt
         return now.to_utc().checked_add_signed(TimeDelta::from_std(delay).ok()?);
     }
     let found = find(CLOCK)?;
-    if found.name("utc").is_some() { on_the_clock(&found, &now.to_utc()) } else { on_the_clock(&found, now) }
+    if let Some(name) = found.name("zone") {
+        let zone =
+            chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(name.as_str()))?;
+        on_the_clock(&found, &now.with_timezone(zone))
+    } else if found.name("utc").is_some() {
+        on_the_clock(
+            &found,
+            &now.with_timezone(&offset(found.name("offset").map_or("+0", |it| it.as_str()))?),
+        )
+    } else {
+        on_the_clock(&found, now)
+    }
+}
+
+/// From `+9` or `-3:30`.
+fn offset(written: &str) -> Option<FixedOffset> {
+    let (sign, time) = written.split_at(1);
+    let (hours, minutes) = time.split_once(':').unwrap_or((time, "00"));
+    format!("{sign}{hours:0>2}:{minutes}").parse().ok()
 }
 
 fn on_the_clock<Zone: TimeZone>(found: &Captures, now: &DateTime<Zone>) -> Option<DateTime<Utc>> {
@@ -60,7 +79,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reset_times_are_read_in_the_local_zone() {
+    fn reset_times_are_read_in_the_zone_that_they_name_or_else_the_local_one() {
         let now = DateTime::parse_from_rfc3339("2026-12-25T08:30:20-05:00").unwrap();
         for (message, expected) in [
             ("or try again at 9:00 AM.", Some("2026-12-25 14:00")),
@@ -72,6 +91,10 @@ mod tests {
             ("try again at Dec 1st, 2026 4:00 AM.", None),
             ("resets Jan 2 at 10am (America/New_York)", Some("2027-01-02 15:00")),
             ("resets 3pm (UTC)", Some("2026-12-25 15:00")),
+            ("will reset at 7pm (Asia/Tokyo).", Some("2026-12-26 10:00")),
+            ("resets 7pm (UTC+5:30)", Some("2026-12-25 13:31")),
+            ("try again at 16:00 GMT", Some("2026-12-25 16:00")),
+            ("resets 7pm (Mars/Olympus)", None),
             ("resets at 17:45", Some("2026-12-25 22:45")),
             ("try again in 1 day, 2 hours and 5 minutes.", Some("2026-12-26 15:35")),
             ("will reset after 2h3m4s.", Some("2026-12-25 15:33")),

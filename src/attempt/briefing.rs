@@ -8,6 +8,8 @@ use crate::verify::Failure;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Briefing {
     pub project: About,
+    /// The files that say more of the work, from the project's folder.
+    pub documents: Vec<String>,
     /// The prompt of a loop, or what goes with every item of a checklist or plan.
     pub instructions: String,
     /// The stories that it waited for.

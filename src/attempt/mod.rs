@@ -161,13 +161,22 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
             return Ok(verdict);
         }
         self.make_plan()?;
-        for stage in &self.input.stages {
-            stage.run(self)?;
-            if self.findings.have_failed() {
-                break;
+        let mut stages = self.input.stages.clone();
+        loop {
+            let checked_on = self.cx.tree.base().head.commit.clone();
+            for stage in &stages {
+                stage.run(self)?;
+                if self.findings.have_failed() {
+                    return Ok(self.findings.verdict(self.input.rules.strict));
+                }
             }
+            if self.cx.tree.base().head.commit == checked_on {
+                return Ok(self.findings.verdict(self.input.rules.strict));
+            }
+            // Somebody has committed meanwhile, as during the review, so the commands have not seen what will land.
+            stages.retain(|stage| Stage::ON_NEW_TIP.contains(stage));
+            self.findings.all.retain(|finding| !stages.contains(&finding.stage));
         }
-        Ok(self.findings.verdict(self.input.rules.strict))
     }
 
     fn into_output(self, end: stop::Result<Verdict>) -> Result<AttemptOutput> {

@@ -76,6 +76,7 @@ pub(super) fn story_context(story: &Story, briefing: &Briefing) -> Value {
             "text": text::abridged(&story.as_text(), STORY_LIMIT),
         },
         "about": about,
+        "documents": briefing.documents,
         "project": text::one_line(&name_and_description.join(": "), 2000),
         "words": briefing.words,
         "steering": briefing.steering,

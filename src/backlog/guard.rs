@@ -31,7 +31,12 @@ const TERMS: &[(&str, Differs)] = &[
     ("test commands", |old, new| old.declared != new.declared),
     ("browser steps", |old, new| old.browser != new.browser),
     ("proof", |old, new| old.waives_proof != new.waives_proof),
-    ("type", |old, new| old.human != new.human),
+    ("source", |old, new| old.origin != new.origin),
+    // A status can say these two, and no longer does once the story is marked done.
+    ("type", |old, new| old.human != new.human && !old.done),
+    ("status", |old, new| old.skip.is_some() != new.skip.is_some() && !old.done),
+    ("test gate", |old, new| old.test_gate != new.test_gate && !old.done),
+    ("text", |old, new| !old.done && old.text_below.lines().any(|line| !new.text_below.contains(line))),
     ("commit message", |old, new| old.commit_message != new.commit_message),
     // With no criteria, these two are all that the reviewer has.
     ("description", |old, new| old.criteria.is_empty() && old.description != new.description),
@@ -57,32 +62,32 @@ struct Tampered<'a> {
 impl Backlog {
     /// Judges the file as it is now against `self`, the trusted version.
     pub fn reconcile(&self, path: &Path, on_disk: Option<&[u8]>) -> Reconciled {
-        match (self.format, on_disk) {
+        match (&self.format, on_disk) {
             (None, _) => Reconciled::Unchanged,
             (_, None) => Reconciled::Rejected("the file was deleted".into()),
             (_, Some(bytes)) if bytes == self.bytes() => Reconciled::Unchanged,
-            (Some(format), Some(bytes)) => self
-                .accept(format, path, bytes)
-                .unwrap_or_else(|why| Reconciled::Rejected(text::one_line(&why, 400))),
+            (_, Some(bytes)) => {
+                self.accept(path, bytes).unwrap_or_else(|why| Reconciled::Rejected(text::one_line(&why, 400)))
+            }
         }
     }
 
-    fn accept(&self, format: Format, path: &Path, bytes: &[u8]) -> Result<Reconciled, String> {
-        let parse = |bytes: &[u8]| Self::parse(format, path, bytes).map_err(broken);
+    fn accept(&self, path: &Path, bytes: &[u8]) -> Result<Reconciled, String> {
+        let parse = |bytes: &[u8]| self.other_version(path, bytes).map_err(broken);
         let edited = parse(bytes)?;
-        self.same_terms(&edited)?;
         let tampered = self.tampered(&edited);
         let unmarked: Vec<String> = tampered.iter().map(|story| story.id.to_owned()).collect();
         if unmarked.is_empty() {
-            return Ok(Reconciled::Edited { backlog: edited, unmarked });
+            return self.same_terms(&edited).map(|()| Reconciled::Edited { backlog: edited, unmarked });
         }
         let before = skeleton(&self.document, tampered.iter().filter_map(|story| story.before));
         let after = skeleton(&edited.document, tampered.iter().map(|story| story.after));
-        if format == Format::Prd && before == after {
+        if matches!(self.format, Some(Format::Prd | Format::TaskMaster { .. })) && before == after {
             return Ok(Reconciled::Edited { backlog: self.clone(), unmarked });
         }
         let edits = tampered.iter().flat_map(|story| story.undo(&self.document.text)).collect();
         let backlog = parse(&edited.document.encoding.encode(&edited.document.edited(edits)))?;
+        self.same_terms(&backlog)?;
         let was_done = |story: &Story| self.by_key(&story.key).is_some_and(|old| old.done);
         match backlog.stories.iter().find(|story| story.done != was_done(story)) {
             Some(story) => Err(format!("the done marker of {} changed", story.id)),
@@ -97,6 +102,9 @@ impl Backlog {
         // The reviewer goes by these too.
         if self.description != edited.description || self.ground_rules != edited.ground_rules {
             return Err("its description or its ground rules changed".into());
+        }
+        if self.other_lists != edited.other_lists {
+            return Err("the tasks of another tag changed".into());
         }
         for old in &self.stories {
             let Some(new) = edited.by_key(&old.key) else {
@@ -113,8 +121,8 @@ impl Backlog {
         Ok(())
     }
 
-    fn blocker_keys(&self, story: &Story) -> BTreeSet<&str> {
-        story.blocked_by.iter().filter_map(|id| self.by_id(id)).map(|blocker| &*blocker.key).collect()
+    fn blocker_keys<'a>(&'a self, story: &'a Story) -> BTreeSet<&'a str> {
+        story.blocked_by.iter().map(|id| self.by_id(id).map_or(&**id, |blocker| &*blocker.key)).collect()
     }
 
     fn tampered<'a>(&'a self, edited: &'a Self) -> Vec<Tampered<'a>> {
@@ -124,7 +132,10 @@ impl Backlog {
             let before = index.map(|index| &self.document.places[index]);
             let was_done = index.is_some_and(|index| self.stories[index].done);
             let is_intact = |old: &Marker| {
-                after.marker(old.name).is_some_and(|new| [old.says_done, was_done].contains(&new.says_done))
+                let is_allowed =
+                    |says_done| says_done == old.says_done || (says_done == was_done && !old.is_parent);
+                // A parent's marker moves when it gains a first child.
+                after.marker(&old.name).map_or(old.is_parent, |new| is_allowed(new.says_done))
             };
             let is_same =
                 story.done == was_done && before.is_none_or(|place| place.markers.iter().all(is_intact));
@@ -139,17 +150,19 @@ impl Tampered<'_> {
     fn undo(&self, trusted: &str) -> Vec<(Range<usize>, String)> {
         let Place { markers, append_at, separator, .. } = self.after;
         let reset = markers.iter().filter_map(|new| {
-            let word = match self.before.and_then(|place| place.marker(new.name)) {
+            let word = match self.before.and_then(|place| place.marker(&new.name)) {
                 Some(old) => &trusted[old.value.clone()],
                 None if new.says_done != self.was_done => new.words.say(self.was_done),
                 None => return None,
             };
             Some((new.value.clone(), word.to_owned()))
         });
+        // Only a key of a JSON object can be added again. Any other loss voids the file.
         let earlier = self.before.into_iter().flat_map(|place| &place.markers);
-        let restored = earlier.filter(|old| self.after.marker(old.name).is_none()).map(|old| {
-            (*append_at..*append_at, format!("{separator}{}", &trusted[old.start..old.value.end]))
-        });
+        let restored =
+            earlier.filter(|old| separator.starts_with(',') && self.after.marker(&old.name).is_none()).map(
+                |old| (*append_at..*append_at, format!("{separator}{}", &trusted[old.start..old.value.end])),
+            );
         reset.chain(restored).collect()
     }
 }

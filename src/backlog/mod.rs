@@ -1,44 +1,39 @@
 //! Stories and their order, and the files that they are read from and marked done in.
 
-mod checklist;
 pub mod convert;
 mod document;
+mod formats;
 mod guard;
-mod handoff;
+mod notices;
 mod prd;
+mod status;
 mod steps;
 mod story;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::{self, Fault, Faulty};
 use crate::base::encoding::{self, Charset};
-use crate::base::{files, text};
+use crate::base::text;
 use crate::workspace::shelf;
-pub use checklist::after_bullet;
-use convert::Draft;
+use convert::{Draft, DraftStory};
 use document::{Document, Place};
+pub use formats::Format;
+pub use formats::handoff::{Phase, new_handoff, remove_handoff};
+use formats::{Related, folder, handoff};
 pub use guard::Reconciled;
-pub use handoff::{Phase, new_handoff, remove_handoff};
+use notices::Notice;
 pub use steps::BrowserStep;
-pub use story::{Criterion, Story, StoryId, StoryKey};
+pub use story::{Criterion, Story, StoryId, StoryKey, TestGate};
 
 pub const PRD_SCHEMA: &str = include_str!("../../schemas/prd.schema.json");
 pub const CONVERT_SCHEMA: &str = include_str!("../../schemas/convert.schema.json");
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Format {
-    Prd,
-    Checklist,
-    Handoff,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Backlog {
@@ -57,27 +52,44 @@ pub struct Backlog {
     /// `None` when no file is behind it.
     format: Option<Format>,
     document: Document,
+    related: Related,
+    /// A digest of the file's other lists of stories, which are not this run's to change.
+    other_lists: String,
     warnings: Vec<Fault>,
+    notices: Vec<Notice>,
     keys: HashMap<StoryKey, usize>,
     ids: HashMap<StoryId, usize>,
 }
 
 impl Backlog {
-    pub fn load(format: Format, path: &Path) -> Result<Self> {
+    pub fn load(format: &Format, path: &Path) -> Result<Self> {
         if path.try_exists().is_ok_and(|exists| !exists) {
-            let fix = match format {
-                Format::Prd => "create one with `ralph-flow init`, or name yours with --prd",
-                Format::Checklist => "give --tasks a Markdown file with items like `- [ ] Add a login page`",
-                Format::Handoff => "make a new plan with `ralph-flow plan`",
-            };
-            bail!("{} does not exist; {fix}", path.display());
+            bail!("{} does not exist; {}", path.display(), format.advice_if_missing(path));
         }
-        Self::parse(format, path, &files::read(path)?)
+        Self::parse(format, path, &format.read_bytes(path)?)
     }
 
-    /// `path` only labels the faults.
-    pub fn parse(format: Format, path: &Path, bytes: &[u8]) -> Result<Self> {
-        let Some((text, encoding)) = encoding::decode(bytes) else {
+    /// `path` is where the bytes belong, and is not read. The files around it may be.
+    pub fn parse(format: &Format, path: &Path, bytes: &[u8]) -> Result<Self> {
+        Self::read(format, format.related(path), path, bytes)
+    }
+
+    /// Other bytes in its place, with the files around it as they were when it was loaded.
+    pub fn other_version(&self, path: &Path, bytes: &[u8]) -> Result<Self> {
+        Self::read(
+            self.format.as_ref().context("the backlog has no file")?,
+            self.related.clone(),
+            path,
+            bytes,
+        )
+    }
+
+    fn read(format: &Format, related: Related, path: &Path, bytes: &[u8]) -> Result<Self> {
+        let decoded = match format {
+            Format::BacklogMd => str::from_utf8(bytes).ok().map(|text| (text.to_owned(), Default::default())),
+            _ => encoding::decode(bytes),
+        };
+        let Some((text, encoding)) = decoded else {
             bail!("{}:1:1: this is not text, or its encoding is damaged; save it as UTF-8", path.display());
         };
         let mut faults = Vec::new();
@@ -86,17 +98,13 @@ impl Backlog {
             let message = "this file is not UTF-8, so it is read as Windows-1252";
             faults.push(Fault::new(at..at, message, "save it as UTF-8 if its text looks wrong").warning());
         }
-        let mut backlog = match format {
-            Format::Prd => prd::read(&text, &mut faults),
-            Format::Checklist => checklist::read(&text, &mut faults),
-            Format::Handoff => handoff::read(&text, &mut faults),
-        };
+        let mut backlog = format.read(&text, &related, &mut faults);
         if faults.iter().any(|fault| !fault.is_warning) {
             return Err(Faulty::new(path, &text, &faults).into());
         }
         backlog.document.text = text;
         backlog.document.encoding = encoding;
-        Ok(Self { format: Some(format), warnings: faults, ..backlog }.indexed())
+        Ok(Self { format: Some(format.clone()), related, warnings: faults, ..backlog }.indexed())
     }
 
     /// A backlog with no file behind it.
@@ -130,6 +138,50 @@ impl Backlog {
         self.document.encoding.encode(&self.document.text)
     }
 
+    /// Whether `file` is the backlog at `path`, or one of the files that make it up.
+    pub fn has_file(&self, path: &Path, file: &Path) -> bool {
+        if self.is_folder() { file.parent() == Some(path) } else { file == path }
+    }
+
+    fn is_folder(&self) -> bool {
+        self.format == Some(Format::BacklogMd)
+    }
+
+    /// Its bytes if one of its files had this content. `None` if nothing would be left of it.
+    pub fn bytes_with(&self, file: &Path, content: Option<&[u8]>) -> Option<Vec<u8>> {
+        if self.is_folder() {
+            folder::with_file(&self.document.text, file, content).ok()
+        } else {
+            content.map(Vec::from)
+        }
+    }
+
+    /// Where the file of a story is, if the backlog is at `path`.
+    pub fn file_of(&self, path: &Path, key: &StoryKey) -> PathBuf {
+        let start = self.keys.get(key).map(|index| self.document.places[*index].span.start);
+        let mut files = folder::files(&self.document.text);
+        files.find(|file| Some(file.span.start) == start).map_or(path.to_owned(), |file| path.join(file.name))
+    }
+
+    /// What must be moved out of the way to put it back at `path`.
+    pub fn in_the_way(&self, path: &Path) -> Vec<PathBuf> {
+        if self.is_folder() && path.is_dir() {
+            folder::differing(path, &self.document.text)
+        } else {
+            vec![path.to_owned()]
+        }
+    }
+
+    /// The files that say more of the work, such as its spec.
+    pub fn documents(&self) -> &[PathBuf] {
+        &self.related.documents
+    }
+
+    /// The other files that its criteria and settings come from.
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.related.inputs.keys()
+    }
+
     /// The faults that did not stop the file from loading.
     pub fn warnings(&self, path: &Path) -> Option<String> {
         (!self.warnings.is_empty()).then(|| diagnostic::render(path, &self.document.text, &self.warnings))
@@ -138,7 +190,7 @@ impl Backlog {
     /// Holds a PRD to the house rules.
     pub fn check_strict(&self, path: &Path) -> Result<()> {
         let text = &self.document.text;
-        match self.format.filter(|format| *format == Format::Prd).map(|_| prd::house_faults(text)) {
+        match (self.format == Some(Format::Prd)).then(|| prd::house_faults(text)) {
             Some(faults) if !faults.is_empty() => Err(Faulty::new(path, text, &faults).into()),
             _ => Ok(()),
         }
@@ -182,6 +234,7 @@ impl Backlog {
         if let Some(source) = self.document.mark(index, done) {
             source.clone_into(&mut story.source);
         }
+        self.document.mark_parents(index, &self.stories);
         if self.format == Some(Format::Handoff) {
             handoff::refresh(&mut self.document, &self.stories);
         }
@@ -201,7 +254,12 @@ impl Backlog {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.stories.iter().all(|story| story.done)
+        self.open().next().is_none()
+    }
+
+    /// The stories that are neither done nor skipped.
+    pub fn open(&self) -> impl Iterator<Item = &Story> {
+        self.stories.iter().filter(|story| story.is_open())
     }
 
     /// Its stories as the shelf knows them. `name` is what the journal knows the backlog by.
@@ -239,16 +297,28 @@ impl Backlog {
 
     /// The PRD with the draft's stories added, as parts of `parent` if there is one. Also gives those stories.
     pub fn with_stories(&self, draft: &Draft, parent: Option<&StoryKey>) -> Result<(Self, Vec<Story>)> {
-        let (mut edits, first) =
+        let (edits, first) =
             prd::insertions(self, draft, parent.and_then(|key| self.keys.get(key)).copied())?;
+        let longer = self.edited(edits)?;
+        let added = longer.stories[first..][..longer.stories.len() - self.stories.len()].to_vec();
+        Ok((longer, added))
+    }
+
+    /// The PRD with these stories added, or updated where it has their ids. An empty one is named after `project`.
+    pub fn with_imported(&self, project: &str, stories: &[DraftStory]) -> Result<Self> {
+        match self.stories.is_empty() {
+            true => self.edited(vec![(0..0, convert::new_prd(project, stories))]),
+            false => self.edited(prd::imports(self, stories)?),
+        }
+    }
+
+    fn edited(&self, mut edits: Vec<(Range<usize>, String)>) -> Result<Self> {
         if self.document.encoding.charset == Charset::Windows1252 {
             // That charset lacks most characters.
             edits.iter_mut().for_each(|(_, json)| *json = escaped_to_ascii(json));
         }
         let bytes = self.document.encoding.encode(&self.document.edited(edits));
-        let longer = Self::parse(Format::Prd, Path::new("the PRD with the new stories"), &bytes)?;
-        let added = longer.stories[first..][..longer.stories.len() - self.stories.len()].to_vec();
-        Ok((longer, added))
+        Self::parse(&Format::Prd, Path::new("the PRD with the new stories"), &bytes)
     }
 
     fn open_blockers<'a>(&'a self, story: &'a Story) -> impl Iterator<Item = &'a StoryId> {
@@ -263,9 +333,14 @@ impl Backlog {
     /// The stories that an agent could start now, in the order to take them.
     pub fn ready(&self) -> Vec<&Story> {
         let is_ready = |story: &&Story| {
-            !story.done && !self.needs_person(story) && self.open_blockers(story).next().is_none()
+            story.is_open() && !self.needs_person(story) && self.open_blockers(story).next().is_none()
         };
         by_priority(self.stories.iter().filter(is_ready).collect())
+    }
+
+    /// The batch whose turn it is: the first with a story that waits for no other.
+    pub fn current_batch(&self) -> Option<u32> {
+        self.open().filter(|story| self.open_blockers(story).next().is_none()).map(|story| story.batch).min()
     }
 
     /// Every story, in the order in which a run with one job takes them when none is done.

@@ -22,6 +22,24 @@ pub struct Criterion {
     pub command: Option<String>,
 }
 
+impl Criterion {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), command: None }
+    }
+}
+
+/// Whether the project's tests must pass after a story that does not name them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum TestGate {
+    /// If they passed before it.
+    #[default]
+    Usual,
+    /// No, because tests are written first here, and a later story makes them pass.
+    Later,
+    /// Yes, because it is that later story.
+    Required,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Story {
     pub id: StoryId,
@@ -36,7 +54,14 @@ pub struct Story {
     pub browser: Vec<BrowserStep>,
     /// Whether its tests need not notice its change.
     pub waives_proof: bool,
+    pub test_gate: TestGate,
+    /// The address of the issue or pull request that its words come from. Strangers may have written them.
+    pub origin: Option<String>,
     pub priority: Option<f64>,
+    /// Stories of one batch may run side by side, and a later batch waits for them.
+    pub batch: u32,
+    /// Why it is not to be run, such as `cancelled`.
+    pub skip: Option<String>,
     pub human: bool,
     pub blocked_by: Vec<StoryId>,
     pub done: bool,
@@ -45,9 +70,22 @@ pub struct Story {
     pub commit_message: Option<String>,
     /// The story as the file has it, unknown keys included.
     pub source: String,
+    /// In Markdown, the text after its item that is not indented.
+    pub text_below: String,
+    /// In Markdown, the headings and items that it is under.
+    pub context: String,
 }
 
 impl Story {
+    pub fn is_open(&self) -> bool {
+        !self.done && self.skip.is_none()
+    }
+
+    /// Why it is skipped, if it is.
+    pub fn skipped(&self) -> Option<&str> {
+        self.skip.as_deref().filter(|_| !self.done)
+    }
+
     /// A short name for its criteria. Empty if it has none.
     pub fn criteria_digest(&self) -> String {
         let texts: Vec<&str> = self.criteria.iter().map(|criterion| &*criterion.text).collect();
@@ -63,18 +101,22 @@ impl Story {
 
     /// The story with more criteria. If it had none, its title stood for them, and still does.
     pub fn with_criteria<'a>(&self, more: impl IntoIterator<Item = &'a String>) -> Self {
-        let criterion = |text: &String| Criterion { text: text.clone(), command: None };
         let mut story = self.clone();
         for text in more {
-            story.criteria.extend(story.criteria.is_empty().then(|| criterion(&self.title)));
-            story.criteria.push(criterion(text));
+            story.criteria.extend(story.criteria.is_empty().then(|| Criterion::new(&self.title)));
+            story.criteria.push(Criterion::new(text));
         }
         story
     }
 
     /// All that its file says of it, for a prompt.
     pub fn as_text(&self) -> String {
-        let Some(others) = prd::other_keys(self) else { return self.source.clone() };
+        let Some(others) = prd::other_keys(self) else {
+            let context = (!self.context.is_empty())
+                .then(|| format!("\n\nIn its file, it is under:\n\n{}", self.context));
+            return format!("{}\n{}", self.source, self.text_below).trim_end().to_owned()
+                + &context.unwrap_or_default();
+        };
         let criteria: Vec<String> =
             self.criteria.iter().map(|criterion| prd::item(&criterion.text)).collect();
         let criteria =

@@ -29,7 +29,7 @@ fn json(text: &str) -> String {
 }
 
 fn parse(text: &str) -> Result<Backlog> {
-    Backlog::parse(Format::Prd, path(), json(text).as_bytes())
+    Backlog::parse(&Format::Prd, path(), json(text).as_bytes())
 }
 
 fn ready(backlog: &Backlog) -> Vec<&str> {
@@ -117,7 +117,7 @@ fn doubts_are_warnings() {
     let backlog = parse("[{'id':1,'verfy':'make','status':'closed','notes':1,'notes':2}]").unwrap();
     let warnings = backlog.warnings(path()).unwrap();
     assert!(["`verify`", "counts as not done", "duplicate key"].iter().all(|doubt| warnings.contains(doubt)));
-    let legacy = Backlog::parse(Format::Prd, path(), b"[{\"id\":\"caf\xe9\"}]").unwrap();
+    let legacy = Backlog::parse(&Format::Prd, path(), b"[{\"id\":\"caf\xe9\"}]").unwrap();
     assert!(legacy.warnings(path()).unwrap().contains("Windows-1252"));
 }
 
@@ -241,12 +241,12 @@ proptest! {
         let text = if fenced && format == Format::Prd { text::fenced(sample, "json") } else { sample.into() };
         let text = text.replace('\n', if crlf { "\r\n" } else { "\n" });
         let encoding = Encoding { charset, byte_order_mark: byte_order_mark && charset != Charset::Windows1252 };
-        let original = Backlog::parse(format, path(), &encoding.encode(&text)).unwrap();
+        let original = Backlog::parse(&format, path(), &encoding.encode(&text)).unwrap();
         let mut backlog = original.clone();
         for (from_end, done) in marks {
             let key = &original.stories[original.stories.len() - 1 - from_end].key;
             backlog.mark(key, done).unwrap();
-            let reread = Backlog::parse(format, path(), &backlog.bytes()).unwrap();
+            let reread = Backlog::parse(&format, path(), &backlog.bytes()).unwrap();
             prop_assert_eq!(reread.by_key(key).unwrap().done, done);
             prop_assert_eq!(&reread.stories, &backlog.stories);
         }
@@ -260,7 +260,7 @@ proptest! {
         (at, length) in (any::<prop::sample::Index>(), 0..20_usize),
         insert in prop::sample::select(&["", "한", "\"", "true", "null", "{}", "\"done\": true,", "\n- [x] ", "\n"]),
     ) {
-        let original = Backlog::parse(format, path(), sample.as_bytes()).unwrap();
+        let original = Backlog::parse(&format, path(), sample.as_bytes()).unwrap();
         let mut damaged = sample.replace("false", "true").into_bytes();
         let start = at.index(damaged.len());
         damaged.splice(start..damaged.len().min(start + length), insert.bytes());

@@ -1,8 +1,9 @@
 //! Text as editors save it, read so that it can be written back the same.
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Charset {
     #[default]
     Utf8,
@@ -12,7 +13,7 @@ pub enum Charset {
     Windows1252,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Encoding {
     pub charset: Charset,
     pub byte_order_mark: bool,

@@ -4,6 +4,7 @@ pub mod diagnostic;
 pub mod encoding;
 pub mod files;
 mod id;
+pub mod markdown;
 pub mod secrets;
 pub mod shell;
 pub mod swap;

@@ -143,26 +143,6 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
-/// The lines of Markdown that are outside code fences, each with its byte offset.
-pub fn unfenced_lines(markdown: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut open: Option<&str> = None;
-    let mut next_offset = 0;
-    markdown.split_inclusive('\n').filter_map(move |line| {
-        let offset = next_offset;
-        next_offset += line.len();
-        let trimmed = line.trim();
-        let info = trimmed.trim_start_matches(if trimmed.starts_with('~') { '~' } else { '`' });
-        let fence = &trimmed[..trimmed.len() - info.len()];
-        match open {
-            Some(opener) if info.is_empty() && fence.starts_with(opener) => open = None,
-            Some(_) => {}
-            None if fence.len() >= 3 && !info.contains('`') => open = Some(fence),
-            None => return Some((offset, line.trim_end_matches(['\r', '\n']))),
-        }
-        None
-    })
-}
-
 /// The text in a code fence that nothing inside it can close.
 pub fn fenced(text: &str, language: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
@@ -191,9 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fence_closes_only_on_its_own_kind() {
-        let text = "a\n````md\n```\nb\n~~~~\n````\n```c``` d\n";
-        assert_eq!(unfenced_lines(text).collect::<Vec<_>>(), [(0, "a"), (25, "```c``` d")]);
+    fn a_fence_is_longer_than_any_inside_it() {
         assert_eq!(fenced("```", ""), "````\n```\n````");
     }
 }

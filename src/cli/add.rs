@@ -1,10 +1,10 @@
 //! `add`.
 
 use anyhow::{Result, bail};
+use clap::builder::NonEmptyStringValueParser;
 
 use super::{ask, say};
 use crate::backlog::Story;
-use crate::backlog::convert::Draft;
 use crate::base::text;
 use crate::engine::{RunLock, editing};
 use crate::plan::stories;
@@ -15,22 +15,35 @@ use crate::settings::{self, Flags};
 #[derive(clap::Args)]
 pub struct Args {
     /// What the new stories should do
-    #[arg(required_unless_present = "split")]
+    #[arg(required_unless_present_any = ["split", "from"])]
     text: Vec<String>,
     /// Add smaller stories for this one, which keeps its criteria and waits for them
     #[arg(long, value_name = "ID", conflicts_with = "text")]
     split: Option<String>,
+    /// Add the open issues there, and update those added before. It needs no agent
+    #[arg(long, value_name = "WHERE", value_parser = ["github"], ignore_case = true, conflicts_with_all = ["text", "split"])]
+    from: Option<String>,
+    /// Only issues with this label, whoever wrote them (repeatable)
+    #[arg(long = "label", value_name = "L", requires = "from", value_parser = NonEmptyStringValueParser::new())]
+    pub labels: Vec<String>,
+    /// The repository [default: this one]
+    #[arg(long, value_name = "O/R", requires = "from")]
+    pub repo: Option<String>,
     /// Add them without asking
     #[arg(long, short)]
-    yes: bool,
+    pub yes: bool,
     #[command(flatten)]
-    flags: Flags,
+    pub flags: Flags,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
     let project = super::project(&args.flags.project_args)?;
     super::recover(&project)?;
     let options = settings::resolve(project, &args.flags)?;
+    if args.from.is_some() {
+        return super::issues::run(args, &options);
+    }
+    options.prd_to_write()?;
     let backlog = options.load_backlog()?;
     let parent = args.split.as_ref().map(|id| backlog.find(id)).transpose()?;
     let request = super::persons_text(&args.text);
@@ -46,7 +59,7 @@ pub fn run(args: &Args) -> Result<u8> {
     drop(watchdog);
 
     let (_, added) = backlog.with_stories(&draft, parent.map(|parent| &parent.key))?;
-    show(&added, &draft);
+    show(&added, &draft.assumptions);
     if args.flags.output.dry_run {
         return Ok(0);
     }
@@ -57,13 +70,15 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let added = editing::add_stories(RunLock::take(&options.project)?, &options, &draft, parent)?;
     let ids: Vec<_> = added.iter().map(|story| &story.id).collect();
-    let waits = parent.map(|parent| format!(" {} keeps its criteria, and comes after them.", parent.id));
+    let waits = parent.map(|parent| {
+        format!(" “{}” keeps its criteria, and comes after them.", text::one_line(&parent.title, 60))
+    });
     say(&format!("Added {} to {name}.{}", text::listed(&ids, 20), waits.unwrap_or_default()));
     Ok(0)
 }
 
 /// Prints new stories, with every command that they would run, and what their agent assumed.
-pub fn show(stories: &[Story], draft: &Draft) {
+pub fn show(stories: &[Story], assumptions: &[String]) {
     for story in stories {
         let person = if story.human { " (for a person)" } else { "" };
         let mut lines = vec![format!("\n{} - {}{person}", story.id, text::one_line(&story.title, 200))];
@@ -74,9 +89,9 @@ pub fn show(stories: &[Story], draft: &Draft) {
         lines.extend(story.verify.iter().map(|command| format!("  $ {command}")));
         say(&lines.join("\n"));
     }
-    if !draft.assumptions.is_empty() {
+    if !assumptions.is_empty() {
         say("\nThe agent assumed:");
-        draft.assumptions.iter().for_each(|it| say(&format!("  - {}", text::one_line(it, 1000))));
+        assumptions.iter().for_each(|it| say(&format!("  - {}", text::one_line(it, 1000))));
     }
     say("");
 }

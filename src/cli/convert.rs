@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 use crate::backlog::convert::{self, Draft};
-use crate::backlog::{Backlog, Format};
+use crate::backlog::{Backlog, Format, Story};
 use crate::base::{files, text};
 use crate::plan::stories;
 use crate::process::watchdog::Watchdog;
-use crate::report::{Terminal, out};
+use crate::report::{Terminal, err, out};
 use crate::settings::{self, Flags};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let options = settings::resolve(super::project(&args.flags.project_args)?, &args.flags)?;
-    let target = options.backlog_path();
+    let target = options.prd_to_write()?;
     let in_project = options.project.dir.join(&args.file);
     if target.symlink_metadata().is_ok() && !args.force && !args.flags.output.dry_run {
         bail!(
@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
         bail!("{} is no Markdown PRD; name a file that describes the work", source.display());
     }
     let draft: Draft = match convert::structured(&markdown) {
-        Some(draft) => draft,
+        Some(draft) => draft.for_project(&options.project.dir, &markdown),
         None if args.flags.output.dry_run => {
             bail!("this is free prose, which takes an agent call; drop --dry-run")
         }
@@ -48,8 +48,11 @@ pub fn run(args: &Args) -> Result<()> {
             super::or_stopped(stories::from_document(&options, &markdown, Terminal::new()))?
         }
     };
+    let source = files::resolved(source);
+    let draft = draft.citing(&source.strip_prefix(&options.project.dir).unwrap_or(&source).to_string_lossy());
     let prd = draft.to_prd(&args.file.file_stem().unwrap_or_default().to_string_lossy());
-    let backlog = Backlog::parse(Format::Prd, target, prd.as_bytes())?;
+    let backlog = Backlog::parse(&Format::Prd, target, prd.as_bytes())?;
+    remarks(&draft, &backlog).iter().for_each(|remark| err(&text::safe(remark)));
     if args.flags.output.dry_run {
         out(prd.trim_end());
         return Ok(());
@@ -65,4 +68,21 @@ pub fn run(args: &Args) -> Result<()> {
         target.display()
     ));
     Ok(())
+}
+
+/// What the author might not expect of the result.
+fn remarks(draft: &Draft, backlog: &Backlog) -> Vec<String> {
+    let ids = |is_one: fn(&Story) -> bool| {
+        backlog.stories.iter().filter(|it| is_one(it)).map(|it| it.id.to_string()).collect()
+    };
+    let quoted =
+        |texts: &[String]| texts.iter().map(|text| format!("“{}”", text::one_line(text, 80))).collect();
+    let kinds: [(&str, Vec<String>); 4] = [
+        ("Marked done, as in the document", ids(|story| story.done)),
+        ("Skipped, as in the document", ids(|story| story.skipped().is_some())),
+        ("Every story must pass these commands", quoted(&draft.verify)),
+        ("These open boxes are in no story, so nothing will run or check them", quoted(&draft.other_boxes)),
+    ];
+    let given = kinds.iter().filter(|(_, items)| !items.is_empty());
+    given.map(|(what, items)| format!("{what}: {}.", text::listed(items, 20))).collect()
 }

@@ -7,6 +7,7 @@ use console::style;
 use crate::agent::{self, Kind, Program};
 use crate::base::text;
 use crate::engine::preview;
+use crate::github::gh::TESTED_VERSION;
 use crate::process::confine::Confinement;
 use crate::process::{Child, Ending};
 use crate::report::out;
@@ -51,6 +52,7 @@ fn clean(text: &str) -> String {
 pub fn run(project_args: &ProjectArgs) -> Result<u8> {
     let mut findings = Findings::default();
     git(&mut findings);
+    gh(&mut findings);
     match super::options(project_args) {
         Ok(options) => {
             project(&mut findings, &options);
@@ -66,15 +68,37 @@ pub fn run(project_args: &ProjectArgs) -> Result<u8> {
     Ok(u8::from(findings.problems > 0))
 }
 
-fn git(findings: &mut Findings) {
-    let said =
-        Child::new("git").args(["--version"]).probe().ok().filter(|(ending, _)| *ending == Ending::Exited(0));
-    let said = said.map_or("not installed".to_owned(), |(_, said)| said.trim().to_owned());
+/// The first line of what a program says of its version, and whether that is at least `oldest`.
+fn version(program: &str, oldest: [u32; 2]) -> (String, bool) {
+    let said = Child::new(program)
+        .args(["--version"])
+        .probe()
+        .ok()
+        .filter(|(ending, _)| *ending == Ending::Exited(0));
+    let said = said
+        .and_then(|(_, said)| said.lines().next().map(str::to_owned))
+        .unwrap_or("not installed".to_owned());
     let version: Vec<u32> = said.split([' ', '.']).filter_map(|part| part.parse().ok()).take(2).collect();
-    if version[..] >= OLDEST_GIT[..] {
-        findings.ok("git", &said);
-    } else {
-        findings.lacks(true, "git", &said, "install git 2.34 or later");
+    (said, version[..] >= oldest[..])
+}
+
+fn git(findings: &mut Findings) {
+    match version("git", OLDEST_GIT) {
+        (said, true) => findings.ok("git", &said),
+        (said, false) => findings.lacks(true, "git", &said, "install git 2.34 or later"),
+    }
+}
+
+fn gh(findings: &mut Findings) {
+    let [major, minor] = TESTED_VERSION;
+    match version("gh", TESTED_VERSION) {
+        (said, true) => findings.ok("gh", &said),
+        (said, false) => findings.lacks(
+            false,
+            "gh",
+            &said,
+            &format!("install {major}.{minor} or later for `pr` and `add --from`"),
+        ),
     }
 }
 

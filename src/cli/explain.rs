@@ -5,6 +5,8 @@ use serde_json::json;
 
 use super::say;
 use crate::base::text;
+use crate::engine::briefing::Known;
+use crate::journal::Journal;
 use crate::report::out_json;
 use crate::settings::Options;
 use crate::settings::ProjectArgs;
@@ -31,7 +33,11 @@ pub fn run(args: Args) -> Result<()> {
         Some(id) => vec![backlog.find(id)?],
         None => backlog.stories.iter().collect(),
     };
-    let plans = stories.into_iter().map(|story| (story, rules.plan(story, &tooling, &Default::default())));
+    let history = Journal::history(&options.project.journal())?;
+    let known = Known { name: &options.backlog_name(), backlog: &backlog, history: &history };
+    let plans = stories
+        .into_iter()
+        .map(|story| (story, rules.plan(&known.amended(story), &tooling, &Default::default())));
     if args.json {
         let stories = plans.map(
             |(story, plan)| json!({ "id": story.id, "criteria": plan.criteria, "checks": plan.commands(), "not_run": plan.not_run }),

@@ -18,14 +18,14 @@ pub fn run(args: &init::Args, idea: &str) -> Result<()> {
     let project = super::project(&args.flags.project_args)?;
     super::recover(&project)?;
     let options = settings::resolve(project, &args.flags)?;
+    let path = options.prd_to_write()?;
     let is_dry_run = args.flags.output.dry_run;
     let may_replace = || if args.force || is_dry_run { Ok(()) } else { refuse_unfinished(&options) };
     may_replace()?;
 
     let draft = interview(&options, idea, !args.yes)?;
-    let path = options.backlog_path();
     let prd = draft.to_prd(&options.project.dir.file_name().unwrap_or_default().to_string_lossy());
-    let backlog = Backlog::parse(Format::Prd, path, prd.as_bytes())?;
+    let backlog = Backlog::parse(&Format::Prd, path, prd.as_bytes())?;
     if is_dry_run {
         out(prd.trim_end());
         return Ok(());
@@ -38,7 +38,7 @@ pub fn run(args: &init::Args, idea: &str) -> Result<()> {
     }
     let archived = archive::start_next(lock, &options, prd.as_bytes())?;
 
-    add::show(&backlog.stories, &draft);
+    add::show(&backlog.stories, &draft.assumptions);
     if let Some(folder) = archived {
         let old = folder.join(path.file_name().unwrap_or_default());
         let old = old.strip_prefix(&options.project.dir).unwrap_or(&old).to_string_lossy();
@@ -63,7 +63,7 @@ fn refuse_unfinished(options: &Options) -> Result<()> {
     let Ok(backlog) = options.load_backlog() else {
         bail!("{name} does not load, as `ralph-flow validate` shows; pass --force to archive it as it is");
     };
-    let open: Vec<_> = backlog.stories.iter().filter(|story| !story.done).map(|story| &story.id).collect();
+    let open: Vec<_> = backlog.open().map(|story| &story.id).collect();
     if !open.is_empty() {
         bail!(
             "{name} has stories that are not done ({}); pass --force to archive it all the same, or add to it with \

@@ -13,7 +13,9 @@ mod help;
 mod hook;
 mod idea;
 mod init;
+mod issues;
 mod plan;
+mod pr;
 mod prompt_loop;
 mod report;
 mod run;
@@ -65,11 +67,13 @@ enum Command {
     /// Loop inside a live Claude Code or Codex conversation
     #[command(subcommand)]
     Hook(hook::Command),
+    /// Push the branch, open its pull request, and repair what CI finds
+    Pr(Box<pr::Args>),
     /// Run a small project with recorded edits in place of a model
     Demo(demo::Args),
     /// Turn an idea into a PRD, or write a starter one
     Init(Box<init::Args>),
-    /// Add stories to the PRD, or split one that is too big
+    /// Add stories or GitHub issues to the PRD, or split a story
     Add(Box<add::Args>),
     /// Turn a Markdown PRD into prd.json
     Convert(Box<convert::Args>),
@@ -99,8 +103,8 @@ enum Command {
     Approve(talk::Approve),
     /// Send a story back, with a reason or without its commits
     Reopen(talk::Reopen),
-    /// Run the commands of the stories marked done
-    Verify(verify::Args),
+    /// Check the stories that are marked done
+    Verify(Box<verify::Args>),
     /// List, show or apply work that was set aside
     Shelf(shelf::Args),
     /// Print the PRD's JSON Schema
@@ -134,9 +138,10 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Run(flags) => return run::run(&flags, |_| Ok(())),
         Command::Loop(args) => return prompt_loop::run(&args),
         Command::Plan(args) => return plan::run(&args),
+        Command::Pr(args) => return pr::run(&args),
         Command::Demo(args) => return demo::run(&args),
         Command::Doctor(project_args) => return doctor::run(&project_args),
-        Command::Verify(args) => return verify::run(args),
+        Command::Verify(args) => return verify::run(&args),
         Command::Hook(command) => hook::run(command)?,
         Command::Add(args) => return add::run(&args),
         Command::Watch(args) => return watch::run(&args),
@@ -164,7 +169,8 @@ fn dispatch(command: Command) -> Result<u8> {
 /// Prints the cause, and gives the exit code.
 fn complain(error: anyhow::Error) -> u8 {
     let message = text::safe(&format!("{error:#}"));
-    match error.is::<Faulty>() {
+    // A live run's reply may be worded in full too.
+    match error.is::<Faulty>() || message.starts_with("error: ") {
         true => err(&message),
         false => err(&format!("{} {message}", style("error:").for_stderr().red().bold())),
     }

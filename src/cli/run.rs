@@ -40,6 +40,7 @@ pub fn run(flags: &Flags, adapt: impl FnOnce(&mut Options) -> Result<()>) -> Res
 fn dry_run(options: &Options, as_json: bool) -> Result<u8> {
     let backlog = options.load_backlog()?;
     let first = preview::first_attempt(options, &backlog)?;
+    super::validate::warn(options, &backlog)?;
     let file =
         if let Source::File(_, path) = &options.source { Some(path.display().to_string()) } else { None };
     let only_is_done =
@@ -66,7 +67,12 @@ fn dry_run(options: &Options, as_json: bool) -> Result<u8> {
                 story.id, story.title
             ));
         }
-        None if backlog.is_complete() => say(&format!("{file}Every story passes.\n{COMPLETE}")),
+        None if backlog.is_complete() => {
+            let skipped: Vec<_> =
+                backlog.stories.iter().filter(|story| !story.done).map(|story| &story.id).collect();
+            let but = (!skipped.is_empty()).then(|| format!(" Skipped: {}.", text::listed(&skipped, 50)));
+            say(&format!("{file}Every story passes.{}\n{COMPLETE}", but.unwrap_or_default()));
+        }
         None if only_is_done => say(&format!("{file}That story passes already.")),
         None => say(&format!("{file}No story can run; `ralph-flow status` shows who waits for what.")),
     }

@@ -42,6 +42,7 @@ pub fn run(args: &Args) -> Result<()> {
     let merged = |inner: &ProjectArgs| ProjectArgs {
         project: inner.project.clone().or(args.project_args.project.clone()),
         prd: inner.prd.clone().or(args.project_args.prd.clone()),
+        tag: inner.tag.clone().or(args.project_args.tag.clone()),
         progress: None,
     };
     match &args.action {

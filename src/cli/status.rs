@@ -80,8 +80,9 @@ fn print_log(project: &Project, view: &StoryView, history: &RunHistory) -> Resul
     // An agent can write to the logs, so a link there must not show some other file.
     let is_log = files::resolved(&path).starts_with(files::resolved(&project.logs()));
     let bytes = files::read(&path).ok().filter(|_| is_log);
-    let bytes =
-        bytes.with_context(|| format!("the log of {id} is gone; only those of the latest runs are kept"))?;
+    let bytes = bytes.with_context(|| {
+        format!("{id} has no log: its agent has printed nothing yet, or that run's logs have been cleared")
+    })?;
     err(&text::safe(&project.stored_path(&path)));
     super::say(String::from_utf8_lossy(&bytes).trim_end());
     Ok(())

@@ -11,7 +11,7 @@ use crate::journal::Holder;
 use crate::journal::control::{self, Act, Request, StoryRequest};
 use crate::process;
 use crate::process::watchdog::Watchdog;
-use crate::settings::{Options, ProjectArgs};
+use crate::settings::{Options, ProjectArgs, Source};
 
 #[derive(clap::Args)]
 pub struct Answer {
@@ -63,7 +63,7 @@ pub fn reopen(Reopen { id, text, revert, project_args }: &Reopen) -> Result<()> 
 
 fn talk(act: Act, id: &str, text: &[String], project_args: &ProjectArgs) -> Result<()> {
     let project = super::project(project_args)?;
-    if process::is_supervised() && std::env::var_os("RALPH_ROLE").is_some() {
+    if process::is_agents() {
         bail!(control::NOT_FOR_AGENTS);
     }
     let request = StoryRequest { id: id.to_owned(), act, text: super::persons_text(text), backlog: None };
@@ -84,7 +84,7 @@ fn talk(act: Act, id: &str, text: &[String], project_args: &ProjectArgs) -> Resu
         return Ok(());
     }
     let lock = RunLock::take_if_used(&project)?;
-    let options = with_story(project_args, id)?;
+    let options = with_story(project_args, id, act)?;
     let lock = lock.map_or_else(|| RunLock::take(&project), Ok)?;
     lock.remarks.iter().for_each(|remark| say(remark));
     // A revert runs commit hooks.
@@ -93,11 +93,14 @@ fn talk(act: Act, id: &str, text: &[String], project_args: &ProjectArgs) -> Resu
     Ok(())
 }
 
-/// The settings for the backlog that has the story: the PRD, or else the checklist or plan that ran last.
-fn with_story(project_args: &ProjectArgs, id: &str) -> Result<Options> {
+/// The settings for the backlog that has the story: the PRD, or else the one that ran last.
+fn with_story(project_args: &ProjectArgs, id: &str, act: Act) -> Result<Options> {
     let has_story = |options: &Options| options.load_backlog()?.find(id).map(drop);
     let options = super::options(project_args)?;
     let Err(missing) = has_story(&options) else { return Ok(options) };
     let other = if project_args.prd.is_some() { None } else { OtherRun::find(&options)? };
+    if act == Act::Answer && other.as_ref().is_some_and(OtherRun::is_prompt_loop) && id == "loop" {
+        return Ok(Options { source: Source::Prompt { promise: None }, ..options });
+    }
     other.and_then(|other| other.options).filter(|other| has_story(other).is_ok()).ok_or(missing)
 }

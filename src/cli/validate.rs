@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 
+use crate::backlog::Backlog;
 use crate::base::text;
 use crate::engine::preview;
+use crate::journal::Journal;
 use crate::report::err;
-use crate::settings::ProjectArgs;
+use crate::settings::{Options, ProjectArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,17 +22,25 @@ pub fn run(args: &Args) -> Result<()> {
     let options = super::options(&args.project_args)?;
     let backlog = options.load_backlog()?;
     let path = options.backlog_path();
-    backlog.warnings(path).iter().for_each(|warnings| err(warnings));
+    warn(&options, &backlog)?;
     preview::commands_not_run(&options, &backlog)?.iter().for_each(|it| err(&format!("warning: {it}")));
     if args.strict {
         backlog.check_strict(path)?;
     }
     preview::checked_templates(&options, Some(&backlog))?;
-    let open = backlog.stories.iter().filter(|story| !story.done).count();
+    let open = backlog.open().count();
     super::say(&format!(
         "{} is valid: {}, {open} not done.",
         path.display(),
         text::counted(backlog.stories.len(), "story")
     ));
+    Ok(())
+}
+
+/// Prints what is doubtful in the backlog, and what in it would not be run.
+pub fn warn(options: &Options, backlog: &Backlog) -> Result<()> {
+    backlog.warnings(options.backlog_path()).iter().for_each(|warnings| err(warnings));
+    let notices = Journal::history(&options.project.journal())?.notices(&options.backlog_name(), backlog);
+    notices.iter().for_each(|notice| err(&format!("warning: {notice}")));
     Ok(())
 }

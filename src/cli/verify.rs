@@ -7,62 +7,108 @@ use anyhow::Result;
 use super::say;
 use crate::attempt::Progress;
 use crate::base::{files, text};
+use crate::engine::audit::{self, Judgement};
 use crate::engine::recheck;
 use crate::process::watchdog::Watchdog;
-use crate::report::{self, junit};
-use crate::settings::ProjectArgs;
+use crate::report::{self, Terminal, junit};
+use crate::settings::{self, Flags};
+use crate::verify::{CheckResult, Failure};
 
 #[derive(clap::Args)]
+#[command(mut_arg("story", |story| story.help("Only this story, done or not")))]
 pub struct Args {
-    /// Only this story, done or not
-    #[arg(long, value_name = "ID")]
-    story: Option<String>,
+    /// Also have the reviewer judge the stories that are marked done without evidence
+    #[arg(long)]
+    review: bool,
+    /// Reopen those that it rejects, with its reasons
+    #[arg(long, requires = "review")]
+    reopen: bool,
     /// Also write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    /// Run the commands in a sandbox that can write only to the project
-    #[arg(long)]
-    confine_checks: bool,
     #[command(flatten)]
-    project_args: ProjectArgs,
+    flags: Flags,
 }
 
-pub fn run(args: Args) -> Result<u8> {
-    let mut options = super::options(&args.project_args)?;
-    options.story = args.story;
-    options.verifying.confine_checks |= args.confine_checks;
+enum Outcome {
+    Ok,
+    Failed(String),
+    Unchecked(String),
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let output = &args.flags.output;
+    anyhow::ensure!(
+        !output.dry_run && !output.json,
+        "verify has no --dry-run or --json; use `explain` or --junit"
+    );
+    let project = super::project(&args.flags.project_args)?;
+    if args.review {
+        super::recover(&project)?;
+    }
+    let options = settings::resolve(project, &args.flags)?;
     let _watchdog = Watchdog::start()?;
-    let audited = super::or_stopped(recheck::verify(&options, &|progress| {
+    let checked = super::or_stopped(recheck::verify(&options, &|progress| {
         if let Progress::Checked(phase, result) = progress {
             report::err(&report::check_line("", phase, &result));
         }
     }))?;
+    let judgements = match args.review {
+        true => super::or_stopped(audit::review(&options, &checked, Terminal::new()))?,
+        false => checked.iter().map(|_| None).collect(),
+    };
+    let rejected = checked.iter().zip(&judgements).filter_map(|((story, _), judgement)| match judgement {
+        Some(Judgement::NotMet(failure)) => Some((story, failure)),
+        _ => None,
+    });
+    let mut rejected: Vec<_> = rejected.collect();
     if let Some(path) = &args.junit {
-        files::replace(path, junit::render(&audited)?.as_bytes())?;
+        files::replace(path, junit::render(&checked, &rejected)?.as_bytes())?;
     }
 
-    let (mut failing, mut unproven) = (0, 0);
-    for (story, results) in &audited {
-        let failed: Vec<String> = results
-            .iter()
-            .filter(|r| !r.passed)
-            .map(|r| format!("`{}` {}", text::one_line(&r.command, 120), r.outcome()))
-            .collect();
-        let (word, detail) = if !failed.is_empty() {
-            failing += 1;
-            ("FAILED", format!(": {}", failed.join("; ")))
-        } else if results.iter().any(|result| result.is_evidence()) {
-            ("ok", String::new())
-        } else {
-            unproven += 1;
-            ("unchecked", ": no command proves it".to_owned())
+    let [mut passing, mut failing, mut unproven] = [0; 3];
+    for ((story, results), judgement) in checked.iter().zip(&judgements) {
+        let (count, word, detail) = match outcome(results, judgement.as_ref()) {
+            Outcome::Ok => (&mut passing, "ok", String::new()),
+            Outcome::Failed(why) => (&mut failing, "FAILED", why),
+            Outcome::Unchecked(why) => {
+                (&mut unproven, "unchecked", format!(": {}", text::one_line(&why, 300)))
+            }
         };
+        *count += 1;
         say(&format!("{word:9} {} - {}{detail}", story.id, text::one_line(&story.title, 80)));
     }
-    let passing = audited.len() - failing - unproven;
     say(&format!(
         "{} checked: {passing} ok, {failing} failed, {unproven} unchecked.",
-        text::counted(audited.len(), "story")
+        text::counted(checked.len(), "story")
     ));
+
+    rejected.retain(|(story, _)| story.done);
+    let ids = text::listed(&rejected.iter().map(|(story, _)| &story.id).collect::<Vec<_>>(), 20);
+    if args.reopen && !rejected.is_empty() {
+        audit::reopen(&options, &rejected)?;
+        say(&format!("Reopened {ids}. The next run gets the reviewer's reasons."));
+    } else if !rejected.is_empty() {
+        say(&format!("With --reopen, {ids} would go back to the agent with these reasons."));
+    }
     Ok(u8::from(failing > 0))
+}
+
+fn outcome(results: &[CheckResult], judgement: Option<&Judgement>) -> Outcome {
+    let failed = results.iter().filter(|result| !result.passed);
+    let failed: Vec<String> =
+        failed.map(|it| format!("`{}` {}", text::one_line(&it.command, 120), it.outcome())).collect();
+    let commands = if failed.is_empty() { String::new() } else { format!(": {}", failed.join("; ")) };
+    match judgement {
+        Some(Judgement::NotMet(Failure { detail, .. })) => Outcome::Failed(format!(
+            "{commands}\n{}",
+            textwrap::indent(&detail.replace("\n\n", "\n"), &" ".repeat(10))
+        )),
+        _ if !failed.is_empty() => Outcome::Failed(commands),
+        Some(Judgement::Unknown(why)) => Outcome::Unchecked(why.clone()),
+        None if !results.iter().any(CheckResult::is_evidence) => {
+            Outcome::Unchecked("no command proves it".to_owned())
+        }
+        Some(Judgement::Met) | None => Outcome::Ok,
+    }
 }

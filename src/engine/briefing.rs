@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::attempt::{self, About, Blocker, Briefing, EarlierStory, FromPerson};
+use crate::attempt::{self, About, Blocker, Briefing, EarlierStory, FromPerson, WordsKind};
 use crate::backlog::{Backlog, Format, Story};
 use crate::base::text;
 use crate::journal::{History, StoryName, StoryRecord, StoryStatus};
@@ -11,6 +11,7 @@ use crate::settings::{Options, Source};
 
 /// How many of the stories that passed last are looked at for what a later one may break.
 const MOST_EARLIER: usize = 200;
+const MOST_DOCUMENTS: usize = 30;
 const MOST_OTHER_STORIES: usize = 30;
 /// How many bytes a prompt gets of the project's description, of its ground rules, and of the blockers' criteria.
 const LIMIT: usize = 8000;
@@ -46,9 +47,13 @@ impl<'a> Known<'a> {
         passed.into_iter().map(|(_, story, record)| (story, record)).collect()
     }
 
+    pub fn notices(&self) -> Vec<String> {
+        self.history.notices(self.name, self.backlog)
+    }
+
     /// The notes from `steer` that still hold.
     pub fn steering(&self) -> Vec<String> {
-        let holds = |story: &Story| !story.done && !self.history.is_steering_cancelled;
+        let holds = |story: &Story| story.is_open() && !self.history.is_steering_cancelled;
         self.history.steering(self.name, self.backlog, holds)
     }
 
@@ -61,6 +66,7 @@ impl<'a> Known<'a> {
         let is_plan = matches!(options.source, Source::File(Format::Handoff, _));
         Briefing {
             project: if is_plan { About::default() } else { about(self.backlog) },
+            documents: self.backlog.documents().iter().take(MOST_DOCUMENTS).map(|path| shown(path)).collect(),
             instructions: options.instructions.clone(),
             blockers: self.blockers(story),
             other_stories: self.other_stories(story),
@@ -74,6 +80,12 @@ impl<'a> Known<'a> {
             progress_file: shown(&options.progress),
             conventions_file: if uses_claude { "CLAUDE.md" } else { "AGENTS.md" }.to_owned(),
         }
+    }
+
+    /// How many things people have said that an attempt at the story must take into account.
+    pub fn directions(&self, story: &Story) -> usize {
+        let words = self.words(story, self.record(story).unwrap_or(&StoryRecord::default()));
+        words.iter().filter(|said| said.kind != WordsKind::Decision || said.story != story.id).count()
     }
 
     /// What people have said of the stories that it waits for, of the one that it is a part of, and of itself.
@@ -108,7 +120,7 @@ impl<'a> Known<'a> {
         let passed = passed
             .map(|(other, record)| line(other, "done", record.passes.last().map_or("", |it| &it.summary)));
         let is_parked = |other: &&Story| {
-            !other.done
+            other.is_open()
                 && other.key != story.key
                 && self.record(other).is_some_and(|record| matches!(record.status, StoryStatus::Parked(_)))
         };

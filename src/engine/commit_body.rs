@@ -37,7 +37,8 @@ pub fn of(attempt: &AttemptReport) -> String {
 /// No line starts with other people's text, so it can't be a trailer. Nor can it skip CI or close an issue.
 fn item(raw: &str) -> String {
     static DIRECTIVE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let closing = r"\b(?:clos|fix|resolv|implement)\w*:?\s+(?<issue>\S*#\d+|https?://\S+/issues/\d+)";
+        let closing =
+            r"\b(?:clos|fix|resolv|implement)\w*:?\s+(?<issue>\S*#\d+|GH-\d+|https?://\S+/issues/\d+)";
         Regex::new(&format!(r"(?i){closing}|\[(?<skip>(?:skip|no)[ -]\w+|\w+[ -]skip)\]|BREAKING[ -]CHANGE"))
             .ok()
     });

@@ -5,8 +5,9 @@ use anyhow::{Result, bail};
 use super::records::Records;
 use super::story::ActiveStory;
 use super::{RunLock, split};
-use crate::backlog::Story;
-use crate::backlog::convert::Draft;
+use crate::backlog::convert::{Draft, DraftStory};
+use crate::backlog::{Backlog, Story};
+use crate::base::files;
 use crate::journal::Step;
 use crate::settings::Options;
 use crate::tree::Tree;
@@ -26,6 +27,17 @@ pub fn add_stories(
         bail!("{} has changed meanwhile, so nothing was added; try again", parent.id);
     }
     split::add_stories(&mut records, draft, parent)
+}
+
+/// Adds stories that have their own ids, or updates those that have them. With no PRD, it makes one for `project`.
+pub fn import(lock: RunLock, options: &Options, project: &str, stories: &[DraftStory]) -> Result<()> {
+    let path = options.prd_to_write()?;
+    if !path.exists() {
+        return files::replace(path, &Backlog::default().with_imported(project, stories)?.bytes());
+    }
+    let (mut records, _lock) = Records::between_runs(lock, options)?;
+    let later = records.backlog().with_imported(project, stories)?;
+    records.files.trusted.replace(later)
 }
 
 /// Merges a shelf entry into the tree. If it is the work of an open story, that story goes on with it.

@@ -3,9 +3,11 @@
 //! Nothing here prints.
 
 pub mod archive;
+pub mod audit;
 pub mod briefing;
 pub mod commit;
 mod commit_body;
+mod consult;
 mod dispatcher;
 pub mod editing;
 mod executor;
@@ -29,6 +31,7 @@ mod summary;
 mod takeover;
 mod trusted;
 
+pub use consult::consult;
 pub use recovery::RunLock;
 pub use requests::apply_between_runs;
 pub use run::run;

@@ -33,7 +33,7 @@ fn armed_file(project: &Project) -> PathBuf {
     project.scratch().join("armed")
 }
 
-fn watched(options: &Options) -> Result<Watched> {
+fn watched(options: &Options, backlog: &Backlog) -> Result<Watched> {
     let project = &options.project;
     let from_root = |glob: &String| {
         let glob = glob.trim_start_matches("./").trim_end_matches('/');
@@ -41,15 +41,18 @@ fn watched(options: &Options) -> Result<Watched> {
         let anywhere = if glob.contains('/') { "" } else { "**/" };
         format!("{}{anywhere}{}", globset::escape(&project.prefix()), glob.trim_start_matches('/'))
     };
+    // Criteria come from these too.
+    let inputs =
+        backlog.inputs().filter_map(|path| project.relative(path)).map(|path| globset::escape(&path));
     let (backlog, keeps_agent_commits) = match &options.source {
-        Source::File(format, path) => (Some((*format, project.stored_path(path))), false),
+        Source::File(format, path) => (Some((format.clone(), project.stored_path(path))), false),
         Source::Prompt { .. } => (None, !options.git.worktree),
     };
     Ok(Watched {
         backlog,
         progress: project.stored_path(&options.progress),
         pinned: pinned::paths(project).iter().map(|path| project.stored_path(path)).collect(),
-        protect: options.verifying.protect.iter().map(from_root).collect(),
+        protect: options.verifying.protect.iter().map(from_root).chain(inputs).collect(),
         keeps_agent_commits,
         uses_worktrees: options.git.worktree,
         branch: project.head()?.branch,
@@ -58,7 +61,7 @@ fn watched(options: &Options) -> Result<Watched> {
 
 impl Protection {
     pub fn of(options: &Options, backlog: Backlog) -> Result<Self> {
-        Ok(Self::new(&options.project, watched(options)?, backlog))
+        Ok(Self::new(&options.project, watched(options, &backlog)?, backlog))
     }
 
     pub fn new(project: &Project, watched: Watched, backlog: Backlog) -> Self {

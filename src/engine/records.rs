@@ -15,7 +15,7 @@ use crate::journal::{
 };
 use crate::process::last_seen::Heartbeat;
 use crate::report::Reporter;
-use crate::settings::Options;
+use crate::settings::{Options, Source};
 use crate::tree::{Base, Owner, SharedEdit, Slot, Tree};
 use crate::workspace::{Delta, Objects, Project, TreeId, shelf};
 
@@ -57,7 +57,13 @@ impl Records {
 
     /// For a person's command. The lock must be kept for as long as the records are.
     pub fn between_runs(RunLock { lock, journal, .. }: RunLock, options: &Options) -> Result<(Self, Lock)> {
-        let mut backlog = options.load_backlog()?;
+        let mut backlog = match (&options.source, journal.history.latest.clone()) {
+            // Only the journal knows a loop that has ended.
+            (Source::Prompt { .. }, Some(StoryName { key, id, title, .. })) => {
+                Backlog::of(vec![Story { key, id, title, ..Story::default() }])
+            }
+            _ => options.load_backlog()?,
+        };
         journal.history.hand_over(&options.backlog_name(), &mut backlog);
         let files = Protection::of(options, backlog)?;
         // What is appended goes to the copy too, and is taken back by the copy's length.

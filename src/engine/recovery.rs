@@ -81,7 +81,7 @@ impl RunLock {
     fn guard(&mut self, project: &Project, watched: Watched) -> Result<bool> {
         let died = last_seen::time_of_death(&project.scratch());
         let backlog = match &watched.backlog {
-            Some((format, _)) => trusted::load_copy(project, *format),
+            Some((format, path)) => trusted::load_copy(project, format, path),
             None => Some(Backlog::of(vec![Story::default()])),
         };
         let Some(backlog) = backlog else { return Tree::forget_watch(project).map(|()| false) };

@@ -56,6 +56,13 @@ fn apply(records: &mut Records, options: &Options, request: &StoryRequest) -> Re
             "the text is over the limit of {LONGEST_TEXT} bytes; put it in a file of the project, and name that"
         );
     }
+    if let Some(why) = story.skipped().filter(|_| request.act != Act::Approve) {
+        bail!(
+            "{} is skipped ({why}), so no agent will work on it; change that in {} first",
+            story.id,
+            records.backlog_name
+        );
+    }
     let name = records.name_of(&story);
     let text = request
         .text
@@ -71,7 +78,7 @@ fn apply(records: &mut Records, options: &Options, request: &StoryRequest) -> Re
         Act::Revert => subject.revert(options)?,
     };
     let Subject { records, story, .. } = subject;
-    let is_open = records.backlog().by_key(&story.key).is_some_and(|story| !story.done);
+    let is_open = records.backlog().by_key(&story.key).is_some_and(Story::is_open);
     Ok(Outcome { reply, retry: is_open.then_some(story.key) })
 }
 
@@ -114,7 +121,18 @@ impl Subject<'_> {
             self.records.emit(Event::StoryApproved { story: id });
             self.keep_words(WordsKind::Decision)?;
             self.add_progress(progress::APPROVED)?;
-            return Ok(self.marked("done"));
+            let work = match &self.record {
+                StoryRecord { start: Some(_), .. } => {
+                    "\nIts agent's edits stay in the tree, and are yours to commit.".to_owned()
+                }
+                StoryRecord { shelf: Some(shelf), .. } => {
+                    format!(
+                        "\nIts agent's work stays on the shelf. `ralph-flow shelf apply {shelf}` brings it back."
+                    )
+                }
+                _ => String::new(),
+            };
+            return Ok(self.marked("done") + &work);
         }
         self.keep_words(WordsKind::Decision)?;
         if self.awaits_sign_off()? {
@@ -164,7 +182,11 @@ impl Subject<'_> {
         self.records.step(Step::Reverted { story: self.name.clone() })?;
         let commit = text::head(&commit, 7);
         self.record_reopening(&format!("by a person, and reverted in {commit}"))?;
-        let remarks: String = remarks.iter().map(|remark| format!("\n{remark}")).collect();
+        let has_parts = self
+            .record
+            .was_split
+            .then(|| "The commits of its parts stay; revert each of those too.".to_owned());
+        let remarks: String = remarks.iter().chain(&has_parts).map(|remark| format!("\n{remark}")).collect();
         Ok(format!(
             "{}\nCommit {commit} takes its work out.{}{remarks}",
             self.marked("not done"),

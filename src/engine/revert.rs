@@ -12,7 +12,7 @@ use crate::base::text;
 use crate::journal::{Pass, StoryRecord};
 use crate::settings::Options;
 use crate::tree::{CommitOutcome, NewCommit, Nobody, Reserved, Tree};
-use crate::workspace::{CommitId, Committed, Committer, Delta, Objects, Project};
+use crate::workspace::{CommitId, Committed, Committer, Delta, Project};
 
 pub(super) struct Revert {
     tree: Tree,
@@ -69,6 +69,11 @@ impl Revert {
             without = checkout.build(&without, &undone.clean)?;
         }
         let to_commit = checkout.objects.diff(&head, &without)?;
+        if to_commit.is_empty() {
+            bail!(
+                "{id} has no work on this branch to take out; switch to the one that has it, or use `reopen` alone"
+            );
+        }
         let on_disk = tree.fit(&to_commit)?.map_err(|paths| {
             conflict(&paths, "uncommitted work", "try again when that is committed or put aside")
         })?;
@@ -160,15 +165,8 @@ fn refuse_unfit(records: &Records, story: &Story, record: &StoryRecord) -> Resul
             text::listed(&ids, 10)
         );
     }
-    let uncommitted = &records.history().own_changes.passed;
-    let head = project.head()?.commit;
-    let objects = Objects::open(project);
-    let head = objects.tree_of(head.as_ref())?;
-    let is_uncommitted = |delta: &Delta| {
-        uncommitted
-            .get(&delta.path)
-            .is_some_and(|it| objects.file(&head, &it.path).is_ok_and(|file| file == it.old))
-    };
+    let uncommitted = records.history().own_changes.uncommitted_passes(project)?;
+    let is_uncommitted = |delta: &Delta| uncommitted.contains(&delta.path);
     if record.passes.iter().any(|pass| pass.commit.is_none() && pass.change.iter().any(is_uncommitted)) {
         bail!(
             "{id} has no commit to revert; commit its work, as `ralph-flow --commit` does, or use `reopen` alone"

@@ -14,7 +14,7 @@ use super::takeover::Takeover;
 use super::{RunLock, STALE_INDEX, preview, summary};
 use crate::agent::AgentChain;
 use crate::attempt::{Host, Templates};
-use crate::backlog::Backlog;
+use crate::backlog::{Backlog, Story};
 use crate::base::text;
 use crate::journal::control::Server;
 use crate::journal::{Event, ListedStory, Step, Summary};
@@ -23,7 +23,7 @@ use crate::report::Reporter;
 use crate::settings::{OnFail, Options, Source};
 use crate::stop::{self, Reason, Stop};
 use crate::tree::Pool;
-use crate::workspace;
+use crate::workspace::{self, Switched};
 
 /// An error means that the run was refused before any agent was called.
 pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Reporter>>) -> Result<Summary> {
@@ -32,10 +32,11 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
     let mut backlog = options.load_backlog()?;
     refuse_unfit_repository(options)?;
     refuse_unfit_progress(options)?;
-    let RunLock { lock, journal, remarks } = lock.map_or_else(|| RunLock::take(project), Ok)?;
+    let RunLock { lock, journal, mut remarks } = lock.map_or_else(|| RunLock::take(project), Ok)?;
     if options.git.checkout_branch {
         let branch = backlog.branch.as_ref().context("--checkout-branch needs a `branchName` in the PRD")?;
-        if project.switch(branch, &options.backlog_name())? {
+        if let Switched::Moved { complaint } = project.switch(branch, &options.backlog_name())? {
+            remarks.extend(complaint);
             backlog = options.load_backlog()?;
         }
     }
@@ -134,6 +135,7 @@ fn scheduling_rules(options: &Options, backlog: &Backlog) -> Result<Rules> {
     Ok(Rules {
         jobs: if is_ordered { 1 } else { git.jobs() },
         is_ordered,
+        keeps_batches: !git.independent && only.is_none(),
         only: only.map(|story| story.key.clone()),
         max_iterations: options.iteration_limit(backlog),
         is_limit_default: limits.basic.max_iterations.is_none(),
@@ -161,7 +163,7 @@ fn carry_on(rules: Rules, records: &Records) -> Scheduler {
 /// The notes from `steer` that earlier runs were given, and that still hold.
 fn carried_steering(records: &mut Records) -> Result<Vec<String>> {
     let history = records.history();
-    let notes = history.steering(&records.backlog_name, records.backlog(), |story| !story.done);
+    let notes = history.steering(&records.backlog_name, records.backlog(), Story::is_open);
     let (lead, advice) = match history.is_steering_cancelled {
         true => (
             "No longer steered, since the last run was cancelled",
@@ -215,12 +217,13 @@ fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: Stri
         backlog: records.backlog_name.clone(),
         agent,
         stories: backlog.stories.len(),
-        open: backlog.stories.iter().filter(|story| !story.done).count(),
+        open: backlog.open().count(),
         max_iterations: rules.max_iterations,
         jobs: rules.jobs,
         story_list: ListedStory::all_of(backlog),
     });
     records.remarks(remarks);
+    records.remarks(records.known().notices());
     warnings.into_iter().for_each(|warnings| records.warn(warnings.trim_start_matches("warning: ")));
     if rules.is_ordered && options.git.jobs() > 1 {
         records.warn(

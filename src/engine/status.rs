@@ -7,7 +7,7 @@ use crate::backlog::{Backlog, Format};
 use crate::journal::{Event, History, Journal, Lock};
 use crate::report::history::RunHistory;
 use crate::report::view::Overview;
-use crate::settings::{Options, Source};
+use crate::settings::{Options, PROMPT_NAME, Source};
 
 pub fn overview(options: &Options) -> Result<Overview> {
     let history = Journal::history(&options.project.journal())?;
@@ -35,17 +35,20 @@ impl OtherRun {
         })?;
         let Some(name) = latest.filter(|name| *name != options.backlog_name()) else { return Ok(None) };
         let path = project.absolute(&name);
-        // The journal has only the file's name, so its format is the first that finds stories in it.
-        let has_stories =
-            |format: &Format| Backlog::load(*format, &path).is_ok_and(|it| !it.stories.is_empty());
-        let format = [Format::Prd, Format::Handoff, Format::Checklist].into_iter().find(has_stories);
+        let format = Journal::history(&project.journal())?.formats.remove(&name);
         // Somebody who keeps several PRDs names the one that they mean.
-        let is_prd = format == Some(Format::Prd) || path.extension().is_some_and(|it| it == "json");
+        let is_prd =
+            format.as_ref().is_some_and(|format| !matches!(format, Format::Checklist | Format::Handoff));
         if is_prd && options.backlog_path().exists() {
             return Ok(None);
         }
+        let format = format.filter(|format| Backlog::load(format, &path).is_ok());
         let options = format.map(|format| Options { source: Source::File(format, path), ..options.clone() });
         Ok(Some(Self { name, options }))
+    }
+
+    pub fn is_prompt_loop(&self) -> bool {
+        self.name == PROMPT_NAME
     }
 
     pub fn overview(&self, options: &Options) -> Result<Overview> {
@@ -60,6 +63,7 @@ impl OtherRun {
             running,
             next: None,
             stories: RunHistory::read(&project.journal(), &self.name)?.recall(running),
+            notices: Vec::new(),
             steering: Journal::history(&project.journal())?.latest_steering(&self.name),
         })
     }
@@ -73,7 +77,7 @@ fn trusted_backlog(options: &Options, history: &History, running: bool) -> Resul
     };
     if let Some((format, path)) = history.watched.as_ref().and_then(|watched| watched.backlog.as_ref())
         && is_asked_for(path)
-        && let Some(trusted) = trusted::load_copy(&options.project, *format)
+        && let Some(trusted) = trusted::load_copy(&options.project, format, path)
     {
         return Ok((path.clone(), trusted));
     }

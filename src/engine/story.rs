@@ -10,7 +10,7 @@ use super::scheduler::Setback;
 use crate::attempt::{Answer, AttemptInput, AttemptNumber, AttemptOutput, Handover, Templates, Verdict};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
-use crate::journal::{AttemptReport, Event, Start, Step, StoryName, StoryRecord};
+use crate::journal::{AttemptReport, Event, Start, Step, StoryName};
 use crate::progress;
 use crate::settings::Options;
 use crate::stop::Stop;
@@ -29,7 +29,7 @@ pub struct ActiveStory {
     pub logs: PathBuf,
     /// The attempt that is waiting to land.
     pub passed: Option<AttemptOutput>,
-    /// How many of the story's [directions](StoryRecord::directions) its current attempt was given.
+    /// How many of the story's [directions](super::briefing::Known::directions) its current attempt was given.
     pub directions_seen: usize,
     /// How often that attempt's commit has had to be tried again.
     pub commit_retries: u32,
@@ -148,7 +148,7 @@ impl ActiveStory {
 
     /// The failure of an attempt that began before a person's latest words on its story, if this one did.
     pub fn overtaken(&self, records: &Records) -> Option<Failure> {
-        let directions = records.history().get(&self.name).map_or(0, StoryRecord::directions);
+        let directions = records.known().directions(&self.story);
         let failure =
             || Failure::stopped("a person has said more of the story meanwhile", "take that into account");
         (directions > self.directions_seen).then(failure)

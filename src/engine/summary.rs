@@ -84,7 +84,7 @@ pub fn open_stories(records: &Records) -> Vec<OpenStory> {
             unreached,
         }
     };
-    backlog.stories.iter().filter(|story| !story.done).map(describe).collect()
+    backlog.open().map(describe).collect()
 }
 
 pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: Duration) -> Summary {
@@ -93,6 +93,12 @@ pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: 
     let is_approved = |story: &&Story| {
         story.done
             && records.known().record(story).is_some_and(|record| record.status == StoryStatus::Approved)
+    };
+    let skipped = |story: &Story| {
+        Some(Remark {
+            story: story.id.clone(),
+            text: format!("{} ({})", text::one_line(&story.title, 100), story.skipped()?),
+        })
     };
     Summary {
         reason: stop.reason,
@@ -106,6 +112,7 @@ pub fn summarise(records: &Records, scheduler: &Scheduler, stop: Stop, elapsed: 
         seconds: elapsed.as_secs_f64(),
         stories: backlog.stories.len(),
         open: open_stories(records),
+        skipped: backlog.stories.iter().filter_map(skipped).collect(),
         unchecked: results.unchecked.clone(),
         concerns: results.concerns.clone(),
         assumptions: results.assumptions.clone(),

@@ -34,12 +34,12 @@ impl Takeover<'_> {
             match name.find_in(self.records.backlog()).cloned() {
                 Some(story) if record.landing.is_some() => self.finish_landing(story, record)?,
                 // Its edits would be in the way when a worktree's version of it lands.
-                Some(story) if !story.done && self.options.git.worktree => {
+                Some(story) if story.is_open() && self.options.git.worktree => {
                     let active = ActiveStory { story, name, ..ActiveStory::default() };
                     active.begin(self.records, self.users_tree, Default::default())?;
                     active.shelve(self.records, self.users_tree)?;
                 }
-                Some(story) if !story.done => {}
+                Some(story) if story.is_open() => {}
                 _ => self.records.end_story(&name, Step::Dropped { story: name.clone(), shelf: None })?,
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! The copy is written first. So after a crash, the file is restored from it like any other damage.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -42,8 +43,10 @@ fn backlog_copies(project: &Project) -> Vec<PathBuf> {
 }
 
 /// The backlog as a killed run last trusted it.
-pub fn load_copy(project: &Project, format: Format) -> Option<Backlog> {
-    backlog_copies(project).iter().find_map(|copy| Backlog::load(format, copy).ok())
+pub fn load_copy(project: &Project, format: &Format, path: &str) -> Option<Backlog> {
+    let load =
+        |copy: &PathBuf| Backlog::parse(format, &project.absolute(path), &files::read(copy).ok()?).ok();
+    backlog_copies(project).iter().find_map(load)
 }
 
 impl TrustedFiles {
@@ -51,7 +54,7 @@ impl TrustedFiles {
         Self {
             project: project.clone(),
             backlog,
-            file: watched.backlog.as_ref().map(|(format, path)| (*format, project.absolute(path))),
+            file: watched.backlog.as_ref().map(|(format, path)| (format.clone(), project.absolute(path))),
             progress: ProgressFile::new(project, project.absolute(&watched.progress)),
             commit: None,
             lost: None,
@@ -82,18 +85,27 @@ impl TrustedFiles {
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        path == self.progress.path || self.file().is_some_and(|(_, file)| file == path)
+        path == self.progress.path || self.backlog_path_of(path).is_some()
+    }
+
+    /// Where the backlog is, if this is its file or one of them.
+    fn backlog_path_of(&self, file: &Path) -> Option<PathBuf> {
+        self.file().map(|(_, path)| path).filter(|path| self.backlog.has_file(path, file))
     }
 
     /// Takes the version that a person has committed for the truth. `None` means that they removed the file.
     ///
     /// If it has one of the `suspects` newly done, they have committed somebody else's markers along with their
     /// own work, and no new marker is believed.
-    pub fn follow(&mut self, path: &Path, committed: Option<Vec<u8>>, suspects: &[&StoryKey]) -> Result<()> {
-        let Some((format, _)) = self.file().filter(|(_, file)| file == path) else {
+    pub fn follow(&mut self, file: &Path, committed: Option<Vec<u8>>, suspects: &[&StoryKey]) -> Result<()> {
+        let Some(path) = &self.backlog_path_of(file) else {
             return self.progress.trust_committed(&committed.unwrap_or_default());
         };
-        let Some(Ok(mut backlog)) = committed.map(|bytes| Backlog::parse(format, path, &bytes)) else {
+        let Some(Ok(mut backlog)) = self
+            .backlog
+            .bytes_with(file, committed.as_deref())
+            .map(|bytes| self.backlog.other_version(path, &bytes))
+        else {
             let name = self.project.stored_path(path);
             self.lost = Some(format!("Somebody's commit has removed {name}, or left it unable to load."));
             self.file = None;
@@ -122,18 +134,24 @@ impl TrustedFiles {
     /// On another branch the file is not ours to put back. But a switch takes an agent's markers along.
     pub fn undo_new_markers(&self) -> Result<Option<String>> {
         let Some((format, path)) = self.file() else { return Ok(None) };
-        let Ok(mut on_disk) = Backlog::load(format, &path) else { return Ok(None) };
+        let Ok(mut on_disk) = Backlog::load(&format, &path) else { return Ok(None) };
         let name = self.project.stored_path(&path);
-        let committed =
-            self.project.head()?.commit.and_then(|commit| self.project.committed_file(&commit, &name));
-        let committed = committed.and_then(|bytes| Backlog::parse(format, &path, &bytes).ok());
+        let head = self.project.head()?.commit;
+        let mut committed: HashMap<PathBuf, Option<Backlog>> = HashMap::new();
+        let version = |file: &PathBuf| {
+            let content = self.project.committed_file(head.as_ref()?, &self.project.stored_path(file))?;
+            on_disk.other_version(&path, &on_disk.bytes_with(file, Some(&content))?).ok()
+        };
         let mut keys = self.newly_done_in(&on_disk);
-        keys.retain(|key| !committed.as_ref().and_then(|it| it.by_key(key)).is_some_and(|story| story.done));
+        keys.retain(|key| {
+            let committed = committed.entry(on_disk.file_of(&path, key)).or_insert_with_key(version);
+            !committed.as_ref().and_then(|it| it.by_key(key)).is_some_and(|story| story.done)
+        });
         if keys.is_empty() {
             return Ok(None);
         }
         keys.iter().try_for_each(|key| on_disk.mark(key, false))?;
-        files::replace(&path, &on_disk.bytes())?;
+        format.write_bytes(&path, &on_disk.bytes())?;
         Ok(Some(format!(
             "The done marker of {} in {name} was changed, and is put back.",
             text::listed(&keys, 5)
@@ -143,7 +161,7 @@ impl TrustedFiles {
     /// Reads the backlog file afresh, for when only people can have changed it.
     pub fn reload(&mut self) -> Result<()> {
         if let Some((format, path)) = self.file() {
-            self.backlog.update(Backlog::load(format, &path)?);
+            self.backlog.update(Backlog::load(&format, &path)?);
         }
         Ok(())
     }
@@ -155,9 +173,9 @@ impl TrustedFiles {
     }
 
     fn reconcile_backlog(&mut self) -> Result<Option<String>> {
-        let Some((_, path)) = self.file() else { return Ok(None) };
+        let Some((format, path)) = self.file() else { return Ok(None) };
         let name = path.file_name().unwrap_or_default().display();
-        let on_disk = files::read(&path).ok();
+        let on_disk = format.read_bytes(&path).ok();
         match self.backlog.reconcile(&path, on_disk.as_deref()) {
             Reconciled::Unchanged => Ok(None),
             Reconciled::Edited { backlog, unmarked } => {
@@ -168,7 +186,13 @@ impl TrustedFiles {
                     .then(|| format!("The done marker of {ids} in {name} was changed, and is put back.")))
             }
             Reconciled::Rejected(why) => {
-                let saved = tree::reject(&self.project, &path)?;
+                let mut saved = String::new();
+                for file in self.backlog.in_the_way(&path) {
+                    saved += &tree::reject(&self.project, &file)?;
+                    if file != path || format == Format::BacklogMd {
+                        files::remove(&file)?;
+                    }
+                }
                 self.save(None)?;
                 Ok(Some(format!("{name} is put back, because {why}.{saved}")))
             }
@@ -201,9 +225,12 @@ impl TrustedFiles {
     }
 
     /// The backlog with a worktree's edit, if that is allowed and changes more than done markers.
-    fn with_edit(&self, path: &Path, edit: &SharedEdit) -> Option<Backlog> {
-        self.file.as_ref().filter(|(_, file)| file == path)?;
-        let with_our_markers = |text: &str| match self.backlog.reconcile(path, Some(text.as_bytes())) {
+    fn with_edit(&self, file: &Path, edit: &SharedEdit) -> Option<Backlog> {
+        let path = &self.backlog_path_of(file)?;
+        let with_our_markers = |text: &str| match self
+            .backlog
+            .reconcile(path, self.backlog.bytes_with(file, Some(text.as_bytes())).as_deref())
+        {
             Reconciled::Unchanged => Some(self.backlog.clone()),
             Reconciled::Edited { backlog, .. } => Some(backlog),
             Reconciled::Rejected(_) => None,
@@ -214,7 +241,7 @@ impl TrustedFiles {
     }
 
     fn save(&self, on_disk: Option<&[u8]>) -> Result<()> {
-        let Some((_, path)) = &self.file else { return Ok(()) };
+        let Some((format, path)) = &self.file else { return Ok(()) };
         let bytes = self.backlog.bytes();
         self.store_copies(&bytes)?;
         if self.backlog.is_used_up() {
@@ -222,7 +249,7 @@ impl TrustedFiles {
         } else if on_disk == Some(&bytes) {
             Ok(())
         } else {
-            files::replace(path, &bytes)
+            format.write_bytes(path, &bytes)
         }
     }
 

@@ -46,7 +46,7 @@ impl Phases {
             title: story.title,
             id: story.key,
         };
-        let stories = Backlog::load(Format::Handoff, handoff)?.stories.into_iter();
+        let stories = Backlog::load(&Format::Handoff, handoff)?.stories.into_iter();
         let base = checkout.last_snapshot().tree.clone();
         let users =
             Delta::paths(&checkout.objects.diff(&checkout.head_tree()?, &base)?).into_iter().collect();
@@ -58,13 +58,13 @@ impl Phases {
         if self.open.is_empty() {
             return Ok(0);
         }
-        let backlog = Backlog::load(Format::Handoff, handoff)?;
+        let backlog = Backlog::load(&Format::Handoff, handoff)?;
         Ok(self.open.iter().take_while(|phase| phase.find(&backlog).is_some_and(|story| story.done)).count())
     }
 
     /// Clears the boxes of phases that were not committed, so that a restart does not skip them.
     pub fn untick(&self, handoff: &Path) -> Result<()> {
-        let mut backlog = Backlog::load(Format::Handoff, handoff)?;
+        let mut backlog = Backlog::load(&Format::Handoff, handoff)?;
         let keys: Vec<StoryKey> =
             self.open.iter().filter_map(|phase| Some(phase.find(&backlog)?.key.clone())).collect();
         keys.iter().try_for_each(|key| backlog.mark(key, false))?;

@@ -120,7 +120,7 @@ impl Turn<'_> {
         findings: &Findings,
     ) -> Result<Option<Verdict>> {
         if findings.page_results().next().is_some() {
-            let mut backlog = Backlog::load(Format::Handoff, handoff)?;
+            let mut backlog = Backlog::load(&Format::Handoff, handoff)?;
             for page in findings.page_results() {
                 backlog.note(&format!("Visual verification: {} {}.", page.command, page.outcome()));
             }

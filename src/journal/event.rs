@@ -151,6 +151,8 @@ pub struct ListedStory {
     pub title: String,
     pub done: bool,
     pub human: bool,
+    #[serde(default)]
+    pub skipped: bool,
     pub blocked_by: Vec<StoryId>,
 }
 
@@ -160,6 +162,7 @@ impl ListedStory {
             id: story.id.clone(),
             title: story.title.clone(),
             done: story.done,
+            skipped: story.skipped().is_some(),
             human: backlog.needs_person(story),
             blocked_by: story.blocked_by.clone(),
         };
@@ -206,6 +209,9 @@ pub struct Summary {
     pub next_step: String,
     pub stories: usize,
     pub open: Vec<OpenStory>,
+    /// The stories that are not to be run, each with its title and the reason.
+    #[serde(default)]
+    pub skipped: Vec<Remark>,
     pub unchecked: Vec<Unchecked>,
     #[serde(default)]
     pub concerns: Vec<Remark>,

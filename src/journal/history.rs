@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Steering, Step, StoryName, StoryRecord, StoryStatus, Watched};
 use crate::attempt::WordsKind;
-use crate::backlog::{Backlog, Story, StoryKey};
+use crate::backlog::{Backlog, Format, Story, StoryKey};
 use crate::tree::OwnChanges;
 use crate::workspace::{Delta, RepoPath, ShelfId};
 
@@ -24,6 +24,10 @@ pub struct History {
     pub unaudited: HashSet<String>,
     /// Set if a run is guarding these files, or was killed while it did.
     pub watched: Option<Watched>,
+    /// The story that was begun last.
+    pub latest: Option<StoryName>,
+    /// The format in which each backlog was last run.
+    pub formats: HashMap<String, Format>,
     pub own_changes: OwnChanges,
     pub delivered: BTreeSet<RepoPath>,
     /// The files that have moved to the archive, and how many of them had when we last committed.
@@ -45,6 +49,12 @@ impl History {
     ) -> impl Iterator<Item = (&'b Story, &'a StoryRecord)> {
         let records = self.stories.values().filter(move |record| record.name.backlog == name);
         records.filter_map(|record| Some((record.name.find_in(backlog)?, record)))
+    }
+
+    /// What the backlog holds that no run will act on, less the boxes under stories that we have passed.
+    pub fn notices(&self, name: &str, backlog: &Backlog) -> Vec<String> {
+        let record = |story: &Story| self.get(&StoryName::new(name.to_owned(), story));
+        backlog.notices(|story| record(story).is_some_and(|it| matches!(it.status, StoryStatus::Passed(_))))
     }
 
     /// Lets the agent have those of the backlog's stories for a person that a person has answered.
@@ -144,9 +154,13 @@ impl History {
 
     pub fn apply(&mut self, step: Step) {
         match step {
-            Step::Guarding(watched) => self.watched = Some(watched),
+            Step::Guarding(watched) => {
+                self.formats.extend(watched.backlog.clone().map(|(format, name)| (name, format)));
+                self.watched = Some(watched);
+            }
             Step::StoodDown => self.watched = None,
             Step::Began { story, start } => {
+                self.latest = Some(story.clone());
                 let record = self.record(story);
                 record.end(if record.status == StoryStatus::Broken {
                     StoryStatus::Broken

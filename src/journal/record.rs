@@ -75,11 +75,6 @@ impl StoryRecord {
         story.with_criteria(self.words.iter().filter(|it| it.kind == WordsKind::Feedback).map(|it| &it.text))
     }
 
-    /// How many things people have said that an attempt at it must take into account.
-    pub fn directions(&self) -> usize {
-        self.words.iter().filter(|said| said.kind != WordsKind::Decision).count()
-    }
-
     pub(super) fn end(&mut self, status: StoryStatus) {
         (self.status, self.start, self.left, self.landing) = (status, None, None, None);
     }
@@ -87,8 +82,10 @@ impl StoryRecord {
     pub(super) fn pass(&mut self, place: u64, commit: Option<CommitId>) {
         if let Some(Landing { on_disk, proof, summary, concerns, assumptions, .. }) = self.landing.take() {
             self.passes.push(Pass { change: on_disk, commit, summary });
-            self.concerns.extend(concerns);
-            self.assumptions.extend(assumptions);
+            for (known, new) in [(&mut self.concerns, concerns), (&mut self.assumptions, assumptions)] {
+                known.retain(|text| !new.contains(text));
+                known.extend(new);
+            }
             // A repair is judged by its commands alone, which leaves the first pass standing.
             if self.status != StoryStatus::Broken {
                 self.proof = proof;

@@ -2,7 +2,6 @@
 //!
 //! The phases are a backlog like any other, kept in the plan's handoff file. [`stories`] plans for a PRD instead.
 
-mod consult;
 mod kind;
 pub mod stories;
 
@@ -11,11 +10,11 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::consult::consult;
 pub use self::kind::Kind;
 use crate::attempt::Consultation;
 use crate::backlog::{self, Backlog, Format, Phase};
 use crate::base::{files, text};
+use crate::engine::consult;
 use crate::hook;
 use crate::report::Reporter;
 use crate::settings::{Options, Source};
@@ -108,7 +107,7 @@ impl Planned {
                 title: story.title,
             };
             planned.phases =
-                Backlog::load(Format::Handoff, &handoff)?.stories.into_iter().map(phase).collect();
+                Backlog::load(&Format::Handoff, &handoff)?.stories.into_iter().map(phase).collect();
             planned.touches_ui |=
                 planned.phases.iter().any(|phase| phase.criteria.iter().any(|text| text == IN_BROWSER));
             planned.is_resumed = true;

@@ -3,13 +3,12 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::consult;
 use crate::attempt::Consultation;
 use crate::backlog::convert::Draft;
 use crate::backlog::{Backlog, CONVERT_SCHEMA, Story};
 use crate::base::text;
 use crate::engine::briefing::{self, Known};
-use crate::engine::{preview, split};
+use crate::engine::{consult, preview, split};
 use crate::journal::Journal;
 use crate::report::Reporter;
 use crate::settings::Options;
@@ -58,12 +57,13 @@ pub fn for_backlog(
     reporter: impl Reporter,
 ) -> stop::Result<Draft> {
     let line = |story: &Story| {
-        let state = if story.done { "done" } else { "not done" };
+        let state = story.skipped().unwrap_or(if story.done { "done" } else { "not done" });
         text::one_line(&format!("{} ({state}): {}", story.id, story.title), 200)
     };
     let latest = &backlog.stories[backlog.stories.len().saturating_sub(MOST_LISTED)..];
     let stories: Vec<String> = latest.iter().map(line).collect();
-    let context = json!({ "request": request, "about": briefing::about(backlog), "stories": stories });
+    let context =
+        json!({ "request": request, "about": briefing::about(backlog), "documents": [], "stories": stories });
     draft(options, "add.md", &context, request, reporter)
 }
 
@@ -90,5 +90,6 @@ fn draft(
     let consultation = Consultation { subject: "plan".to_owned(), prompt, schema: CONVERT_SCHEMA };
     let is_usable =
         |draft: &Draft| draft.has_stories() || (context["may_ask"] == true && !draft.questions.is_empty());
-    Ok(consult(options, reporter, |cx| consultation.ask(cx, is_usable))?.quoting(persons_words))
+    let draft = consult(options, reporter, |cx| consultation.ask(cx, is_usable))?;
+    Ok(draft.quoting(persons_words).for_project(&options.project.dir, persons_words))
 }

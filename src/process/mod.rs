@@ -36,6 +36,11 @@ pub use transcript::Transcript;
 
 const INHIBIT: [&str; 3] = ["--what=sleep:idle", "--who=ralph-flow", "--why=An agent is working"];
 
+/// Whether an agent of some run has started this process.
+pub fn is_agents() -> bool {
+    is_supervised() && std::env::var_os("RALPH_ROLE").is_some()
+}
+
 /// Finds a program as the shell would, and gives its absolute path.
 pub fn which(program: impl AsRef<OsStr>) -> Option<PathBuf> {
     std::path::absolute(which::which(program).ok()?).ok()

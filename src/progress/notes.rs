@@ -7,8 +7,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::entry;
-use crate::backlog::after_bullet;
 use crate::base::encoding::{self, Charset, Encoding};
+use crate::base::markdown::after_bullet;
 use crate::base::text;
 
 const PATTERNS_LIMIT: usize = 4000;

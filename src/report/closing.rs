@@ -47,7 +47,7 @@ pub fn render(summary: &Summary) -> String {
         format!("\n{headline} {}\n", text::one_line(&summary.message, 1000)),
         format!(
             "  Stories      {} of {} done{approved}",
-            summary.stories - summary.open.len(),
+            summary.stories - summary.open.len() - summary.skipped.len(),
             summary.stories
         ),
         format!("  Iterations   {} of {limit}", summary.iterations),
@@ -66,6 +66,7 @@ pub fn render(summary: &Summary) -> String {
         |remarks: &[Remark]| remarks.iter().map(|it| format!("{}: {}", it.story, it.text)).collect();
     let sections = [
         ("Not done", not_done(&summary.open)),
+        ("Skipped", of_stories(&summary.skipped)),
         ("Unchecked, so look for yourself", unchecked.collect()),
         ("The reviewer's concerns", of_stories(&summary.concerns)),
         ("The agent assumed", of_stories(&summary.assumptions)),

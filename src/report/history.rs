@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::view::{State, StoryView};
 use crate::backlog::{Story, StoryId};
-use crate::journal::{AttemptReport, Event, Journal, Pass, Stamped, StoryRecord, StoryStatus, Summary};
+use crate::journal::{AttemptReport, Event, Journal, Pace, Pass, Stamped, StoryRecord, StoryStatus, Summary};
 use crate::workspace::{CommitId, ShelfId};
 
 pub struct PastAttempt {
@@ -40,6 +40,7 @@ pub struct RunHistory {
     pub is_latest: bool,
     /// Whether the latest run has nothing left to do but wait for a person.
     pub is_waiting_for_person: bool,
+    pub pace: Pace,
 }
 
 /// What a story's pass has left for a person to look at.
@@ -160,10 +161,10 @@ impl RunHistory {
         match event {
             Event::RunStarted { .. } => {
                 self.runs.push((time, None));
-                self.is_waiting_for_person = false;
+                (self.pace, self.is_waiting_for_person) = (Pace::Running, false);
             }
             Event::WaitingForPerson { .. } => self.is_waiting_for_person = true,
-            Event::PaceChanged { .. } => self.is_waiting_for_person = false,
+            Event::PaceChanged { pace } => (self.pace, self.is_waiting_for_person) = (pace, false),
             Event::RunFinished(summary) => self.runs.last_mut()?.1 = Some(summary),
             Event::Waiting { reason, until } => self.waiting = Some((reason, until)),
             Event::AttemptStarted { story, title, logs, .. } => {

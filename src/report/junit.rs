@@ -7,16 +7,22 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::backlog::Story;
 use crate::base::text;
-use crate::verify::CheckResult;
+use crate::verify::{CheckResult, Failure};
 
-pub fn render(audited: &[(Story, Vec<CheckResult>)]) -> Result<String> {
+/// `rejected` are the stories that the reviewer has found not to be done.
+pub fn render(audited: &[(Story, Vec<CheckResult>)], rejected: &[(&Story, &Failure)]) -> Result<String> {
     let mut report = Report::new("ralph-flow verify");
     for (story, results) in audited {
         let mut suite = TestSuite::new(text::safe(&format!("{} - {}", story.id, story.title)));
         let no_commands = results
             .is_empty()
             .then(|| TestCase::new("no command can check this story", TestCaseStatus::skipped()));
-        for mut case in results.iter().map(case).chain(no_commands) {
+        let review = rejected.iter().find(|(it, _)| it.key == story.key).map(|(_, failure)| {
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+            status.set_message(text::safe(&failure.summary)).set_description(text::safe(&failure.detail));
+            TestCase::new("the reviewer finds it done", status)
+        });
+        for mut case in results.iter().map(case).chain(no_commands).chain(review) {
             case.set_classname(text::safe(&story.id));
             suite.add_test_case(case);
         }

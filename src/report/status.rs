@@ -8,6 +8,7 @@ use super::closing;
 use super::history::{RunHistory, SignOff};
 use super::view::{Overview, State, StoryView};
 use crate::base::text;
+use crate::journal::Pace;
 use crate::verify::proof::Proof;
 
 pub fn json(overview: &Overview, history: &RunHistory) -> Value {
@@ -17,6 +18,7 @@ pub fn json(overview: &Overview, history: &RunHistory) -> Value {
         "running": overview.running,
         "stories": overview.stories.iter().map(|view| story_json(view, history)).collect::<Vec<_>>(),
         "steering": overview.steering,
+        "warnings": overview.notices,
         "tokens": history.tokens,
         "cost_usd": history.cost_usd,
     })
@@ -46,6 +48,9 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
             format!("A run is waiting until {}: {reason}.", until.format("%a %H:%M"))
         }
         (_, true) if !history.is_latest => "A run is live, on other work.".to_owned(),
+        (_, true) if history.pace != Pace::Running => {
+            "A run is paused, until `ralph-flow resume`.".to_owned()
+        }
         (_, true) if history.is_waiting_for_person => "A run is waiting for you.".to_owned(),
         (_, true) => "A run is live.".to_owned(),
         (_, false) => "No run is live.".to_owned(),
@@ -66,7 +71,7 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
             State::Passed => state.green(),
             State::Running => state.cyan().bold(),
             State::Human | State::Parked => state.yellow(),
-            State::Blocked => state.dim(),
+            State::Blocked | State::Skipped => state.dim(),
             State::Ready => state,
         };
         let detail = detail(view, history)
@@ -90,6 +95,7 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
         let ids = text::one_line(&text::listed(&to_read, 20), 1000);
         lines.push(format!("To sign off: {ids} (`status ID` shows what, and `approve ID` signs it off)"));
     }
+    lines.extend(overview.notices.iter().cloned());
     lines.extend(overview.steering.iter().map(|note| format!("Steering: {}", text::one_line(note, 300))));
     if history.tokens > 0 {
         lines.push(format!("Tokens so far: {}", closing::spending(history.tokens, history.cost_usd)));

@@ -16,6 +16,7 @@ pub enum State {
     Human,
     Parked,
     Running,
+    Skipped,
 }
 
 impl State {
@@ -27,6 +28,7 @@ impl State {
             Self::Human => "human",
             Self::Parked => "parked",
             Self::Running => "running",
+            Self::Skipped => "skipped",
         }
     }
 }
@@ -46,6 +48,7 @@ impl StoryView {
         let waits = waits_for(backlog, story);
         let (state, why) = match &record.status {
             _ if story.done => (State::Passed, None),
+            _ if story.skip.is_some() => (State::Skipped, story.skip.clone()),
             _ if is_live && record.is_running() => (State::Running, None),
             _ if backlog.needs_person(story) => (State::Human, waits),
             _ if waits.is_some() => (State::Blocked, waits),
@@ -77,6 +80,8 @@ pub struct Overview {
     pub stories: Vec<StoryView>,
     /// The notes that `steer` has given while any of these stories was open.
     pub steering: Vec<String>,
+    /// What the backlog holds that no run will act on.
+    pub notices: Vec<String>,
 }
 
 impl Overview {
@@ -87,12 +92,15 @@ impl Overview {
             StoryView::new(backlog, story, record(story).cloned().unwrap_or_default(), running)
         };
         let mut ready = backlog.ready();
-        ready.retain(|story| !running || !record(story).is_some_and(StoryRecord::is_running));
+        // A live run does not take up a parked story again by itself.
+        let is_taken = |it: &StoryRecord| it.is_running() || matches!(it.status, StoryStatus::Parked(_));
+        ready.retain(|story| !running || !record(story).is_some_and(is_taken));
         Self {
             project: backlog.project.clone(),
             next: history.first_of(&name, &ready).map(|story| story.id.clone()),
             stories: backlog.stories.iter().map(view).collect(),
             steering: history.steering(&name, backlog, |_| true),
+            notices: history.notices(&name, backlog),
             backlog: name.clone(),
             running,
         }
@@ -103,11 +111,12 @@ pub const IN_PROGRESS: &str = "in progress; its edits are in the tree";
 
 /// Who or what an open story waits for, if anything.
 pub fn waits_for(backlog: &Backlog, story: &Story) -> Option<String> {
-    let blockers = backlog.waiting_for(story);
-    let awaited: Vec<&str> = blockers
-        .iter()
-        .map(|id| &**id)
-        .chain(backlog.needs_person(story).then_some("a person (HITL)"))
-        .collect();
+    let named = |id: StoryId| match backlog.by_id(&id).map(Story::skipped) {
+        Some(None) => id.to_string(),
+        Some(Some(why)) => format!("{id} ({why})"),
+        None => format!("{id} (not found)"),
+    };
+    let person = backlog.needs_person(story).then(|| "a person (HITL)".to_owned());
+    let awaited: Vec<String> = backlog.waiting_for(story).into_iter().map(named).chain(person).collect();
     (!awaited.is_empty()).then(|| format!("waits for {}", text::listed(&awaited, 8)))
 }

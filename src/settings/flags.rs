@@ -16,9 +16,12 @@ pub struct ProjectArgs {
     /// The project's folder [default: .]
     #[arg(long, value_name = "DIR")]
     pub project: Option<PathBuf>,
-    /// The PRD, from the project's folder [default: prd.json]
+    /// The PRD or another tool's backlog, from the project's folder [default: prd.json]
     #[arg(long, value_name = "FILE")]
     pub prd: Option<PathBuf>,
+    /// The tag of a task-master file [default: its current one]
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub tag: Option<String>,
     /// The notes that each attempt adds to [default: progress.txt]
     #[arg(long, value_name = "FILE")]
     pub progress: Option<PathBuf>,

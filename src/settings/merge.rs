@@ -15,6 +15,10 @@ impl Flags {
         Self {
             project_args: ProjectArgs {
                 project: self.project_args.project,
+                // A tag is for the file that it was given with.
+                tag: self.project_args.tag.or(file.project_args.tag.filter(|_| {
+                    self.project_args.prd.is_none() || self.project_args.prd == file.project_args.prd
+                })),
                 prd: self.project_args.prd.or(file.project_args.prd),
                 progress: self.project_args.progress.or(file.project_args.progress),
             },

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-pub use flags::{CheckArgs, Flags, LoopLimitArgs, OnFail, ProjectArgs};
-pub use options::{ITERATIONS_PER_STORY, Options, Source};
+pub use flags::{CheckArgs, Flags, LimitArgs, LoopLimitArgs, OnFail, ProjectArgs};
+pub use options::{ITERATIONS_PER_STORY, Options, PROMPT_NAME, Source};
 
 use crate::agent::{self, Program};
 use crate::backlog::Format;
@@ -30,8 +30,10 @@ pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
     let in_project = |path: &Option<PathBuf>, default: &str| {
         files::resolved(&project.dir.join(path.as_deref().unwrap_or(Path::new(default))))
     };
+    let (format, path) =
+        Format::detect(in_project(&project_args.prd, "prd.json"), project_args.tag.as_deref())?;
     Ok(Options {
-        source: Source::File(Format::Prd, in_project(&project_args.prd, "prd.json")),
+        source: Source::File(format, path),
         progress: in_project(&project_args.progress, "progress.txt"),
         instructions: String::new(),
         project,

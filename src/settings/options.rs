@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::file::Config;
 use super::flags::{GitArgs, LimitArgs, OutputArgs, VerifyArgs};
@@ -18,6 +18,9 @@ use crate::workspace::Project;
 
 /// What the default limit on iterations allows for each open story.
 pub const ITERATIONS_PER_STORY: u32 = 3;
+
+/// What the journal knows the backlog of any prompt loop by.
+pub const PROMPT_NAME: &str = "the prompt";
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -48,7 +51,7 @@ pub struct Options {
 impl Options {
     pub fn load_backlog(&self) -> Result<Backlog> {
         match &self.source {
-            Source::File(format, path) => Backlog::load(*format, path),
+            Source::File(format, path) => Backlog::load(format, path),
             Source::Prompt { .. } => Ok(Backlog::of(vec![Story {
                 id: "loop".into(),
                 key: text::digest(&self.instructions).into(),
@@ -73,18 +76,28 @@ impl Options {
 
     /// The name that the journal knows the backlog by.
     pub fn backlog_name(&self) -> String {
-        self.backlog_file().map_or("the prompt".to_owned(), |path| self.project.stored_path(path))
+        self.backlog_file().map_or(PROMPT_NAME.to_owned(), |path| self.project.stored_path(path))
     }
 
     /// 0 means no limit.
     pub fn iteration_limit(&self, backlog: &Backlog) -> u32 {
-        let open = backlog.stories.iter().filter(|story| !story.done).count() as u32;
+        let open = backlog.open().count() as u32;
         self.limits.basic.max_iterations.unwrap_or((ITERATIONS_PER_STORY * open).max(10))
     }
 
-    /// Only a PRD can take new stories.
     pub fn splits_stories(&self) -> bool {
-        self.limits.auto_split && matches!(self.source, Source::File(Format::Prd, _))
+        self.limits.auto_split && self.prd_to_write().is_ok()
+    }
+
+    /// The PRD's path, for a command that writes stories. Other tools' files are only ever marked.
+    pub fn prd_to_write(&self) -> Result<&Path> {
+        let Source::File(Format::Prd, path) = &self.source else {
+            bail!(
+                "{} is another tool's backlog, in which ralph-flow only marks stories; write them with that tool, or name a JSON file with --prd",
+                self.backlog_name()
+            );
+        };
+        Ok(path)
     }
 
     /// The stories that this run may hand to an agent.
@@ -93,7 +106,7 @@ impl Options {
             Some(id) => vec![backlog.find(id)?],
             None => backlog.stories.iter().collect(),
         };
-        Ok(candidates.into_iter().filter(|story| !story.done && !backlog.needs_person(story)).collect())
+        Ok(candidates.into_iter().filter(|story| story.is_open() && !backlog.needs_person(story)).collect())
     }
 
     /// How this backlog's stories are judged.

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::workspace::{Delta, RepoPath};
+use crate::workspace::{Delta, Objects, Project, RepoPath};
 
 /// The uncommitted changes that are not the user's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,15 @@ impl OwnChanges {
             let old = earlier.map_or_else(|| delta.old.clone(), |earlier| earlier.old);
             self.passed.insert(delta.path.clone(), Delta { old, ..delta.clone() });
         }
+    }
+
+    /// The files with work that has passed and that nobody has committed since.
+    pub fn uncommitted_passes(&self, project: &Project) -> Result<Vec<RepoPath>> {
+        let objects = Objects::open(project);
+        let head = objects.tree_of(project.head()?.commit.as_ref())?;
+        let is_uncommitted =
+            |delta: &&Delta| objects.file(&head, &delta.path).is_ok_and(|file| file == delta.old);
+        Ok(self.passed.values().filter(is_uncommitted).map(|delta| delta.path.clone()).collect())
     }
 
     pub fn add_written(&mut self, deltas: &[Delta]) {

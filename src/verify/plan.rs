@@ -6,7 +6,7 @@ use super::criterion::{self, Sorted};
 use super::gate::Gate;
 use super::toolchain::Tooling;
 use super::{Baseline, Check};
-use crate::backlog::Story;
+use crate::backlog::{Story, TestGate};
 
 /// The criterion that stands for a story's browser steps, if none of its own asks for the browser.
 const STEPS: &str = "The browser steps pass";
@@ -62,7 +62,8 @@ impl Check {
     pub fn still_applies(&self, story: &Story, latest: &Story) -> bool {
         // A story that asked for failing tests may check that they fail, which later stories end.
         let is_outdated = self.own && story.key != latest.key && self.expects_failures;
-        let is_meant_to_fail = wants_failing_tests(latest) && self.runs_tests();
+        let is_meant_to_fail =
+            (wants_failing_tests(latest) || latest.test_gate == TestGate::Later) && self.runs_tests();
         !is_outdated && !is_meant_to_fail
     }
 }
@@ -96,7 +97,11 @@ impl Plan {
             planner.plan.criteria.push(steps);
         }
         for gate in rules.always {
-            planner.add_gate(*gate, true);
+            match (gate, story.test_gate) {
+                (Gate::Test, TestGate::Later) => {}
+                (Gate::Test, TestGate::Required) => _ = planner.add_gate(*gate, false),
+                _ => _ = planner.add_gate(*gate, true),
+            }
         }
         planner.plan
     }
@@ -230,6 +235,10 @@ impl<'a> Planner<'a> {
             if let Some(declared) = written.command.as_deref().map(|command| self.sort_declared(command)) {
                 sorted.gates.extend(declared.gates);
                 sorted.commands.extend(declared.commands);
+            }
+            // Strangers write issues, so their words may name a gate and nothing more.
+            if story.origin.is_some() {
+                sorted.review |= !std::mem::take(&mut sorted.commands).is_empty();
             }
             all.push((written.text.clone(), sorted));
         }

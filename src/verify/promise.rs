@@ -1,7 +1,7 @@
 //! The completion promise of a prompt loop.
 
 use super::Failure;
-use crate::base::text;
+use crate::base::markdown::{self, Kind, Line};
 
 /// The failure of a message that does not give the promise.
 pub fn missing(message: &str, promise: &str) -> Option<Failure> {
@@ -14,15 +14,31 @@ pub fn missing(message: &str, promise: &str) -> Option<Failure> {
 /// Whether the message gives the promise, as opposed to mentioning or quoting it.
 fn is_given(message: &str, promise: &str) -> bool {
     let tagged = format!("<promise>{promise}</promise>");
-    let lines: Vec<(usize, &str)> = text::unfenced_lines(message).collect();
-    let ends_message =
-        |&(offset, line): &(usize, &str)| line.trim() == promise && message[offset..].trim() == promise;
-    lines.iter().any(|(_, line)| line.trim() == tagged) || lines.iter().any(ends_message)
+    let mut lines = markdown::lines(message);
+    lines.retain(|line| line.kind != Kind::Blank);
+    let is_own = |line: &&Line| !line.is_code() && !line.text.trim_start().starts_with('>');
+    // Models dress up their last line, in bold, in backticks or as a heading.
+    let is_dressed = |line: &Line| {
+        let words = if let Kind::Heading { title, .. } = line.kind { title } else { line.words() };
+        let is_dress = |around: &str| around.chars().all(|c| c.is_whitespace() || "*_`.!".contains(c));
+        [&*tagged, promise]
+            .iter()
+            .filter_map(|form| words.split_once(form))
+            .any(|(a, b)| is_dress(a) && is_dress(b))
+    };
+    lines.iter().filter(is_own).any(|line| line.content == tagged)
+        || lines.last().filter(is_own).is_some_and(is_dressed)
 }
 
 #[test]
 fn only_a_line_of_its_own_counts() {
-    for given in ["ok\n<promise>DONE</promise>\r\nbye", "ok\nDONE\n\n"] {
+    for given in [
+        "ok\n<promise>DONE</promise>\r\nbye",
+        "ok\nDONE\n\n",
+        "ok\n\n**<promise>DONE</promise>**",
+        "`<promise>DONE</promise>`.",
+        "## DONE\n\n---",
+    ] {
         assert!(is_given(given, "DONE"), "{given}");
     }
     for not in [
@@ -31,6 +47,9 @@ fn only_a_line_of_its_own_counts() {
         "DONE\nsoon",
         "```\nDONE",
         "done",
+        "> <promise>DONE</promise>",
+        "`<promise>DONE</promise>`\nis what I will say",
+        "**NOT DONE**",
     ] {
         assert!(!is_given(not, "DONE"), "{not}");
     }

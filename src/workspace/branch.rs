@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::CommitId;
@@ -27,6 +27,11 @@ impl Head {
     pub fn branch_name(&self) -> Option<&str> {
         self.branch.as_deref()?.strip_prefix("refs/heads/")
     }
+}
+
+pub enum Switched {
+    AlreadyThere,
+    Moved { complaint: Option<String> },
 }
 
 impl Project {
@@ -55,10 +60,10 @@ impl Project {
         self.git.command(["rev-parse", "-q", "--verify", &format!("{reference}^{{commit}}")]).id().ok()
     }
 
-    /// Switches to the branch, or creates it, but never goes back to an older `prd`. Says whether `HEAD` moved.
-    pub fn switch(&self, name: &str, prd: &str) -> Result<bool> {
+    /// Switches to the branch, or creates it, but never goes back to an older `prd`.
+    pub fn switch(&self, name: &str, prd: &str) -> Result<Switched> {
         if self.head()?.branch_name() == Some(name) {
-            return Ok(false);
+            return Ok(Switched::AlreadyThere);
         }
         if name.starts_with('-')
             || self.git.command(["check-ref-format", &format!("refs/heads/{name}")]).run().is_err()
@@ -84,8 +89,14 @@ impl Project {
             ),
         };
         let switch = self.git.command(["switch", "-q", how, name]).with_hooks();
-        switch.run().with_context(|| format!("cannot switch to branch {name}"))?;
-        Ok(true)
+        match switch.run() {
+            Ok(_) => Ok(Switched::Moved { complaint: None }),
+            // Git gives the exit code of the `post-checkout` hook, which runs when all is done.
+            Err(error) if self.head()?.branch_name() == Some(name) => Ok(Switched::Moved {
+                complaint: Some(format!("Now on {name}, but a hook complained: {error}")),
+            }),
+            Err(error) => Err(error.context(format!("cannot switch to branch {name}"))),
+        }
     }
 
     /// Whether `HEAD` has a change to the file that the other branch lacks.

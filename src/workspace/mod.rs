@@ -17,6 +17,7 @@ pub mod patch;
 mod pins;
 mod project;
 mod reflog;
+mod remote;
 pub mod shelf;
 mod staging;
 mod stash;
@@ -24,7 +25,7 @@ mod trace;
 mod worktree;
 
 pub use agent_env::agent_environment;
-pub use branch::Head;
+pub use branch::{Head, Switched};
 pub use checkout::{Checkout, Snapshot};
 pub use commit::{Commit, Committed, Committer};
 pub use excluded::{is_installed, is_installed_or_built, output_folder};

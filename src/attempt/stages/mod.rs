@@ -1,5 +1,6 @@
 //! The stages that judge an attempt. Each is one file with one function, which adds findings.
 
+mod audit;
 mod browser;
 mod change;
 mod commands;
@@ -29,6 +30,7 @@ pub enum Stage {
     Proof,
     Earlier,
     Review,
+    Audit,
 }
 
 impl Stage {
@@ -49,6 +51,9 @@ impl Stage {
     /// Those that run again when a story that has passed is put on top of other stories.
     pub const ON_NEW_TIP: &[Self] = &[Self::Commands, Self::Browser];
 
+    /// Those that judge a story which something else has marked done.
+    pub const AUDIT: &[Self] = &[Self::Criteria, Self::Audit, Self::Review];
+
     pub(super) fn run(self, attempt: &mut Attempt) -> stop::Result<()> {
         match self {
             Self::Submodules => submodules::run(attempt),
@@ -61,6 +66,7 @@ impl Stage {
             Self::Proof => proof::run(attempt),
             Self::Earlier => earlier::run(attempt),
             Self::Review => review::run(attempt),
+            Self::Audit => audit::run(attempt),
         }
     }
 }

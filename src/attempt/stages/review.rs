@@ -92,12 +92,13 @@ fn settle(question: &mut Finding, answer: Answer) {
 }
 
 /// The least that the template may be given.
-pub fn bare_context(AttemptInput { story, briefing, .. }: &AttemptInput) -> Value {
+pub fn bare_context(AttemptInput { story, briefing, stages, .. }: &AttemptInput) -> Value {
     let mut vetoes: Vec<&String> =
         briefing.attempts.iter().filter_map(|attempt| attempt.veto.as_ref()).collect();
     vetoes.dedup();
     let own = json!({
         "vetoes": vetoes[vetoes.len().saturating_sub(MOST_VETOES)..],
+        "is_audit": stages == Stage::AUDIT,
         "patch": "", "results": [], "pages": [], "questions": [""], "complaint": "",
     });
     prompt::merged([prompt::story_context(story, briefing), own])

@@ -5,13 +5,16 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::shared::Shared;
 use super::{Draft, DraftStory, Layer};
-use crate::backlog::checklist::{self, Line, after_box, after_bullet};
+use crate::backlog::formats::links;
 use crate::backlog::prd::priority_rank;
+use crate::backlog::status::{Status, reason_to_skip};
+use crate::base::markdown::{self, Checkbox, Kind, Line, plain_label};
 use crate::base::text;
 
 /// How much of the text around the stories is kept as the PRD's description.
-const DESCRIPTION_LIMIT: usize = 4000;
+const DESCRIPTION_LIMIT: usize = 7000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
@@ -19,6 +22,7 @@ enum Part {
     Criteria,
     Priority,
     Type,
+    Status,
     BlockedBy,
     Verify,
     Notes,
@@ -29,7 +33,11 @@ const LABELS: &[(Part, &[&str])] = &[
     (Part::Criteria, &["acceptance criteria", "acceptance", "criteria", "done when", "definition of done"]),
     (Part::Priority, &["priority"]),
     (Part::Type, &["type"]),
-    (Part::BlockedBy, &["blocked by", "blockedby", "depends on", "dependson", "dependencies"]),
+    (Part::Status, &["status"]),
+    (
+        Part::BlockedBy,
+        &["blocked by", "blockedby", "depends on", "dependson", "dependencies", "depends", "prerequisites"],
+    ),
     (Part::Verify, &["verify"]),
     (Part::Notes, &["notes", "note", "technical notes", "implementation notes"]),
 ];
@@ -43,11 +51,14 @@ const UI_WORDS: &[&str] = &[
     "sidebar", "navbar", "tooltip", "css", "layout", "icon", "banner", "click", "frontend",
 ];
 
-/// `US-001: Title`, `[AUTH-2] Title`, `Story 3 - Title`, `4. Title`.
+/// `US-001a: Title`, `[AUTH-2] Title`, `Story 3 - Title`, `4. Title`.
 static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
-    let id = r"(?:[A-Z]{1,8}-|US|(?i-u:(?:user )?story|task) #?|[0-9]+\.)[0-9]+(?:\.[0-9]+)*|[0-9]+[.)]";
+    let id = r"(?:(?:[A-Z][A-Z0-9]{0,7}-)+[A-Z]?|US|(?i-u:(?:user )?story|task) #?|[0-9]+\.)[0-9]+(?:\.[0-9]+)*(?:[a-zA-Z][0-9]?\b)?|[0-9]+[a-z]?[.)]";
     Regex::new(&format!(r"^\[?({id})[\]*:：.)–— -]+(.+)$")).expect("the pattern is valid")
 });
+
+static DONE_HEADING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)✅|[(\[](?:done|completed?)[)\]]").expect("the pattern is valid"));
 
 /// A heading and the lines up to the next one. The headings inside a story don't count.
 #[derive(Default)]
@@ -62,7 +73,9 @@ struct Section<'a> {
 
 /// `None` for free prose, which only an agent can split into stories.
 pub fn structured(markdown: &str) -> Option<Draft> {
-    let sections = sections(markdown);
+    let markdown = markdown::plain_spaces(markdown).replace(['\u{2010}', '\u{2011}'], "-");
+    let sections = sections(&markdown);
+    let mut shared = Shared::default();
     // One list of criteria is about the whole document; several are about stories.
     let has_many = sections.iter().filter(|section| section.has(Part::Criteria)).count() > 1;
     let mut draft = Draft::default();
@@ -74,27 +87,35 @@ pub fn structured(markdown: &str) -> Option<Draft> {
         let is_named = section.id.starts_with(char::is_alphabetic);
         let is_listed = list_level.is_some() && (is_named || !story.acceptance_criteria.is_empty());
         let is_labelled = section.level > 1 && section.has(Part::Criteria) && (is_named || has_many);
-        if section.has_story_id() || is_listed || is_labelled {
+        let is_task = is_named && section.boxes().next().is_some();
+        if section.has_story_id() || is_listed || is_labelled || is_task {
             states_links |= section.has(Part::BlockedBy);
             draft.stories.push(story);
         } else if section.level == 1 && draft.project.is_empty() {
             draft.project = project_name(section.heading).to_owned();
             draft.description += &Section { heading: "", ..section }.text();
+        } else if Shared::is_heading(section.heading) {
+            shared.add(section.heading, &section.lines);
         } else {
+            let open = section.boxes().filter(|checkbox| !checkbox.is_ticked);
+            draft.other_boxes.extend(open.map(|checkbox| checkbox.text.to_owned()));
             list_level =
-                list_level.or(STORY_LISTS.contains(&&*plain(section.heading)).then_some(section.level));
+                list_level.or(STORY_LISTS.contains(&&*plain_label(section.heading)).then_some(section.level));
             draft.description += &section.text();
         }
     }
     draft.stories.iter().find(|story| !story.acceptance_criteria.is_empty())?;
+    draft.stories.iter_mut().for_each(|story| story.shared_criteria.clone_from(&shared.criteria));
+    (draft.verify, draft.ground_rules) = (shared.commands, shared.rules);
+    if states_links {
+        resolve_names(&mut draft.stories);
+    }
     draft.description = text::unmasked_abridged(draft.description.trim(), DESCRIPTION_LIMIT);
     let rank = |story: &DraftStory| story.priority.unwrap_or(f64::INFINITY);
     draft.stories.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
     draft.is_ordered = true;
     draft.has_authors_ids = true;
-    if states_links {
-        resolve_numbers(&mut draft.stories);
-    } else {
+    if !states_links {
         chain(&mut draft.stories);
     }
     Some(draft)
@@ -105,31 +126,48 @@ fn chain(stories: &mut [DraftStory]) {
     let mut previous = None;
     for story in stories {
         story.blocked_by.extend(previous.clone());
-        if !story.needs_human {
+        if !story.needs_human && story.skip.is_none() {
             previous = Some(story.id.clone());
         }
     }
 }
 
-/// Lets `2`, `#2` and `Story 2` stand for the story with that number.
-fn resolve_numbers(stories: &mut [DraftStory]) {
-    let number = |name: &str| {
-        let digits = name.to_lowercase().replace("story", "").replace("us", "");
-        digits.trim_matches([' ', '#', '-', '.', ')']).parse::<u32>().ok()
+/// Replaces each blocker's words with ids. They may be a number, an id with its title, a range or "all previous".
+fn resolve_names(stories: &mut [DraftStory]) {
+    let short = |name: &str| {
+        let name = name.to_lowercase().replace("story", "").replace("stories", "").replace("task", "");
+        name.trim()
+            .trim_start_matches("us")
+            .trim_matches([' ', '#', '-', '.', ')', '`', '*'])
+            .trim_start_matches('0')
+            .to_owned()
     };
-    let numbered = stories.iter().filter_map(|story| Some((number(&story.id)?, story.id.clone())));
-    let ids: HashMap<u32, String> = numbered.collect();
-    for name in stories.iter_mut().flat_map(|story| &mut story.blocked_by) {
-        if let Some(id) = number(name).and_then(|number| ids.get(&number)) {
-            name.clone_from(id);
-        }
+    let ids: Vec<String> = stories.iter().map(|story| story.id.clone()).collect();
+    let places: HashMap<String, usize> =
+        ids.iter().enumerate().rev().map(|(place, id)| (short(id), place)).collect();
+    let place_of =
+        |name: &str| places.get(&short(name)).or_else(|| places.get(&short(numbered(name)?[0]))).copied();
+    for (place, story) in stories.iter_mut().enumerate() {
+        let resolved = |name: String| {
+            let exact = places.get(&short(&name)).map(|place| *place..=*place);
+            let earlier = || {
+                place
+                    .checked_sub(1)
+                    .filter(|_| plain_label(&name).split(' ').next() == Some("all"))
+                    .map(|last| 0..=last)
+            };
+            let range =
+                exact.or_else(|| links::range(&name, place_of)).or_else(|| place_of(&name).map(|it| it..=it));
+            range.or_else(earlier).and_then(|range| ids.get(range)).map_or(vec![name], <[String]>::to_vec)
+        };
+        story.blocked_by = std::mem::take(&mut story.blocked_by).into_iter().flat_map(resolved).collect();
     }
 }
 
 fn sections(markdown: &str) -> Vec<Section<'_>> {
     let mut sections = Vec::new();
     let mut current = Section::default();
-    for line in checklist::lines(markdown) {
+    for line in markdown::lines(markdown) {
         match Section::start(&line).filter(|next| !current.contains(next)) {
             Some(next) => sections.push(std::mem::replace(&mut current, next)),
             None => current.lines.push(line),
@@ -139,15 +177,10 @@ fn sections(markdown: &str) -> Vec<Section<'_>> {
     sections
 }
 
-/// A heading or label without its numbering, emphasis and case.
-fn plain(words: &str) -> String {
-    words.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase()
-}
-
 /// The part that a line such as `**Priority:** high` starts, and the rest of that line.
 fn label(line: &str) -> Option<(Part, &str)> {
     let (name, rest) = line.split_once([':', '：']).unwrap_or((line, ""));
-    let name = plain(name);
+    let name = plain_label(name);
     let (part, _) = LABELS.iter().find(|(_, names)| names.contains(&name.as_str()))?;
     Some((*part, rest.trim_start_matches(['*', '_']).trim()))
 }
@@ -157,7 +190,7 @@ fn numbered(heading: &str) -> Option<[&str; 2]> {
 }
 
 fn project_name(heading: &str) -> &str {
-    let is_preamble = |words: &str| ["prd", "product requirements document"].contains(&&*plain(words));
+    let is_preamble = |words: &str| ["prd", "product requirements document"].contains(&&*plain_label(words));
     let name = heading.split_once([':', '-', '–', '—']).filter(|(before, _)| is_preamble(before));
     name.map_or(heading, |(_, name)| name).trim()
 }
@@ -165,15 +198,17 @@ fn project_name(heading: &str) -> &str {
 impl<'a> Section<'a> {
     /// A bold line that starts with a story's id counts as the smallest heading.
     fn start(line: &Line<'a>) -> Option<Self> {
-        let words = Some(line.text.trim_start_matches('#')).filter(|_| !line.is_code)?;
-        let hashes = line.text.len() - words.len();
-        let is_bold = line.text.starts_with("**") && (words.ends_with("**") || words.contains(':'));
-        if !is_bold && (hashes == 0 || !words.starts_with(' ')) {
-            return None;
-        }
+        let is_bold = line.kind == Kind::Text
+            && line.text.starts_with("**")
+            && (line.text.ends_with("**") || line.text.contains(':'));
+        let (level, words) = match line.kind {
+            Kind::Heading { level, title } => (level, title),
+            _ => is_bold.then_some((6, line.text))?,
+        };
         let heading = words.trim_matches([' ', '*']);
-        let [id, title] = numbered(heading).unwrap_or(["", heading]);
-        let section = Self { level: if is_bold { 6 } else { hashes }, heading, id, title, lines: Vec::new() };
+        let bare = heading.trim_start_matches("[x]").trim_start_matches(|c: char| !c.is_alphanumeric());
+        let [id, title] = numbered(bare).unwrap_or(["", heading]);
+        let section = Self { level, heading, id, title, lines: Vec::new() };
         (!is_bold || section.has_story_id()).then_some(section)
     }
 
@@ -182,14 +217,19 @@ impl<'a> Section<'a> {
     }
 
     fn contains(&self, next: &Self) -> bool {
-        let is_inner = self.has_story_id() || self.level > 1 && label(next.heading).is_some();
+        let is_labelled = label(next.heading).is_some() || Shared::is_heading(self.heading);
+        let is_inner = self.has_story_id() || self.level > 1 && is_labelled;
         next.level > self.level && is_inner && !next.has_story_id()
     }
 
     fn has(&self, part: Part) -> bool {
         self.lines
             .iter()
-            .any(|line| !line.is_code && label(line.text).is_some_and(|(found, _)| found == part))
+            .any(|line| !line.is_code() && label(line.text).is_some_and(|(found, _)| found == part))
+    }
+
+    fn boxes(&self) -> impl Iterator<Item = Checkbox<'a>> {
+        self.lines.iter().filter(|line| !line.is_code()).filter_map(Line::checkbox)
     }
 
     fn text(&self) -> String {
@@ -206,6 +246,8 @@ impl<'a> Section<'a> {
             id: if self.id.is_empty() { self.title } else { self.id }.to_owned(),
             title: self.title.replace("**", ""),
             needs_human: self.title.contains("HITL"),
+            done: DONE_HEADING.is_match(self.heading)
+                || self.boxes().map(|it| it.is_ticked).min() == Some(true),
             ..DraftStory::default()
         };
         let lines = self.lines.iter().filter(|line| !["", "---"].contains(&line.text));
@@ -219,13 +261,14 @@ impl DraftStory {
     /// Adds a line that follows `part`, and returns the part that the next line follows.
     fn add_line(&mut self, part: Part, line: &Line) -> Part {
         let content = line.text.trim_start();
-        let item = after_bullet(content).filter(|_| !line.is_code);
-        let is_wrapped = line.is_code || item.is_none() && content.len() < line.text.len();
+        let item = if let Kind::Item(item) = line.kind { Some(item) } else { None };
+        let boxed = item.and(line.checkbox()).map(|checkbox| checkbox.text);
+        let is_wrapped = line.is_code() || item.is_none() && content.len() < line.text.len();
         let is_heading = content.starts_with('#') || content.starts_with("**") && content.ends_with(":**");
         // Among criteria, a plain `- Type: text` is one more of them.
         let is_criterion = part == Part::Criteria && item.is_some_and(|item| !item.starts_with("**"));
-        let labelled = label(content).filter(|_| !line.is_code && !is_criterion);
-        let (part, value) = match (item.and_then(after_box), labelled, part) {
+        let labelled = label(content).filter(|_| !line.is_code() && !is_criterion);
+        let (part, value) = match (boxed, labelled, part) {
             (Some(criterion), _, _) if part != Part::Notes => (Part::Criteria, criterion),
             (_, Some(labelled), _) => labelled,
             (_, _, Part::Criteria) if is_wrapped && !self.acceptance_criteria.is_empty() => {
@@ -236,7 +279,7 @@ impl DraftStory {
                     .for_each(|last| last.extend([" ", content]));
                 return part;
             }
-            _ if is_heading && !line.is_code => (Part::Notes, content),
+            _ if is_heading && !line.is_code() => (Part::Notes, content),
             (_, _, Part::Description | Part::Notes) => (part, line.text),
             _ => (part, item.unwrap_or(content)),
         };
@@ -244,8 +287,8 @@ impl DraftStory {
             return part;
         }
         self.add(part, value);
-        let is_whole =
-            matches!(part, Part::Priority | Part::Type) || part == Part::BlockedBy && labelled.is_some();
+        let is_whole = matches!(part, Part::Priority | Part::Type | Part::Status)
+            || part == Part::BlockedBy && labelled.is_some();
         if is_whole { Part::Description } else { part }
     }
 
@@ -255,6 +298,10 @@ impl DraftStory {
             (Part::Verify, Some(command)) => self.verify.push(command.to_owned()),
             (Part::Criteria | Part::Verify, _) => self.acceptance_criteria.push(value.to_owned()),
             (Part::Type, _) => self.needs_human |= value.to_uppercase().contains("HITL"),
+            (Part::Status, _) => {
+                self.done |= Status::of(&plain_label(value)) == Status::Done;
+                self.skip = reason_to_skip(&plain_label(value));
+            }
             (Part::Priority, _) => self.priority = priority_rank(value),
             (Part::BlockedBy, _) => self.blocked_by.extend(blockers(value).map(str::to_owned)),
             (Part::Description, _) => self.description.extend([value, "\n"]),
@@ -273,6 +320,6 @@ impl DraftStory {
 fn blockers(list: &str) -> impl Iterator<Item = &str> {
     let names = list.split([',', ';']).flat_map(|names| names.split(" and "));
     let names = names.map(|name| name.trim_matches([' ', '`', '*', '[', ']', '.', '"']));
-    let ids = names.map(|name| numbered(name).map_or(name, |[id, _]| id));
-    ids.filter(|name| !NO_BLOCKER.contains(&&*name.to_lowercase()))
+    names
+        .filter(|name| !NO_BLOCKER.contains(&name.split(" (").next().unwrap_or(name).to_lowercase().as_str()))
 }

@@ -1,12 +1,16 @@
 //! Turning a PRD in Markdown, or an agent's answer, into stories.
 
 mod markdown;
+mod platform;
+mod shared;
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Story;
 use super::prd::{TYPECHECK, is_house_id, is_typecheck};
 use crate::base::text;
 pub use markdown::structured;
@@ -23,6 +27,12 @@ pub struct Draft {
     stories: Vec<DraftStory>,
     pub questions: Vec<String>,
     pub assumptions: Vec<String>,
+    /// The commands that the author requires of every story.
+    #[serde(skip)]
+    pub verify: Vec<String>,
+    /// The open boxes of the document that are in no story.
+    #[serde(skip)]
+    pub other_boxes: Vec<String>,
     /// The author gave the order, which then outranks the layers.
     #[serde(skip)]
     is_ordered: bool,
@@ -33,24 +43,36 @@ pub struct Draft {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct DraftStory {
+pub struct DraftStory {
     pub id: String,
     pub title: String,
     pub description: String,
     pub acceptance_criteria: Vec<String>,
-    layer: Layer,
+    pub layer: Layer,
     pub needs_human: bool,
     pub blocked_by: Vec<String>,
     pub notes: String,
     pub verify: Vec<String>,
     #[serde(skip)]
-    priority: Option<f64>,
+    pub priority: Option<f64>,
+    /// What the author requires of every story, and no command can stand for.
+    #[serde(skip)]
+    pub shared_criteria: Vec<String>,
+    #[serde(skip)]
+    pub is_native: bool,
+    #[serde(skip)]
+    pub done: bool,
+    /// The status that says why it is not to be run.
+    #[serde(skip)]
+    pub skip: Option<String>,
+    #[serde(skip)]
+    pub source: Option<String>,
 }
 
 /// In the order that they are built.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Layer {
+pub enum Layer {
     Schema,
     Migration,
     #[default]
@@ -79,6 +101,18 @@ impl Draft {
         self
     }
 
+    /// Asks for no browser check if the project, or the `text` that describes the work, is that of a native app.
+    pub fn for_project(mut self, project: &Path, text: &str) -> Self {
+        let is_native = platform::is_native(&format!("{text}\n{}", self.description), project);
+        self.stories.iter_mut().for_each(|story| story.is_native = is_native);
+        self
+    }
+
+    /// Tells the agents where the rest is, since a description holds only so much.
+    pub fn citing(self, document: &str) -> Self {
+        Self { description: format!("The whole PRD is in {document}.\n\n{}", self.description), ..self }
+    }
+
     /// The text of a `prd.json` that keeps the house rules.
     pub fn to_prd(&self, fallback_name: &str) -> String {
         let project = first_given(&[&self.project, fallback_name, "Project"]);
@@ -94,13 +128,20 @@ impl Draft {
         let stories = self.linked(new_id, |_| None).into_iter().zip(1..);
         let mut prd = json!({
             "project": project,
-            "branchName": format!("ralph/{}", first_given(&[&text::slug(project), "feature"])),
+            "branchName": branch_of(project),
             "description": first_given(&[&self.description, project]),
         });
         if !self.ground_rules.is_empty() {
             prd["groundRules"] = json!(self.ground_rules);
         }
-        prd["userStories"] = stories.map(|(story, rank)| story.into_json(rank)).collect();
+        if !self.verify.is_empty() {
+            prd["verify"] = json!(self.verify);
+        }
+        let completed = |(mut story, rank): (DraftStory, usize)| {
+            story.complete(true);
+            story.into_json(rank)
+        };
+        prd["userStories"] = stories.map(completed).collect();
         format!("{prd:#}\n")
     }
 
@@ -143,7 +184,33 @@ impl Draft {
     }
 }
 
+/// The text of a `prd.json` with just these stories, as they are.
+pub(super) fn new_prd(project: &str, stories: &[DraftStory]) -> String {
+    let stories: Vec<Value> =
+        stories.iter().cloned().zip(1..).map(|(story, rank)| story.into_json(rank)).collect();
+    let project = first_given(&[project, "Project"]);
+    format!("{:#}\n", json!({ "project": project, "branchName": branch_of(project), "userStories": stories }))
+}
+
+fn branch_of(project: &str) -> String {
+    format!("ralph/{}", first_given(&[&text::slug(project), "feature"]))
+}
+
 impl DraftStory {
+    pub fn of(story: &Story) -> Self {
+        Self {
+            id: story.id.to_string(),
+            title: story.title.clone(),
+            description: story.description.clone(),
+            acceptance_criteria: story.criteria.iter().map(|criterion| criterion.text.clone()).collect(),
+            needs_human: story.human,
+            blocked_by: story.blocked_by.iter().map(ToString::to_string).collect(),
+            skip: story.skip.clone(),
+            source: story.origin.clone(),
+            ..Self::default()
+        }
+    }
+
     /// Fills in what a careless author has left out.
     pub fn complete(&mut self, needs_typecheck: bool) {
         self.title = first_given(&[&self.title, &self.id]).to_owned();
@@ -155,18 +222,18 @@ impl DraftStory {
         if criteria.iter().all(|criterion| is_typecheck(criterion)) {
             criteria.insert(0, &self.description);
         }
+        criteria.extend(self.shared_criteria.iter().map(String::as_str));
         if needs_typecheck && !criteria.iter().any(|criterion| is_typecheck(criterion)) {
             criteria.push(TYPECHECK);
         }
-        let is_visible = matches!(self.layer, Layer::Ui | Layer::Aggregate);
+        let is_visible = matches!(self.layer, Layer::Ui | Layer::Aggregate) && !self.is_native;
         if is_visible && !criteria.iter().any(|criterion| criterion.to_lowercase().contains("browser")) {
             criteria.push(BROWSER);
         }
         self.acceptance_criteria = criteria.into_iter().map(str::to_owned).collect();
     }
 
-    fn into_json(mut self, priority: usize) -> Value {
-        self.complete(true);
+    fn into_json(self, priority: usize) -> Value {
         let mut story = json!({
             "id": self.id,
             "title": self.title,
@@ -175,11 +242,14 @@ impl DraftStory {
             "priority": priority,
             "type": if self.needs_human { "HITL" } else { "AFK" },
             "blockedBy": self.blocked_by,
-            "passes": false,
+            "passes": self.done,
             "notes": self.notes,
         });
         if !self.verify.is_empty() {
             story["verify"] = json!(self.verify);
+        }
+        for (key, value) in [("status", self.skip), ("source", self.source)] {
+            value.into_iter().for_each(|value| story[key] = value.into());
         }
         story
     }
@@ -213,15 +283,13 @@ fn blockers_first(blockers: &[Vec<usize>]) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use super::*;
-    use crate::backlog::{Backlog, CONVERT_SCHEMA, Format, Story};
+    use crate::backlog::{Backlog, CONVERT_SCHEMA, Format};
 
     /// Each story as `id title <blockers> criteria`, once the PRD has passed the house rules.
     fn outline(draft: &Draft) -> Vec<String> {
         let path = Path::new("prd.json");
-        let backlog = Backlog::parse(Format::Prd, path, draft.to_prd("?").as_bytes()).unwrap();
+        let backlog = Backlog::parse(&Format::Prd, path, draft.to_prd("?").as_bytes()).unwrap();
         backlog.check_strict(path).unwrap();
         let shown = |Story { id, title, blocked_by, criteria, human, .. }: &Story| {
             let criteria: Vec<_> = criteria.iter().map(|c| c.text.replace(TYPECHECK, "T")).collect();

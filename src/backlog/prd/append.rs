@@ -1,4 +1,4 @@
-//! Writing new stories into a PRD in its own keys, ids and layout. Text is only ever inserted.
+//! Writing new stories into a PRD in its own keys, ids and layout. Only an import replaces any text.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -30,7 +30,14 @@ pub fn insertions(
     let root = syntax::parse(&json).ok().context("only a PRD in JSON can take new stories")?;
     let records = Outline::of(&root, &mut Vec::new()).stories;
     let last = records.len().checked_sub(1).context("the PRD has no story to take the form from")?;
-    let writer = Writer { json: &json, backlog, records: &records, model: parent.unwrap_or(last), parent };
+    let writer = Writer {
+        json: &json,
+        backlog,
+        records: &records,
+        model: parent.unwrap_or(last),
+        parent,
+        imports: &[],
+    };
 
     let stories = writer.fitted(draft);
     let objects: Vec<String> =
@@ -53,6 +60,35 @@ pub fn insertions(
     })
 }
 
+/// The edits that add those of the stories whose ids are new, and update the others.
+pub fn imports(backlog: &Backlog, stories: &[DraftStory]) -> Result<Vec<Insertion>> {
+    let json = syntax::unwrapped(&backlog.document.text);
+    let root = syntax::parse(&json).ok().context("only a PRD in JSON can take new stories")?;
+    let records = Outline::of(&root, &mut Vec::new()).stories;
+    let last = records.last().context("the PRD has no story to take the form from")?.object;
+    let writer = Writer {
+        json: &json,
+        backlog,
+        records: &records,
+        model: records.len() - 1,
+        parent: None,
+        imports: stories,
+    };
+    let mut edits = Vec::new();
+    let mut nth = 0;
+    for story in stories {
+        match backlog.ids.get(&*story.id) {
+            Some(index) => edits.extend(writer.update(*index, story)),
+            None => {
+                nth += 1;
+                let object = format!(",{}{}", space_before(&json, last.start()), writer.object(story, nth));
+                edits.push((last.end()..last.end(), object));
+            }
+        }
+    }
+    Ok(edits)
+}
+
 struct Writer<'a> {
     json: &'a str,
     backlog: &'a Backlog,
@@ -60,6 +96,8 @@ struct Writer<'a> {
     /// The story whose layout is copied.
     model: usize,
     parent: Option<usize>,
+    /// Stories from elsewhere, whose ids and blockers are written even if the file has no such keys.
+    imports: &'a [DraftStory],
 }
 
 impl<'a> Writer<'a> {
@@ -94,7 +132,10 @@ impl<'a> Writer<'a> {
             while self.example(Field::Id).is_none() && !titles.insert(story.title.clone()) {
                 story.title += " (again)";
             }
-            if let Some(Story { id, title, blocked_by, .. }) = parent {
+            if let Some(Story { id, title, blocked_by, origin, .. }) = parent {
+                // A part's words come from the same issue, which the part does not close.
+                story.source =
+                    origin.as_ref().map(|url| format!("{}#part", url.split('#').next().unwrap_or(url)));
                 let inherited = blocked_by.iter().map(ToString::to_string);
                 story.blocked_by = inherited.chain(story.blocked_by.drain(..)).collect();
                 let name = if self.example(Field::Id).is_some() { id } else { title.as_str() };
@@ -124,7 +165,9 @@ impl<'a> Writer<'a> {
 
     /// `nth` counts the new stories from 1.
     fn object(&self, story: &DraftStory, nth: u32) -> String {
-        let has = |field| self.example(field).is_some();
+        let has = |field| self.example(field).is_some() || !self.imports.is_empty();
+        let has_links =
+            self.backlog.has_dependencies || self.imports.iter().any(|it| !it.blocked_by.is_empty());
         let model = &self.records[self.model];
         let is_typed = self.example(Field::Type).and_then(|kind| syntax::string(&kind.value));
         let is_typed = is_typed.is_some_and(|kind| dialect::is_any(kind, &["AFK", "HITL"]));
@@ -150,11 +193,12 @@ impl<'a> Writer<'a> {
                     .then(|| quoted(if story.needs_human { "HITL" } else { "AFK" })),
             ),
             // One dependency key would turn a file that goes by its order into one that doesn't.
-            (Field::BlockedBy, self.backlog.has_dependencies.then(|| self.list(Field::BlockedBy, blockers))),
+            (Field::BlockedBy, has_links.then(|| self.list(Field::BlockedBy, blockers))),
         ];
         let mut members: Vec<(String, String)> =
             fields.into_iter().filter_map(|(field, value)| Some((self.key(field), value?))).collect();
         members.extend(Style::of(self.json, self.records).fresh_markers(model));
+        members.extend(story.source.iter().map(|url| (quoted("source"), quoted(url))));
         if !story.notes.is_empty() || model.object.get("notes").is_some() {
             members.push((quoted("notes"), quoted(&story.notes)));
         }
@@ -172,6 +216,43 @@ impl<'a> Writer<'a> {
             members.join(&format!(",{}", space(properties.last()))),
             space_before(self.json, model.object.end() - 1)
         )
+    }
+
+    /// The edits that make the story at `index` say what `new` does.
+    fn update(&self, index: usize, new: &DraftStory) -> Vec<Insertion> {
+        let old = DraftStory::of(&self.backlog.stories[index]);
+        let criteria = new.acceptance_criteria.iter().map(|text| quoted(text)).collect();
+        let blockers = new.blocked_by.iter().map(|id| self.id(id)).collect();
+        let set = |ids: &[String]| HashSet::<String>::from_iter(ids.iter().cloned());
+        let fields = [
+            (Field::Title, old.title != new.title, quoted(&new.title)),
+            (Field::Description, old.description != new.description, quoted(&new.description)),
+            (
+                Field::Criteria,
+                old.acceptance_criteria != new.acceptance_criteria,
+                self.list(Field::Criteria, criteria),
+            ),
+            (
+                Field::BlockedBy,
+                set(&old.blocked_by) != set(&new.blocked_by),
+                self.list(Field::BlockedBy, blockers),
+            ),
+            (
+                Field::Type,
+                old.needs_human != new.needs_human,
+                quoted(if new.needs_human { "HITL" } else { "AFK" }),
+            ),
+            (Field::Status, old.skip != new.skip, quoted(new.skip.as_deref().unwrap_or("open"))),
+        ];
+        let place = &self.backlog.document.places[index];
+        let edit = |(field, _, value): (Field, bool, String)| match self.records[index].all(field).next() {
+            Some(property) => (span(&property.value), value),
+            None => (
+                place.append_at..place.append_at,
+                format!("{}{}", place.separator, self.member(&self.key(field), &value)),
+            ),
+        };
+        fields.into_iter().filter(|(_, differs, _)| *differs).map(edit).collect()
     }
 
     fn key(&self, field: Field) -> String {
@@ -260,7 +341,7 @@ mod tests {
 
     /// The PRD's text with one story more, as a part of the first story if it `is_part`.
     fn longer(prd: &str, is_part: bool) -> String {
-        let backlog = Backlog::parse(Format::Prd, Path::new("prd.json"), prd.as_bytes()).unwrap();
+        let backlog = Backlog::parse(&Format::Prd, Path::new("prd.json"), prd.as_bytes()).unwrap();
         let draft = json!({ "stories": [{ "id": "x", "title": "N", "acceptanceCriteria": ["c"] }] });
         let parent = is_part.then(|| &backlog.stories[0].key);
         let (longer, added) = backlog.with_stories(&serde_json::from_value(draft).unwrap(), parent).unwrap();

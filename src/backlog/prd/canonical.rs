@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::dialect::{self, COMMAND_KEYS, Field, HUMAN_TYPES, NO_BLOCKER, Record, TEXT_KEYS};
 use super::syntax::{self, items, scalar, stand_in, string};
-use crate::backlog::checklist;
+use crate::base::markdown::{self, Kind};
 use crate::base::text;
 
 /// How much of a description stands in for a missing title.
@@ -104,10 +104,8 @@ fn criteria(node: &Node) -> Vec<Value> {
 
 /// The items of a string that is a Markdown list and nothing else.
 fn bullets(text: &str) -> Option<Vec<&str>> {
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    lines
-        .map(|line| checklist::after_bullet(line).map(|item| checklist::after_box(item).unwrap_or(item)))
-        .collect()
+    let lines = markdown::lines(text).into_iter().filter(|line| !line.text.is_empty());
+    lines.map(|line| matches!(line.kind, Kind::Item(_)).then(|| line.words())).collect()
 }
 
 fn add_criteria(node: &Node, list: &mut Vec<Value>) {

@@ -1,4 +1,4 @@
-//! A story's `proof` and `browser` keys. PRDs may have had those for other ends, so a value of another shape is
+//! A story's `proof`, `browser` and `source` keys. PRDs may have had those for other ends, so a value of another shape is
 //! left as an unknown key.
 
 use jsonc_parser::ast::{Object, Value as Node};
@@ -10,6 +10,15 @@ use crate::base::diagnostic::Fault;
 
 pub fn waives_proof(story: &Object) -> bool {
     story.get_boolean("proof").is_some_and(|proof| !proof.value)
+}
+
+/// A `source` that is the address of an issue or a pull request, or of a part of one.
+pub fn origin(story: &Object) -> Option<String> {
+    let address = story.get_string("source")?.value.trim();
+    let url = url::Url::parse(address).ok().filter(|url| url.scheme().starts_with("http"))?;
+    let segments: Vec<&str> = url.path_segments()?.collect();
+    let is_numbered = |pair: &[&str]| ["issues", "pull"].contains(&pair[0]) && pair[1].parse::<u64>().is_ok();
+    segments.windows(2).any(is_numbered).then(|| address.to_owned())
 }
 
 pub fn browser_steps(story: &Object, faults: &mut Vec<Fault>) -> Vec<BrowserStep> {

@@ -4,20 +4,17 @@ use jsonc_parser::ast::{ObjectProp, Value as Node};
 use jsonc_parser::common::Ranged;
 use serde_json::Value;
 
-use super::dialect::{self, Entry, Field, Record};
+use super::dialect::{Entry, Field, Record};
 use super::syntax::{self, span, string};
 use crate::backlog::document::{Marker, Place, Template, Words};
+use crate::backlog::status::Status;
 use crate::base::diagnostic::Fault;
 
 const PASSES: &str = "passes";
-const STATUS: &str = "status";
+pub const STATUS: &str = "status";
 
 /// Done, then not done.
 const BOOLEANS: &[(&str, &str)] = &[("true", "false"), ("yes", "no"), ("1", "0")];
-const DONE_STATUSES: &[&str] = &["done", "completed", "complete"];
-const FRESH_STATUSES: &[&str] = &["todo", "pending", "open", "not started", "backlog", "planned"];
-/// These may or may not mean that the work is finished.
-const DOUBTFUL_STATUSES: &[&str] = &["closed", "finished", "passed", "implemented", "resolved", "merged"];
 
 /// How one file writes its markers.
 pub struct Style<'a> {
@@ -34,11 +31,12 @@ impl<'a> Style<'a> {
             let mut statuses = stories.iter().flat_map(|story| story.values(Field::Status));
             statuses.find(|node| is_status(node, words)).map(|node| &json[span(node)])
         };
-        let (done_status, open_status) = (status_among(DONE_STATUSES), status_among(FRESH_STATUSES));
+        let (done_status, open_status) = (status_among(Status::Done), status_among(Status::NotBegun));
         let mut style = Self { json, done_status, open_status, usual: None };
         style.usual = stories.iter().find_map(|story| {
             let Marker { name, start, value, words, .. } =
                 style.markers(story).into_iter().find(|m| m.decides)?;
+            let name = story.entries.iter().map(|(alias, _)| alias.name).find(|alias| *alias == name)?;
             let key = &json[start..value.start];
             let key = key.split_inclusive('"').take(2).collect::<String>();
             Some(Template { name, lead: key, words })
@@ -53,12 +51,9 @@ impl<'a> Style<'a> {
         let first = deciding.next();
         let done = first.is_some_and(|marker| marker.says_done);
         if let (Some(first), Some(other)) = (first, deciding.find(|marker| marker.says_done != done)) {
-            let (first, name) = (first.name, other.name);
+            let (first, name) = (&first.name, &other.name);
             let message = format!("ambiguous done marker: `{first}` and `{name}` disagree");
             faults.push(Fault::new(other.start..other.value.end, message, "make them agree, or remove one"));
-        }
-        if first.is_some_and(|marker| marker.name == STATUS) && !done {
-            faults.extend(story.values(Field::Status).filter_map(doubtful_status));
         }
         let unreadable = story.entries.iter().find(|(alias, property)| {
             alias.name == PASSES && !markers.iter().any(|marker| marker.start == property.start())
@@ -101,15 +96,15 @@ impl<'a> Style<'a> {
             }
             (Field::Status, Node::NullKeyword(_)) => (3, false, self.status_words(written, false)),
             (Field::Status, Node::StringLit(_)) => {
-                let says_done = is_status(node, DONE_STATUSES);
+                let says_done = is_status(node, Status::Done);
                 (1, says_done, self.status_words(written, says_done))
             }
             _ => return None,
         };
-        let name = alias.name;
-        let start = property.start();
-        let value = span(node);
-        Some((rank, Marker { name, start, value, says_done, decides: false, words }))
+        Some((
+            rank,
+            Marker { start: property.start(), ..Marker::new(alias.name, span(node), says_done, words) },
+        ))
     }
 
     fn status_words(&self, written: &str, is_done: bool) -> Words {
@@ -143,17 +138,8 @@ impl<'a> Style<'a> {
     }
 }
 
-fn is_status(node: &Node, words: &[&str]) -> bool {
-    string(node).is_some_and(|status| dialect::is_any(status, words))
-}
-
-fn doubtful_status(node: &Node) -> Option<Fault> {
-    let status = string(node)?;
-    let is_doubtful =
-        is_status(node, DOUBTFUL_STATUSES) || dialect::near_miss(status, &["completed"]).is_some();
-    let fault =
-        || Fault::new(span(node), format!("status `{status}` counts as not done"), "write `done` if it is");
-    is_doubtful.then(|| fault().warning())
+fn is_status(node: &Node, status: Status) -> bool {
+    string(node).is_some_and(|word| Status::of(word) == status)
 }
 
 fn boolean(written: &str) -> Option<(bool, Words)> {

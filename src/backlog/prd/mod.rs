@@ -2,22 +2,23 @@
 
 mod append;
 mod canonical;
-mod dialect;
+pub mod dialect;
 mod evidence;
 mod links;
 mod marker;
 mod schema;
 mod strict;
-mod syntax;
+pub mod syntax;
 mod warnings;
 mod words;
 
-use jsonc_parser::ast::{ObjectProp, Value as Node};
+use jsonc_parser::ast::{Object, ObjectProp, Value as Node};
 use serde_json::Value;
 
+use super::status::reason_to_skip;
 use super::{Backlog, Criterion, Story};
 use crate::base::diagnostic::Fault;
-pub use append::insertions;
+pub use append::{imports, insertions};
 pub use dialect::priority_rank;
 use dialect::{Field, Glossary, Record, STORY_KEYS, STORY_LISTS, TOP_KEYS};
 pub use strict::{TYPECHECK, house_faults, is_house_id, is_typecheck};
@@ -78,6 +79,7 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
     }
     links::resolve(&mut backlog.stories, records, faults);
     faults.extend(warnings::mixed_priorities(&backlog.stories, records));
+    faults.extend(warnings::unknown_statuses(&backlog.document.places, records));
     top.iter().chain(records).for_each(|record| warnings::misspellings(record, faults));
     backlog
 }
@@ -103,6 +105,8 @@ fn story(mut canonical: Value, record: &Record, json: &str, faults: &mut Vec<Fau
         declared: canonical::declared(record),
         browser: evidence::browser_steps(record.object, faults),
         waives_proof: evidence::waives_proof(record.object),
+        origin: evidence::origin(record.object),
+        skip: record.text(Field::Status).and_then(reason_to_skip),
         priority: field("priority").as_f64(),
         human: field("type") == "HITL",
         done: field("passes") == true,
@@ -131,7 +135,7 @@ fn list(value: Value) -> impl Iterator<Item = Value> {
 
 impl<'a> Outline<'a> {
     fn of(root: &'a Node<'a>, faults: &mut Vec<Fault>) -> Self {
-        let top = root.as_object().map(|object| Glossary::new(TOP_KEYS).record(object, faults));
+        let top = unwrapped(root).map(|object| Glossary::new(TOP_KEYS).record(object, faults));
         let lists = match &top {
             Some(top) => story_list(top).map_or_else(|| phase_lists(top, faults), |list| vec![list]),
             None => objects(root).into_iter().collect(),
@@ -149,6 +153,18 @@ impl<'a> Outline<'a> {
         }
         Self { top, stories }
     }
+}
+
+/// The object with the stories, which may be inside one other, as in `{"prd": {"userStories": []}}`.
+fn unwrapped<'a>(root: &'a Node<'a>) -> Option<&'a Object<'a>> {
+    let has_stories = |object: &&'a Object<'a>| {
+        let record = Glossary::new(TOP_KEYS).record(object, &mut Vec::new());
+        record.has(Field::Stories) || record.has(Field::Phases)
+    };
+    let root = root.as_object()?;
+    let mut inner = root.properties.iter().filter_map(|member| member.value.as_object()).filter(has_stories);
+    let only = if has_stories(&root) { None } else { inner.next().filter(|_| inner.next().is_none()) };
+    Some(only.unwrap_or(root))
 }
 
 /// The elements of a list that has objects in it.

@@ -58,7 +58,12 @@ fn explain(json: &str, error: &ParseError) -> Fault {
     }
     let span = error.range().start..error.range().end;
     if !json.trim_start().starts_with(['{', '[', '/']) {
-        let fix = "a PRD starts with `{`; to make one from Markdown, run `ralph-flow convert FILE.md`";
+        if is_yaml(json) {
+            let fix = "write the same keys as JSON, or have an agent do it with `ralph-flow convert FILE`";
+            return Fault::new(span, "this file looks like YAML, which is not read", fix);
+        }
+        let fix = "a PRD starts with `{`; to make one from Markdown, run `ralph-flow convert FILE.md`, and to run a \
+                   checklist as it is, `ralph-flow loop --tasks FILE.md`";
         return Fault::new(span, "this file is not JSON", fix);
     }
     let rest = json.get(span.start..).unwrap_or_default();
@@ -88,6 +93,18 @@ fn explain(json: &str, error: &ParseError) -> Fault {
         _ => "look just before this for a missing value, quote or bracket",
     };
     Fault::new(span, format!("invalid JSON: {}", error.kind().to_string().to_lowercase()), fix)
+}
+
+/// Whether it has a key with a list of objects under it, or is such a list.
+fn is_yaml(text: &str) -> bool {
+    let is_key = |word: &str| word.starts_with(char::is_lowercase) && word.ends_with(':');
+    let starts_object = |line: &str| {
+        line.trim_start().strip_prefix("- ").and_then(|rest| rest.split(' ').next()).is_some_and(is_key)
+    };
+    let mut lines = text
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with(['#', '%']) && *line != "---");
+    lines.next().is_some_and(|first| starts_object(first) || first.split(' ').next().is_some_and(is_key))
 }
 
 pub fn span(node: &impl Ranged) -> Range<usize> {

@@ -1,9 +1,14 @@
 //! What the schema allows but is probably not what the author meant.
 
+use std::collections::HashSet;
+
 use super::canonical;
 use super::dialect::{self, Entry, Field, HUMAN_TYPES, Record};
+use super::marker::STATUS;
 use super::syntax::{items, span, string};
 use crate::backlog::Story;
+use crate::backlog::document::Place;
+use crate::backlog::status::Status;
 use crate::base::diagnostic::Fault;
 
 /// Fields whose loss weakens the checks, or repeats or reorders work.
@@ -37,6 +42,20 @@ pub fn misspellings(record: &Record, faults: &mut Vec<Fault>) {
 fn misspelt_key((alias, property): &Entry) -> Fault {
     let message = format!("`{}` looks like a misspelling of `{}`", property.name.as_str(), alias.name);
     Fault::new(span(&property.name), message, format!("rename it to `{}`, or it has no effect", alias.name))
+}
+
+/// A status such as `closed` or `pass` may or may not mean that the work is finished. Each word is named once.
+pub fn unknown_statuses(places: &[Place], records: &[Record]) -> Vec<Fault> {
+    let by_status =
+        places.iter().zip(records).filter(|(place, _)| place.marker(STATUS).is_some_and(|it| it.decides));
+    let statuses = by_status.flat_map(|(_, record)| record.values(Field::Status));
+    let mut seen = HashSet::from([""]);
+    let unknown = |node| {
+        let word = string(node).filter(|word| seen.insert(word) && Status::of(word) == Status::Unknown)?;
+        let fix = "write `done` if it is, or `cancelled` to skip the story";
+        Some(Fault::new(span(node), format!("status `{word}` counts as not done"), fix).warning())
+    };
+    statuses.filter_map(unknown).collect()
 }
 
 /// Nothing tells whether 2 comes before `high`.

@@ -78,7 +78,7 @@ mod tests {
         let prd = r#"{"constraints": "No \"new\" crates", "non_goals": ["Colours"], "stories": [{
             "id": "A", "title": "Tags", "description": "One.\n\nTwo.", "criteria": ["a\nb"], "passes": false,
             "notes": "", "files": ["x.rs"], "owner": {"team": "web"}}]}"#;
-        let backlog = Backlog::parse(Format::Prd, Path::new("prd.json"), prd.as_bytes()).unwrap();
+        let backlog = Backlog::parse(&Format::Prd, Path::new("prd.json"), prd.as_bytes()).unwrap();
         assert_eq!(backlog.ground_rules, ["No \"new\" crates", "Out of scope: Colours"]);
         assert_eq!(
             backlog.stories[0].as_text(),

@@ -117,8 +117,8 @@ impl Dispatcher<'_, '_, '_> {
     }
 
     fn start_attempt(&mut self, key: &StoryKey) -> Result<()> {
-        let ActiveStory { story, name, number, slot, logs, directions_seen, .. } = self.memory.story(key)?;
-        *directions_seen = self.records.record(name).directions();
+        let ActiveStory { story, number, slot, logs, directions_seen, .. } = self.memory.story(key)?;
+        *directions_seen = self.records.known().directions(story);
         self.records.emit(Event::AttemptStarted {
             story: story.id.clone(),
             title: story.title.clone(),
@@ -162,7 +162,7 @@ impl Dispatcher<'_, '_, '_> {
     pub(super) fn drafted(&mut self, key: &StoryKey, draft: Option<Draft>) -> Result<News> {
         self.records.reconcile()?;
         let active = self.memory.story(key)?;
-        let story = active.name.find_in(self.records.backlog()).filter(|story| !story.done).cloned();
+        let story = active.name.find_in(self.records.backlog()).filter(|story| story.is_open()).cloned();
         let (Some(story), Some(draft), None) = (story, draft, self.records.files.reason_to_stop()?) else {
             active.remark(self.records, ["it could not be split.".to_owned()]);
             return Ok(News::NotSplit(key.clone()));

@@ -68,13 +68,15 @@ impl Dispatcher<'_, '_, '_> {
                 Err(_) => self.memory.is_users_tree_stale = true,
             }
         }
-        replier.send(outcome.map(|outcome| outcome.reply));
+        let is_paused = self.scheduler.is_paused() && !self.scheduler.is_waiting();
+        let pause = if is_paused { "\nThe run is paused until `ralph-flow resume`." } else { "" };
+        replier.send(outcome.map(|outcome| outcome.reply + pause));
         Ok(news)
     }
 
     fn steer(&mut self, note: &str) -> Result<String> {
         let text = text::abridged(note, 4000);
-        let open = self.records.backlog().stories.iter().filter(|story| !story.done);
+        let open = self.records.backlog().open();
         let stories = open.map(|story| self.records.name_of(story)).collect();
         self.records.step(Step::Steered(Steering { text: text.clone(), stories }))?;
         self.memory.steering.push(text);

@@ -31,7 +31,8 @@ impl Scheduler {
         let only = self.rules.only.as_ref().and_then(|key| backlog.by_key(key));
         if backlog.is_complete() {
             let message = match self.rules.work {
-                Work::Stories => "Every story passes.",
+                Work::Stories if backlog.stories.iter().all(|story| story.done) => "Every story passes.",
+                Work::Stories => "Every story that is not skipped passes.",
                 Work::Prompt => "The loop passed.",
             };
             let read =
@@ -63,7 +64,12 @@ impl Scheduler {
                 "Make that command pass, or change it under [gates] in ralph-flow.toml, and run again.",
             );
         }
-        let message = match self.rules.is_ordered && only.is_none() && backlog.ready().len() > 1 {
+        let is_later =
+            |story: &&Story| self.rules.keeps_batches && Some(story.batch) > backlog.current_batch();
+        let ready = backlog.ready();
+        let is_held_by_order =
+            (self.rules.is_ordered && only.is_none() && ready.len() > 1) || ready.iter().any(is_later);
+        let message = match is_held_by_order {
             true => {
                 "A story is parked, and with no dependency keys the later ones may rely on it (--independent says that they don't)."
             }
@@ -86,7 +92,7 @@ impl Scheduler {
     /// The first story that waits for nobody but a person.
     fn for_a_person<'a>(&self, backlog: &'a Backlog) -> Option<&'a Story> {
         backlog.stories.iter().find(|story| {
-            !story.done
+            story.is_open()
                 && backlog.needs_person(story)
                 && backlog.waiting_for(story).is_empty()
                 && self.rules.only.as_ref().is_none_or(|only| *only == story.key)
@@ -95,7 +101,17 @@ impl Scheduler {
 
     fn waiting(&self, backlog: &Backlog) -> Stop {
         let Some(story) = self.for_a_person(backlog) else {
-            return Stop::new(Reason::Blocked, "The story waits for others.", "Run without --story.");
+            let (message, next_step) = match self.rules.only.as_ref().and_then(|key| backlog.by_key(key)) {
+                Some(story) if story.skipped().is_some() => {
+                    ("The story is skipped.", "Change that in its file to run it.")
+                }
+                Some(_) => ("The story waits for others.", "Run without --story."),
+                None => (
+                    "What is left waits for stories that are skipped, missing or waiting in turn.",
+                    "Change those in the backlog, or mark one done with `ralph-flow approve ID`.",
+                ),
+            };
+            return Stop::new(Reason::Blocked, message, next_step);
         };
         let id = shell_words::quote(&story.id);
         let next_step = format!(

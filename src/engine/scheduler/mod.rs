@@ -26,6 +26,8 @@ pub struct Rules {
     pub jobs: usize,
     /// Whether the backlog has nothing but its order to say what depends on what.
     pub is_ordered: bool,
+    /// Whether a story waits for those of earlier batches.
+    pub keeps_batches: bool,
     /// The story of `--story`.
     pub only: Option<StoryKey>,
     /// 0 means no limit.
@@ -387,7 +389,9 @@ impl Scheduler {
         }
         // A story is marked before its commit is made, and the commit may yet be refused.
         let landing = self.queue.landing().and_then(|key| backlog.by_key(key));
+        let batch = backlog.current_batch().into_iter().chain(landing.map(|story| story.batch)).min();
         let mut ready = backlog.ready();
+        ready.retain(|story| !self.rules.keeps_batches || Some(story.batch) == batch);
         ready.retain(|story| {
             self.rules.only.as_ref().is_none_or(|only| *only == story.key)
                 && !self.active.contains(&story.key)
@@ -460,5 +464,5 @@ impl Scheduler {
 }
 
 fn is_open(backlog: &Backlog, story: &StoryKey) -> bool {
-    backlog.by_key(story).is_some_and(|story| !story.done)
+    backlog.by_key(story).is_some_and(Story::is_open)
 }

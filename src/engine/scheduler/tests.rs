@@ -18,7 +18,7 @@ fn backlog(stories: &str) -> Backlog {
         json!({ "id": ids[0], "title": ids[0], "blockedBy": ids[1..], "passes": false })
     };
     let prd = json!({ "userStories": stories.split(' ').map(story).collect::<Vec<_>>() });
-    Backlog::parse(Format::Prd, Path::new("prd.json"), prd.to_string().as_bytes()).unwrap()
+    Backlog::parse(&Format::Prd, Path::new("prd.json"), prd.to_string().as_bytes()).unwrap()
 }
 
 fn news(words: &str, backlog: &mut Backlog) -> News {

@@ -34,6 +34,7 @@ pub struct Page<'a> {
     tokens: Option<String>,
     cost: Option<String>,
     steering: &'a [String],
+    notices: &'a [String],
     /// The PRD, if this page is about a loop or plan that has run beside it.
     pub beside: Option<String>,
     run_count: usize,
@@ -76,6 +77,7 @@ impl<'a> Page<'a> {
             tokens: tokens(history.tokens),
             cost: history.cost_usd.map(dollars),
             steering: &overview.steering,
+            notices: &overview.notices,
             beside: None,
             run_count: history.runs.len(),
             runs: history.runs.iter().rev().take(MOST_RUNS).enumerate().map(run).collect(),

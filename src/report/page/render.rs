@@ -1,11 +1,13 @@
 //! Filling the templates. Every value passes through one formatter, which masks it and keeps it as text.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+use regex::Regex;
 use serde::Serialize;
 
 use super::story::Account;
@@ -93,7 +95,12 @@ fn escape_markdown(text: &str) -> String {
             _ => escaped.push(c),
         }
     }
-    escaped
+    // A URL or `GH-1` after one of these words would close that issue too.
+    static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b([cfr])((?:lose|ix|esolve)\w*:?\s+(?:https?:|GH-|\S*#))")
+            .expect("the pattern is valid")
+    });
+    CLOSING.replace_all(&escaped, format!("${{1}}{WORD_JOINER}${{2}}")).into_owned()
 }
 
 fn code_span(code: &str) -> String {
@@ -113,7 +120,8 @@ mod tests {
         for (raw, escaped) in [
             ("![a](b) <i>", r"!\[a\](b) &lt;i&gt;"),
             ("a\n# b | *c*", r"a #&#8288; b \| \*c\*"),
-            ("@all fixes #1", "@&#8288;all fixes #&#8288;1"),
+            ("@all fixes #1", "@&#8288;all f&#8288;ixes #&#8288;1"),
+            ("Closes GH-1, fixes it", "C&#8288;loses GH-1, fixes it"),
         ] {
             assert_eq!(escape_markdown(raw), escaped);
         }

@@ -145,6 +145,7 @@ impl Board {
         for Row { story, state, job, parked, .. } in &mut self.rows {
             *state = match () {
                 () if story.done => State::Passed,
+                () if story.skipped => State::Skipped,
                 () if job.is_some() => State::Running,
                 () if parked.is_some() => State::Parked,
                 () if !story.blocked_by.iter().all(|id| done.contains(id)) => State::Blocked,

@@ -92,7 +92,7 @@ fn story_line(row: &Row, id_width: usize) -> Line<'static> {
         State::Passed => state.green(),
         State::Running => state.cyan().bold(),
         State::Human | State::Parked => state.yellow().bold(),
-        State::Blocked => state.dim(),
+        State::Blocked | State::Skipped => state.dim(),
         State::Ready => state,
     };
     let (id, title) = (text::one_line(&row.story.id, 20), text::one_line(&row.story.title, 200));
@@ -115,6 +115,7 @@ fn story_detail(row: &Row) -> Vec<Line<'static>> {
         }
         (State::Passed, _) if row.is_approved => vec!["Approved by a person.".into()],
         (State::Passed, _) if row.report.is_none() => vec!["It was done before this run.".into()],
+        (State::Skipped, _) => vec!["The backlog says to skip it.".into()],
         (State::Ready, _) => vec!["It waits for its turn.".into()],
         (State::Running, _) => vec!["An agent is at work on it.".into()],
         _ => Vec::new(),

@@ -1,9 +1,9 @@
-//! Read-only agent calls outside any run, for `plan`, `convert`, `init` and `add`.
+//! Read-only agent calls outside any run, for `plan`, `convert`, `init`, `add` and the audit.
 
 use std::cell::RefCell;
 
+use super::RunLock;
 use crate::attempt::{Context, Host, Progress, Tools};
-use crate::engine::RunLock;
 use crate::journal::{Event, Stamped};
 use crate::report::Reporter;
 use crate::settings::Options;
@@ -36,7 +36,7 @@ pub fn consult<T>(
     let mut tree = Tree::in_use(project, Default::default(), Default::default())?;
     tree.begin_here()?;
     let mut cx = Context { tree: &mut tree, owner: &mut Nobody, tools };
-    cx.tools.tell(Progress::Note(format!("Asking {agent}, read-only.")));
+    cx.tools.tell(Progress::Note("Asking the agent, read-only.".to_owned()));
     ask(&mut cx)?.ok_or_else(|| {
         let message =
             format!("{agent} gave no usable answer, twice; its logs are in {}", cx.tools.logs.display());

@@ -5,10 +5,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::checklist::{self, Line};
-use super::document::Document;
-use super::{Backlog, Story};
+use super::checklist;
+use super::outline::{Outline, Task};
+use crate::backlog::document::Document;
+use crate::backlog::{Backlog, Criterion, Story};
 use crate::base::diagnostic::Fault;
+use crate::base::markdown::{self, Line};
 use crate::base::{encoding, files, text};
 
 const TASKS: &str = "## Tasks";
@@ -79,15 +81,28 @@ pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
     let title = prose(markdown).find_map(|line| line.text.strip_prefix("# ")).unwrap_or_default();
     let mut backlog = Backlog { project: title.trim_start_matches("Handoff: ").into(), ..Backlog::default() };
     let section = task_section(markdown).unwrap_or_default();
-    for (mut task, number) in checklist::tasks(markdown, section.clone()).into_iter().zip(1..) {
-        let commit_message =
-            task.details.iter().find_map(|line| line.strip_prefix(COMMIT)).map(str::to_owned);
-        task.criteria
-            .extend(task.details.iter().filter_map(|line| line.strip_prefix(CRITERION)).map(str::to_owned));
-        task.details.retain(|line| !line.starts_with(COMMIT) && !line.starts_with(CRITERION));
-        let (story, place) = task.into_story(markdown);
-        let id = format!("phase-{number}");
-        backlog.push(Story { key: id.clone().into(), id: id.into(), commit_message, ..story }, place);
+    let lines = markdown::lines(markdown).into_iter().filter(|line| section.contains(&line.offset));
+    let outline = Outline::of_lines(markdown, lines);
+    for (task, number) in checklist::items(&outline).zip(1..) {
+        let (story, place) = outline.story(task, "[x]");
+        let labelled = |label| story.description.lines().filter_map(move |line| line.strip_prefix(label));
+        let criteria = checklist::criteria(&outline, task).map(Task::criterion);
+        let others = story
+            .description
+            .lines()
+            .filter(|line| !line.starts_with(COMMIT) && !line.starts_with(CRITERION));
+        let phase = Story {
+            id: format!("phase-{number}").into(),
+            key: format!("phase-{number}").into(),
+            commit_message: labelled(COMMIT).next().map(str::to_owned),
+            criteria: criteria.chain(labelled(CRITERION).map(Criterion::new)).collect(),
+            description: others.collect::<Vec<_>>().join("\n"),
+            // The rest of the file is the agent's notes.
+            text_below: String::new(),
+            context: String::new(),
+            ..story
+        };
+        backlog.push(phase, place);
     }
     if backlog.stories.is_empty() {
         let fix = format!("list them under `{TASKS}` as `- [ ] Title`, or delete the file to plan afresh");
@@ -97,7 +112,7 @@ pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
 }
 
 fn prose(markdown: &str) -> impl Iterator<Item = Line<'_>> {
-    checklist::lines(markdown).filter(|line| !line.is_code)
+    markdown::lines(markdown).into_iter().filter(|line| !line.is_code())
 }
 
 fn task_section(markdown: &str) -> Option<Range<usize>> {
@@ -136,7 +151,7 @@ mod tests {
     }
 
     fn parse(markdown: &str) -> Backlog {
-        Backlog::parse(Format::Handoff, Path::new("HANDOFF.md"), markdown.as_bytes()).unwrap()
+        Backlog::parse(&Format::Handoff, Path::new("HANDOFF.md"), markdown.as_bytes()).unwrap()
     }
 
     #[test]

@@ -1,0 +1,187 @@
+//! The formats that a backlog may be in, and how one is told from another.
+
+mod backlog_md;
+mod checklist;
+pub mod folder;
+pub mod handoff;
+mod kiro;
+pub mod links;
+mod openspec;
+mod outline;
+mod spec_kit;
+mod task_master;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Backlog, prd};
+use crate::base::diagnostic::Fault;
+use crate::base::{files, text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Prd,
+    Checklist,
+    Handoff,
+    SpecKit,
+    Kiro,
+    OpenSpec,
+    TaskMaster { tag: String },
+    BacklogMd,
+}
+
+/// What a format takes from the files around its own.
+#[derive(Clone, Debug, Default)]
+pub struct Related {
+    /// The name of the backlog's folder, which is that of the feature.
+    name: String,
+    /// The files that criteria or settings come from, with their text.
+    pub inputs: BTreeMap<PathBuf, String>,
+    /// The files that say more of the work.
+    pub documents: Vec<PathBuf>,
+    /// The ids of finished stories that have left the backlog.
+    finished: Vec<String>,
+    /// The folders in it whose stories are not read.
+    folders: Vec<String>,
+}
+
+impl Related {
+    /// With every Markdown file beside `path` for a document.
+    fn beside(path: &Path) -> Self {
+        let folder = path.parent().unwrap_or(path);
+        let mut documents = files::entries(folder);
+        documents.retain(|file| is_markdown(file));
+        Self { name: file_name(folder), documents, ..Self::default() }
+    }
+
+    fn with_inputs(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.inputs.extend(
+            paths.into_iter().filter_map(|path| files::read_text(&path).ok().map(|text| (path, text))),
+        );
+        self
+    }
+
+    /// An empty backlog with the feature's name.
+    fn backlog(&self) -> Backlog {
+        let branch =
+            Some(text::slug(&self.name)).filter(|slug| !slug.is_empty()).map(|slug| format!("ralph/{slug}"));
+        Backlog { project: self.name.clone(), branch, ..Backlog::default() }
+    }
+}
+
+impl Format {
+    /// The format of what `--prd` names, and its file. `tag` chooses among task-master's lists.
+    pub fn detect(path: PathBuf, tag: Option<&str>) -> Result<(Self, PathBuf)> {
+        let inner = ["tasks.md", "tasks.json", "tasks/tasks.json", "tasks"].map(|name| path.join(name));
+        let path = inner.into_iter().find(|inner| inner.exists()).unwrap_or(path);
+        let format = if path.is_dir() {
+            Some(Self::BacklogMd).filter(|_| folder::files_of(&path).next().is_some())
+        } else if is_markdown(&path) {
+            Self::of_markdown(&path)
+        } else {
+            task_master::detect(&path, tag)
+        };
+        match (format.unwrap_or(Self::Prd), tag) {
+            (format @ Self::TaskMaster { .. }, _) | (format, None) => Ok((format, path)),
+            _ => bail!(
+                "--tag is for a task-master file, and {} is not one; name yours with --prd",
+                path.display()
+            ),
+        }
+    }
+
+    fn of_markdown(path: &Path) -> Option<Self> {
+        let text = files::read_text(path).ok()?;
+        let outline = outline::Outline::of(&text);
+        let is_under = |name: &str| path.ancestors().take(5).any(|folder| folder.ends_with(name));
+        let is_beside = |name: &str| path.ends_with("tasks.md") && path.with_file_name(name).exists();
+        match () {
+            () if outline.tasks.is_empty() && !path.ends_with("tasks.md") => None,
+            () if is_under("openspec") || is_beside("proposal.md") => Some(Self::OpenSpec),
+            () if spec_kit::has_tasks(&outline) => Some(Self::SpecKit),
+            () if is_under(".kiro") || is_beside("requirements.md") || kiro::cites_requirements(&outline) => {
+                Some(Self::Kiro)
+            }
+            () if is_beside("spec.md") => Some(Self::SpecKit),
+            () => None,
+        }
+    }
+
+    pub(super) fn related(&self, path: &Path) -> Related {
+        match self {
+            Self::Prd | Self::Handoff => Related::default(),
+            Self::Checklist => Related { documents: vec![path.to_owned()], ..Related::default() },
+            Self::SpecKit => Related::beside(path),
+            Self::Kiro => kiro::related(path),
+            Self::OpenSpec => openspec::related(path),
+            Self::TaskMaster { .. } => task_master::related(path),
+            Self::BacklogMd => backlog_md::related(path),
+        }
+    }
+
+    /// The backlog is whole only if no error was added to `faults`.
+    pub(super) fn read(&self, text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
+        match self {
+            Self::Prd => prd::read(text, faults),
+            Self::Checklist => checklist::read(text, faults),
+            Self::Handoff => handoff::read(text, faults),
+            Self::SpecKit => spec_kit::read(text, related, faults),
+            Self::Kiro => kiro::read(text, related, faults),
+            Self::OpenSpec => openspec::read(text, related, faults),
+            Self::TaskMaster { tag } => task_master::read(text, tag, faults),
+            Self::BacklogMd => backlog_md::read(text, related, faults),
+        }
+    }
+
+    /// What is at `path` now, in the form that [`Backlog::bytes`] has.
+    pub fn read_bytes(&self, path: &Path) -> Result<Vec<u8>> {
+        if *self == Self::BacklogMd { folder::read(path) } else { files::read(path) }
+    }
+
+    pub fn write_bytes(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        if *self == Self::BacklogMd { folder::write(path, bytes) } else { files::replace(path, bytes) }
+    }
+
+    /// What to do about a backlog that is not at `path`.
+    pub(super) fn advice_if_missing(&self, path: &Path) -> String {
+        let found = found_in(path.parent().unwrap_or(path));
+        match self {
+            Self::Checklist => "give --tasks a Markdown file with items like `- [ ] Add a login page`".into(),
+            Self::Handoff => "make a new plan with `ralph-flow plan`".into(),
+            _ if found.is_empty() => "create one with `ralph-flow init`, or name yours with --prd".into(),
+            _ => {
+                let flags =
+                    found.iter().take(30).map(|path| format!("\n  --prd {}", shell_words::quote(path)));
+                format!(
+                    "create one with `ralph-flow init`, or run a backlog that is here:{}",
+                    flags.collect::<String>()
+                )
+            }
+        }
+    }
+}
+
+/// The backlogs that other tools keep in this project, from its folder.
+fn found_in(project: &Path) -> Vec<String> {
+    let features =
+        ["specs", ".kiro/specs", "openspec/changes"].map(|name| files::entries(&project.join(name)));
+    let lists = features.iter().flatten().map(|feature| feature.join("tasks.md"));
+    let others =
+        [".taskmaster/tasks/tasks.json", "backlog/tasks", ".backlog/tasks"].map(|name| project.join(name));
+    let found = lists.chain(others).filter(|path| path.exists());
+    found.filter_map(|path| Some(path.strip_prefix(project).ok()?.display().to_string())).collect()
+}
+
+fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md") || it == "markdown")
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

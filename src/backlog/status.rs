@@ -1,0 +1,42 @@
+//! The words that backlogs use for where a story stands.
+
+use super::prd::dialect::is_any;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Done,
+    NotBegun,
+    Started,
+    /// It is not done, and something other than work holds it up.
+    Held,
+    Skipped,
+    Unknown,
+}
+
+#[rustfmt::skip]
+const WORDS: &[(Status, &[&str])] = &[
+    (Status::Done, &["done", "completed", "complete"]),
+    (Status::NotBegun, &["todo", "pending", "open", "not started", "backlog", "planned", "ready", "new"]),
+    (Status::Started, &[
+        "in progress", "started", "doing", "active", "wip", "partial", "incomplete", "not done", "fail", "failed", "failing",
+    ]),
+    (Status::Held, &["review", "in review", "needs review", "blocked", "waiting", "on hold", "draft"]),
+    (Status::Skipped, &[
+        "cancelled", "canceled", "deferred", "optional", "skipped", "postponed", "dropped", "abandoned", "obsolete",
+        "superseded", "wontfix", "won't fix", "wont do", "won't do", "out of scope", "issue closed",
+    ]),
+];
+
+impl Status {
+    pub fn of(word: &str) -> Self {
+        WORDS
+            .iter()
+            .find(|(_, words)| is_any(word.trim(), words))
+            .map_or(Self::Unknown, |(status, _)| *status)
+    }
+}
+
+/// Why a story with this status is not to be run, if it isn't.
+pub fn reason_to_skip(word: &str) -> Option<String> {
+    (Status::of(word) == Status::Skipped).then(|| word.trim().to_lowercase())
+}
