@@ -150,6 +150,61 @@ fn growth() {
     row("20 stories, journal of 10,000 / of 1,000", large.milliseconds, small.milliseconds, "ms", 10.0);
 }
 
+/// A chain of tasks in each format.
+fn formats() {
+    let numbered = |size: usize, line: fn(usize) -> String| (1..=size).map(line).collect::<String>();
+    let write = |project: &Project, path: &str, size: usize| match path.split('/').next() {
+        Some("specs") => {
+            project.write(path, numbered(size, |n| format!("- [ ] T{n} Task (depends on T{})\n", n - 1)))
+        }
+        Some(".kiro") => {
+            project.write(
+                path,
+                numbered(size, |n| format!("- [ ] {n}. Part\n- [ ] {n}.1 Task\n  - _Requirements: {n}.1_\n")),
+            );
+            project.write(
+                &path.replace("tasks", "requirements"),
+                numbered(size, |n| format!("### Requirement {n}\n1. It works\n")),
+            );
+        }
+        Some("openspec") => {
+            project.write(path, numbered(size, |n| format!("## {n}. Part\n- [ ] {n}.1 Task\n")))
+        }
+        Some(".taskmaster") => {
+            let task =
+                |n: usize| json!({ "id": n, "title": "Task", "status": "pending", "dependencies": [n - 1] });
+            project.write(
+                path,
+                json!({ "master": { "tasks": Vec::from_iter((1..=size).map(task)) } }).to_string(),
+            );
+        }
+        _ => (1..=size).for_each(|n| {
+            let task = format!(
+                "---\ntitle: Task\ndependencies: [task-{}]\n---\n## Acceptance Criteria\n- [ ] It works\n",
+                n - 1
+            );
+            project.write(&format!("{path}/task-{n}.md"), task);
+        }),
+    };
+    let paths = [
+        "specs/a/tasks.md",
+        ".kiro/specs/a/tasks.md",
+        "openspec/changes/a/tasks.md",
+        ".taskmaster/tasks/tasks.json",
+        "backlog/tasks",
+    ];
+    for path in paths {
+        let status = |size: usize| {
+            let project = Project::new(&[], &[("ralph-flow.toml", &format!("prd = '{path}'"))]);
+            write(&project, path, size);
+            assert_eq!(project.sh(&format!("'{BINARY}' status --json")).matches("blocked_by").count(), size);
+            measure(&project, &[BINARY, "status"], 0)
+        };
+        let [large, small] = medians([&|| status(1000), &|| status(100)]);
+        row(&format!("1,000 / 100 in {path}"), large.milliseconds, small.milliseconds, "ms", 10.0);
+    }
+}
+
 fn floods() {
     let floods = [
         ("one line", r"head -c 200000000 /dev/zero | tr '\0' x"),
@@ -220,8 +275,14 @@ fn peers() {
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let sections: [(&str, fn()); 5] =
-        [("floods", floods), ("peers", peers), ("shell", shell_loop), ("jobs", jobs), ("growth", growth)];
+    let sections: [(&str, fn()); 6] = [
+        ("floods", floods),
+        ("peers", peers),
+        ("shell", shell_loop),
+        ("jobs", jobs),
+        ("growth", growth),
+        ("formats", formats),
+    ];
     for (name, section) in sections {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             section();

@@ -1,5 +1,6 @@
 //! What a file holds that a run will not act on. It is always named, so that COMPLETE hides no work.
 
+use super::status::Status;
 use super::{Backlog, Story};
 use crate::base::text;
 
@@ -21,6 +22,15 @@ impl Backlog {
     pub(super) fn notice_open_box(&mut self, what: &str) {
         let why = "These open boxes are not run, because they are under a ticked item";
         self.notices.push(Notice { why, what: what.to_owned(), story: self.stories.len().checked_sub(1) });
+    }
+
+    pub(super) fn notice_if_unknown(&mut self, id: &str, status: &str) {
+        if Status::of(status) == Status::Unknown {
+            self.notice(
+                "These wait for a person, because their status is unknown",
+                &format!("{id}: {status}"),
+            );
+        }
     }
 
     /// A sentence for each kind. `was_judged` says whether ralph-flow itself has passed a story.

@@ -30,8 +30,8 @@ pub struct Fixer<'a> {
 }
 
 /// What the repairs so far have taken.
+#[derive(Default)]
 struct Used {
-    since: Instant,
     iterations: u32,
     usage: Usage,
 }
@@ -40,7 +40,6 @@ impl Used {
     /// The limits for one more repair, or the one that has been reached.
     fn taken_from(&self, limits: &LimitArgs) -> Result<LimitArgs, Reason> {
         let mut left = limits.clone();
-        left.basic.timeout = Some(limits.timeout().saturating_sub(self.since.elapsed()));
         left.max_tokens = limits.max_tokens.map(|most| most.saturating_sub(self.usage.tokens));
         left.max_cost = limits.max_cost.map(|most| most - self.usage.cost_usd.unwrap_or(0.0));
         left.basic.max_iterations = Some(match limits.basic.max_iterations.unwrap_or(DEFAULT_ITERATIONS) {
@@ -56,7 +55,7 @@ impl Used {
 impl Fixer<'_> {
     /// Gives what to say once CI is green and no comment is left. The limits are for all the repairs together.
     pub fn run(&self, options: &Options) -> stop::Result<String> {
-        let mut used = Used { since: Instant::now(), iterations: 0, usage: Usage::default() };
+        let mut used = Used::default();
         halt::set_deadline(options.limits.timeout());
         let options = for_repairs(options);
         loop {

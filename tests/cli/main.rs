@@ -3,6 +3,7 @@
 mod pty;
 mod world;
 
+mod backlogs;
 mod between_runs;
 mod commands;
 mod commits;
@@ -11,6 +12,7 @@ mod crashes;
 mod docs;
 mod gates;
 mod git_settings;
+mod github;
 mod graph;
 mod guard;
 mod hook;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::world::{Project, stories, story};
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
@@ -21,7 +21,7 @@ pub struct Server {
 }
 
 impl Server {
-    fn start(command: &mut Command) -> Self {
+    pub fn start(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let port = BufReader::new(child.stdout.take().unwrap()).lines().next();
         Self { child, port: port.expect("the server needs Python 3.11").unwrap() }

@@ -73,3 +73,12 @@ fn a_live_run_goes_on_from_the_revert_and_does_the_story_again() {
         assert_eq!(p.sh("git status --porcelain"), "");
     }
 }
+
+#[test]
+fn work_on_another_branch_is_not_reverted() {
+    let p = Project::new(&stories(1), &[]);
+    p.run(&["--commit", "--checkout-branch"], HONEST).exits(0);
+    p.sh("git switch -q main && git checkout ralph/demo -- prd.json && git commit -qm marks");
+    assert_has(&p.cli(&["reopen", "--revert", "US-001"]).exits(2).err, &["no work on this branch"]);
+    assert_eq!(p.subjects(), ["marks"]);
+}

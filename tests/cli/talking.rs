@@ -184,3 +184,43 @@ fn status_shows_a_loop_beside_the_prd_and_a_storys_log() {
     assert_has(&p.cli(&["report", "--output=-"]).out, &["Tidy the shed"]);
     assert_eq!(p.status()["latest_run"]["stories"][0]["state"], "passed");
 }
+
+#[test]
+fn words_for_a_blocker_overtake_the_attempt_at_a_story_that_it_blocks() {
+    let p = chain();
+    p.run(&["--story=US-001"], HONEST).exits(0);
+    let run = p.start(&["--story=US-002"], &format!("{HONEST}; {WAIT_FOR_GO}"));
+    p.reach("waiting");
+    p.cli(&["approve", "US-001", "Round down"]).exits(0);
+    p.go();
+    run.finish().exits(0);
+    assert_has(&p.prompt("implement", 3), &["Round down"]);
+}
+
+#[test]
+fn a_commit_made_during_the_review_is_checked_before_the_story_passes() {
+    let p = Project::new(&[story(1, json!({ "verify": "test ! -f broken" }))], &[]);
+    let reviewer = format!("{WAIT_FOR_GO}; {}", verdict(Some(true), "seen"));
+    let run = p.start_with(&["--commit", "--max-iterations=1"], HONEST, &reviewer);
+    p.reach("waiting");
+    p.sh("touch broken && git add broken && git commit -qm mine");
+    p.go();
+    run.finish().stops("max_iterations", 1);
+}
+
+#[test]
+fn approving_a_parked_story_says_where_its_work_is() {
+    let p = Project::new(&stories(1), &[]);
+    p.run(&[], &format!("echo half > half.txt; {ASK}")).exits(1);
+    assert_has(&p.cli(&["approve", "US-001"]).exits(0).out, &["shelf apply s1"]);
+}
+
+#[test]
+fn a_prompt_loop_is_answered_between_runs() {
+    let p = Project::new(&[], &[]);
+    let args = ["loop", "Price it", "--check=test -f priced"];
+    p.run(&args, ASK).exits(1);
+    p.cli(&["answer", "loop", "Use euros"]).exits(0);
+    p.run(&args, "touch priced").exits(0);
+    assert_has(&p.prompt("implement", 2), &["Use euros"]);
+}

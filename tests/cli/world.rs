@@ -202,6 +202,12 @@ impl Project {
         }
     }
 
+    /// Lets the project use this program, with no network.
+    pub fn lend_offline(&self, program: &Path) {
+        let script = format!(r#"exec unshare --net --map-root-user '{}' "$@""#, program.display());
+        self.program(&self.bin.join(program.file_name().unwrap()), &script);
+    }
+
     pub fn spawn(&self, args: &[&str], stdin: &str) -> Running {
         let [mut input, out, err] = [(); 3].map(|()| tempfile::tempfile().unwrap());
         input.write_all(stdin.as_bytes()).and_then(|()| input.rewind()).unwrap();

@@ -150,11 +150,12 @@ pub fn read(text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
         let id = config.full_id(&keys.get("id").unwrap_or_else(|| id_in_name(file.name).to_owned()));
         let word = keys.get("status").unwrap_or(config.open.clone());
         let status = config.status(&word);
+        let boxes = criteria(&outline, &lines);
         let story = Story {
             key: id.to_lowercase().into(),
             title: keys.get("title").unwrap_or_else(|| file.name.trim_end_matches(".md").to_owned()),
             description: description(&outline),
-            criteria: criteria(&outline, &lines).iter().map(|task| criterion(task)).collect(),
+            criteria: boxes.iter().map(|task| criterion(task)).collect(),
             blocked_by: keys.list("dependencies").iter().map(|id| config.full_id(id).into()).collect(),
             done: status == Status::Done,
             human: matches!(status, Status::Held | Status::Unknown),
@@ -163,6 +164,9 @@ pub fn read(text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
             id: id.into(),
             ..Story::default()
         };
+        if story.human {
+            backlog.notice_if_unknown(&story.id, &word);
+        }
         if let Some(parent) = keys.get("parent_task_id").filter(|_| story.skip.is_none()) {
             children.entry(numbers(&parent)).or_default().push(story.id.clone());
         }
@@ -171,7 +175,6 @@ pub fn read(text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
             keys.get("priority").and_then(|word| priority_rank(&word)).map_or(u32::MAX, |rank| rank as u32);
         ranks.push((status != Status::NotBegun, priority, numbers(&story.id), backlog.stories.len()));
 
-        let boxes = criteria(&outline, &lines);
         let mut place =
             place(&keys, &config, story.done, lines[last - 1].end(), encoding::line_ending(&story.source));
         let following = boxes

@@ -95,11 +95,8 @@ fn backlog(json: &str, root: &Node, tag: &str) -> Result<Backlog, Fault> {
         let task =
             task.ok_or_else(|| Fault::new(span(node), "a task must be an object with a title", example))?;
         let story = story(json, task, tag, place + 1);
-        if story.human && Status::of(text_of(task, "status")) == Status::Unknown {
-            backlog.notice(
-                "These wait for a person, because their status is unknown",
-                &format!("{}: {}", story.id, text_of(task, "status")),
-            );
+        if story.human {
+            backlog.notice_if_unknown(&story.id, text_of(task, "status"));
         }
         let priority = dialect::priority_rank(text_of(task, "priority")).unwrap_or(2.0);
         ranks.push((priority as u32, story.blocked_by.len(), story.id.parse().unwrap_or(u64::MAX), place));
