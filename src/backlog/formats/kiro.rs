@@ -83,7 +83,7 @@ pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backl
         let mut story = Story {
             id: (*number).into(),
             key: (*number).into(),
-            title: (*title).to_owned(),
+            title: markdown::plain_spaces(title),
             skip: is_optional.then(|| "optional".to_owned()),
             ..story
         };
@@ -189,7 +189,7 @@ impl Requirements {
                     } else {
                         format!("{requirement}.{number}")
                     };
-                    all.push((number, text.to_owned()));
+                    all.push((number, markdown::plain_spaces(text)));
                     is_in_criterion = true;
                 }
                 (Kind::Item(_) | Kind::Text, _) if is_in_criterion && line.indent() > 0 => {

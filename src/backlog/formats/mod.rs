@@ -43,6 +43,8 @@ pub struct Related {
     name: String,
     /// The files that criteria or settings come from, with their text.
     pub inputs: BTreeMap<PathBuf, String>,
+    /// Those of them that are there and can't be read.
+    unreadable: Vec<String>,
     /// The files that say more of the work.
     pub documents: Vec<PathBuf>,
     /// The ids of finished stories that have left the backlog.
@@ -61,9 +63,12 @@ impl Related {
     }
 
     fn with_inputs(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
-        self.inputs.extend(
-            paths.into_iter().filter_map(|path| files::read_text(&path).ok().map(|text| (path, text))),
-        );
+        for path in paths.into_iter().filter(|path| path.exists()) {
+            match files::read_text(&path) {
+                Ok(text) => _ = self.inputs.insert(path, text),
+                Err(_) => self.unreadable.push(path.display().to_string()),
+            }
+        }
         self
     }
 
@@ -85,7 +90,7 @@ impl Format {
         } else if is_markdown(&path) {
             Self::of_markdown(&path)
         } else {
-            task_master::detect(&path, tag)
+            task_master::detect(&path, tag)?
         };
         match (format.unwrap_or(Self::Prd), tag) {
             (format @ Self::TaskMaster { .. }, _) | (format, None) => Ok((format, path)),
@@ -127,7 +132,7 @@ impl Format {
 
     /// The backlog is whole only if no error was added to `faults`.
     pub(super) fn read(&self, text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
-        match self {
+        let mut backlog = match self {
             Self::Prd => prd::read(text, faults),
             Self::Checklist => checklist::read(text, faults),
             Self::Handoff => handoff::read(text, faults),
@@ -136,7 +141,11 @@ impl Format {
             Self::OpenSpec => openspec::read(text, related, faults),
             Self::TaskMaster { tag } => task_master::read(text, tag, faults),
             Self::BacklogMd => backlog_md::read(text, related, faults),
+        };
+        for path in &related.unreadable {
+            backlog.notice("These files can't be read as text, so nothing in them counts", path);
         }
+        backlog
     }
 
     /// What is at `path` now, in the form that [`Backlog::bytes`] has.

@@ -13,9 +13,9 @@ use crate::base::text;
 /// How many bytes a story gets of the text under one of its headings.
 const INTRO_LIMIT: usize = 3000;
 
-/// An empty box with space around it, so not one that is only mentioned in backticks.
+/// An open box with space around it, so not one that is only mentioned in backticks.
 static LOOSE_BOX: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?:^|[\s|*])\[\s\](?:\s|$)").expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r"(?:^|[\s|*])\[[\s~/-]\](?:\s|$)").expect("the pattern is valid"));
 
 #[derive(Default)]
 pub struct Outline<'a> {
@@ -154,7 +154,7 @@ impl<'a> Outline<'a> {
         let whole = || [task].into_iter().chain(self.nested(task));
         let details = task.wrapped.iter().chain(whole().flat_map(|task| &task.details));
         let story = Story {
-            title: task.checkbox.text.to_owned(),
+            title: markdown::plain_spaces(task.checkbox.text),
             description: details.map(|line| line.content).collect::<Vec<_>>().join("\n"),
             done: task.checkbox.is_ticked,
             source: self.markdown[span.clone()].to_owned(),
@@ -213,7 +213,7 @@ impl Task<'_> {
     /// Its words, on one line.
     pub fn text(&self) -> String {
         let parts = [self.checkbox.text].into_iter().chain(self.wrapped.iter().map(|line| line.content));
-        parts.collect::<Vec<_>>().join(" ")
+        markdown::plain_spaces(&parts.collect::<Vec<_>>().join(" "))
     }
 
     pub fn criterion(&self) -> Criterion {

@@ -10,7 +10,7 @@ use super::{Related, links};
 use crate::backlog::document::Place;
 use crate::backlog::{Backlog, Criterion, Story, StoryId, TestGate};
 use crate::base::diagnostic::Fault;
-use crate::base::markdown::{Kind, plain_label, plain_spaces};
+use crate::base::markdown::{Kind, plain_label};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
@@ -91,7 +91,7 @@ pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backl
 
 /// Also says whether it may run beside its neighbours.
 fn story(outline: &Outline, task: &Task) -> (Story, Place, bool) {
-    let text = plain_spaces(&task.text());
+    let text = task.text();
     let [id, tags, words] = TASK.captures(&text).map(|found| found.extract().1).unwrap_or_default();
     let title = if words.is_empty() { id } else { words };
     let (story, place) = outline.story(task, "[X]");

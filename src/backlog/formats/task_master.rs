@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use anyhow::{Result, bail};
 use jsonc_parser::ast::{Object, Value as Node};
 use jsonc_parser::common::Ranged;
 
@@ -24,7 +25,7 @@ pub fn related(path: &Path) -> Related {
 }
 
 /// Outside task-master's own folder, a file that has no tags is a PRD like any other.
-pub fn detect(path: &Path, tag: Option<&str>) -> Option<Format> {
+pub fn detect(path: &Path, tag: Option<&str>) -> Result<Option<Format>> {
     let has_tags = || {
         let text = files::read_text(path).ok().filter(|text| text.contains(r#""tasks""#))?;
         let json = syntax::unwrapped(&text);
@@ -32,17 +33,23 @@ pub fn detect(path: &Path, tag: Option<&str>) -> Option<Format> {
         let root = root.as_object().filter(|root| member(root, STORY_LISTS).is_none())?;
         tags(root).any(|(name, tag)| name == DEFAULT_TAG || tag.get("metadata").is_some()).then_some(())
     };
-    if !path.ends_with(".taskmaster/tasks/tasks.json") {
-        has_tags()?;
+    if !path.ends_with(".taskmaster/tasks/tasks.json") && has_tags().is_none() {
+        return Ok(None);
     }
-    let current = || {
-        let state = related(path).inputs.into_values().next()?;
-        Some(text_of(syntax::parse(&state).ok()?.as_object()?, "currentTag").to_owned())
-            .filter(|tag| !tag.is_empty())
+    let tag = tag.map_or_else(|| current_tag(path), |tag| Ok(tag.to_owned()))?;
+    Ok(Some(Format::TaskMaster { tag }))
+}
+
+fn current_tag(path: &Path) -> Result<String> {
+    let Some((file, state)) = related(path).inputs.pop_first() else { return Ok(DEFAULT_TAG.to_owned()) };
+    let json = syntax::unwrapped(&state);
+    let Ok(Node::Object(state)) = syntax::parse(&json) else {
+        bail!(
+            "{} is not a JSON object, so the current tag is not known; fix it, or pass --tag",
+            file.display()
+        );
     };
-    Some(Format::TaskMaster {
-        tag: tag.map(str::to_owned).or_else(current).unwrap_or(DEFAULT_TAG.to_owned()),
-    })
+    Ok(Some(text_of(&state, "currentTag")).filter(|tag| !tag.is_empty()).unwrap_or(DEFAULT_TAG).to_owned())
 }
 
 /// A file from before there were tags has only the default one.

@@ -226,6 +226,22 @@ fn a_folder_keeps_each_files_encoding_and_rewrites_only_what_changed() {
 }
 
 #[test]
+fn a_damaged_file_beside_the_backlog_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |backlog: &str, text: &str, other: &str, damage: &str| {
+        let path = folder.path().join(backlog);
+        files::replace(&path, text.as_bytes())?;
+        files::replace(&folder.path().join(other), damage.as_bytes())?;
+        Backlog::load(&Format::detect(path.clone(), None)?.0, &path)
+    };
+    let change =
+        load("openspec/tasks.md", "- [ ] No\u{a0}break", "openspec/specs/spec.md", "# A spec\0").unwrap();
+    assert!(notices(&change).contains("can't be read") && criteria(&change, "#1") == "No break");
+    let refusal = load(".taskmaster/tasks/tasks.json", "{}", ".taskmaster/state.json", "{").unwrap_err();
+    assert!(refusal.to_string().contains("or pass --tag"));
+}
+
+#[test]
 fn a_checklist_runs_its_tasks_before_its_success_criteria_and_names_the_rest() {
     let mut backlog = checklist(
         "# Plan\n## Success criteria\n- [ ] fast\n## Steps\n### Task 1: Shifts\nSee rota.py\n- [~] begun\nnot indented\n\
