@@ -8,22 +8,23 @@ use std::sync::{Mutex, OnceLock};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use super::cli::acp::Acp;
 use super::cli::custom::{self, Custom};
 use super::cli::{Access, Cli, Confinement, Fallback, Launch, Output, Schema};
+use super::commands::TrialSandbox;
 use super::fault::{Cause, Fault};
 use super::placeholders::SandboxPlaceholders;
 use super::stream::Stream;
 use super::{Activity, Config, Kind, Outcome, Program, Reply, Request, Role, Sandbox, Unavailable};
-use super::{answer, doctor};
+use super::{answer, commands, doctor};
 use crate::base::{files, locked};
-use crate::process::{Child, Ending, Transcript, confine};
+use crate::process::{Child, Ending, Transcript};
 
 /// An agent that is ready to be called. It remembers its fallbacks for the run.
 pub struct Agent {
     config: Config,
     backend: Backend,
     program: PathBuf,
-    caches: Vec<PathBuf>,
     sandbox_fault: OnceLock<Option<String>>,
     fallback: AtomicBool,
     unknown_models: Mutex<Vec<String>>,
@@ -32,6 +33,7 @@ pub struct Agent {
 enum Backend {
     Known(Kind),
     Custom(Custom),
+    Acp(Acp),
 }
 
 impl Agent {
@@ -43,6 +45,10 @@ impl Agent {
             }
             Program::Shell(script) => {
                 let backend = Backend::Custom(Custom(script.clone()));
+                return Self::at(custom::SHELL.into(), backend, config);
+            }
+            Program::Acp(script) => {
+                let backend = Backend::Acp(Acp(Custom(script.clone())));
                 return Self::at(custom::SHELL.into(), backend, config);
             }
             Program::Known(kind) => *kind,
@@ -58,11 +64,10 @@ impl Agent {
     }
 
     fn at(program: PathBuf, backend: Backend, config: Config) -> Result<Self> {
-        let mut agent = Self {
+        let agent = Self {
             config,
             backend,
             program,
-            caches: Vec::new(),
             sandbox_fault: Default::default(),
             fallback: Default::default(),
             unknown_models: Default::default(),
@@ -78,9 +83,6 @@ impl Agent {
             }
             (Confinement::SandboxOrRules, Access::ReadOnly) => {}
             (Confinement::SandboxOrRules, _) => agent.fallback.store(agent.sandbox_fault().is_some(), SeqCst),
-        }
-        if agent.config.network {
-            agent.caches = confine::package_caches();
         }
         Ok(agent)
     }
@@ -106,7 +108,7 @@ impl Agent {
     }
 
     pub fn reports_tokens(&self) -> bool {
-        self.cli().facts().output != Output::Text
+        matches!(self.cli().facts().output, Output::Events | Output::OpenEndedEvents)
     }
 
     pub fn reports_cost(&self) -> bool {
@@ -115,23 +117,69 @@ impl Agent {
 
     /// Whether it is sandboxed with no network.
     pub fn is_offline(&self) -> bool {
-        let is_confined = matches!(self.granted(), Access::ReadOnly | Access::Workspace);
-        is_confined && self.cli().facts().confinement != Confinement::None && !self.config.network
+        self.is_confined() && !self.config.network
+    }
+
+    pub(super) fn is_confined(&self) -> bool {
+        self.has_sandbox() && matches!(self.granted(), Access::ReadOnly | Access::Workspace)
+    }
+
+    /// Its name, and its model if one was chosen.
+    pub(super) fn title(&self) -> String {
+        self.config.model.as_ref().map_or(self.name(), |model| format!("{} with {model}", self.name()))
+    }
+
+    pub(super) fn program(&self) -> Program {
+        match self.backend {
+            Backend::Known(kind) => Program::Known(kind),
+            _ => self.config.program.clone(),
+        }
+    }
+
+    /// Two agents with the same program and model meet the same limits.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.program() == other.program() && self.config.model == other.config.model
+    }
+
+    fn has_sandbox(&self) -> bool {
+        self.cli().facts().confinement != Confinement::None
+    }
+
+    /// Where to try commands as an implementer would run them, without a model. `None` if it has no sandbox.
+    pub fn trial_sandbox<'a>(&'a self, dir: &'a Path) -> Result<Option<TrialSandbox<'a>>> {
+        if self.granted() != Access::Workspace || !self.has_sandbox() || self.sandbox_fault().is_some() {
+            return Ok(None);
+        }
+        TrialSandbox::new(self.cli(), &self.program, dir, self.config.network)
     }
 
     /// Fails only if our own files can't be written, or the system can't start a process.
     pub fn call(&self, request: &Request, observe: &dyn Fn(Activity)) -> Result<Reply> {
-        let schema = request.schema.map(|text| schema(text, request.log_stem)).transpose()?;
+        if request.images.is_empty() || self.cli().reads_ignored_files() {
+            return self.call_as_asked(request, observe);
+        }
+        let folder = tempfile::tempdir()?;
+        let (prompt, images) = with_images_in(folder.path(), request)?;
+        self.call_as_asked(&Request { prompt: &prompt, images: &images, ..request.clone() }, observe)
+    }
+
+    fn call_as_asked(&self, request: &Request, observe: &dyn Fn(Activity)) -> Result<Reply> {
+        let schema = request.schema.map(|text| schema(text, request)).transpose()?;
+        let access = self.access(request.role);
+        let needs = match access == Access::Workspace && self.has_sandbox() {
+            true => commands::needs_in_sandbox(request.dir, self.config.network, &request.file("tsx.cjs"))?,
+            false => commands::needs(request.dir),
+        };
         loop {
             let is_known =
                 |model: &&str| !locked(&self.unknown_models).iter().any(|unknown| unknown == model);
             let launch = Launch {
                 config: &self.config,
                 request,
-                access: self.access(request.role),
+                access,
                 model: self.config.model.as_deref().or(request.model.filter(is_known)),
                 schema: schema.as_ref(),
-                caches: &self.caches,
+                needs: &needs,
                 fallback: self.fallback.load(SeqCst),
             };
             let mut stream = Stream::new(self.cli(), request.dir, observe);
@@ -142,9 +190,11 @@ impl Agent {
             if stream.fault(ending).is_some_and(|fault| self.fall_back(&fault, &launch, observe)) {
                 continue;
             }
-            let mut reply = stream.finish(ending);
-            reply.answer =
-                schema.and_then(|schema| answer::find(reply.answer.take(), &reply.message, &schema.json));
+            let mut reply = Reply { model: launch.model.map(str::to_owned), ..stream.finish(ending) };
+            // What an agent said before it died is a remark, however much it looks like an answer.
+            let said = reply.answer.take();
+            let schema = schema.filter(|_| reply.outcome == Outcome::Finished);
+            reply.answer = schema.and_then(|schema| answer::find(said, &reply.message, &schema.json));
             return Ok(reply);
         }
     }
@@ -153,8 +203,8 @@ impl Agent {
     fn launch(&self, launch: &Launch, stream: &mut Stream) -> Result<Result<Ending, Outcome>> {
         let cli = self.cli();
         let request = launch.request;
-        let prompt = beside(request.log_stem, "prompt.md");
-        files::store(&prompt, request.prompt.as_bytes())?;
+        let prompt = request.file("prompt.md");
+        files::store(&prompt, cli.prompt(request).as_bytes())?;
         if let Some(schema) = launch.schema {
             files::store(&schema.file, answer::all_required(schema.json.clone()).to_string().as_bytes())?;
         }
@@ -167,13 +217,9 @@ impl Agent {
             .cancelled_by(&request.cancel)
             .timeout(self.config.timeout)
             .idle_timeout(self.config.idle_timeout);
-        let _placeholders = (cli.facts().confinement != Confinement::None)
-            .then(|| SandboxPlaceholders::expect_in(request.dir));
-        let mut log = Transcript::logged(&beside(request.log_stem, "log"));
-        let ending = cli.environment(launch, child).listen(&mut |line| {
-            log.push(line.text);
-            stream.hear(&line)
-        });
+        let _placeholders = self.has_sandbox().then(|| SandboxPlaceholders::expect_in(request.dir));
+        let mut log = Transcript::logged(&request.file("log"));
+        let ending = cli.run(cli.environment(launch, child)?, launch, stream, &mut log);
         log.finish();
         let failed = || format!("cannot start {} in {}", self.program.display(), request.dir.display());
         match ending {
@@ -214,6 +260,7 @@ impl Agent {
         match &self.backend {
             Backend::Known(kind) => kind.cli(),
             Backend::Custom(custom) => custom,
+            Backend::Acp(acp) => acp,
         }
     }
 
@@ -250,19 +297,25 @@ fn installed_kind() -> Result<Kind, Unavailable> {
     })
 }
 
-fn schema(text: &str, log_stem: &Path) -> Result<Schema> {
+fn schema(text: &str, request: &Request) -> Result<Schema> {
     let mut json: Value = serde_json::from_str(text).context("the answer's schema is not JSON")?;
     if let Some(keywords) = json.as_object_mut() {
         // Claude Code's validator knows only one draft.
         keywords.retain(|key, _| key != "$schema" && key != "$id");
     }
-    Ok(Schema { json, file: beside(log_stem, "schema.json") })
+    Ok(Schema { json, file: request.file("schema.json") })
 }
 
-/// Not `with_extension`, as a story's id may hold a dot. Absolute, as the agent runs elsewhere.
-fn beside(stem: &Path, extension: &str) -> PathBuf {
-    let path = stem.with_added_extension(extension);
-    std::path::absolute(&path).unwrap_or(path)
+/// Copies the images into `folder`, and gives the prompt that names the copies, with their paths.
+fn with_images_in(folder: &Path, request: &Request) -> Result<(String, Vec<PathBuf>)> {
+    let (mut prompt, mut copies) = (request.prompt.to_owned(), Vec::new());
+    for image in request.images {
+        let copy = folder.join(image.file_name().unwrap_or_default());
+        std::fs::copy(image, &copy).with_context(|| format!("cannot copy {}", image.display()))?;
+        prompt = prompt.replace(&*image.to_string_lossy(), &copy.to_string_lossy());
+        copies.push(copy);
+    }
+    Ok((prompt, copies))
 }
 
 #[cfg(test)]

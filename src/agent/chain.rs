@@ -1,4 +1,4 @@
-//! The agents of a run. Calls keep within the budget, and all jobs wait out a limit or an outage together.
+//! The agents of a run. Calls keep within the budget, and at a limit or an outage they go to a fallback or wait.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use chrono::{DateTime, Local, TimeDelta};
 
+use super::waits::{Wait, Waits};
 use super::{Activity, Agent, Config, Outcome, Reply, Request, Role, Unavailable, Usage};
 use crate::base::{locked, text};
 use crate::process::{Cancel, halt};
@@ -16,6 +17,9 @@ const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(2);
 const LONGEST_BACKOFF: TimeDelta = TimeDelta::minutes(5);
 /// Clocks differ, so a limit may outlast its stated reset a little.
 const AFTER_RESET: TimeDelta = TimeDelta::seconds(3);
+/// An outage has lasted once it has failed this many calls in a row, each with the CLI's own retries.
+const LASTING: u32 = 3;
+const IMPLEMENTER: usize = 0;
 
 /// How much all calls together may spend.
 #[derive(Clone, Copy, Default)]
@@ -24,30 +28,58 @@ pub struct Budget {
     pub cost_usd: Option<f64>,
 }
 
+/// Who does what.
+#[derive(Clone, Debug)]
+pub struct Lineup {
+    pub implementer: Config,
+    pub reviewer: Option<Config>,
+    pub escalation: Option<Config>,
+    pub fallbacks: Vec<Config>,
+}
+
+impl Lineup {
+    pub fn all(&self) -> impl Iterator<Item = &Config> {
+        [&self.implementer].into_iter().chain(&self.reviewer).chain(&self.escalation).chain(&self.fallbacks)
+    }
+}
+
+/// The roles hold places in `agents`.
 pub struct AgentChain {
-    pub implementer: Agent,
-    reviewer: Option<Agent>,
+    agents: Vec<Agent>,
+    reviewer: usize,
+    escalation: Option<usize>,
+    fallbacks: Vec<usize>,
     budget: Budget,
     spent: Mutex<Usage>,
-    resume_at: Mutex<Option<DateTime<Local>>>,
+    waits: Mutex<Waits>,
 }
 
 impl AgentChain {
-    pub fn new(implementer: &Config, reviewer: Option<&Config>, budget: Budget) -> stop::Result<Self> {
-        let find = |config: &Config| {
-            Agent::new(config.clone()).map_err(|error| match error.downcast() {
+    pub fn new(lineup: &Lineup, budget: Budget) -> stop::Result<Self> {
+        let mut agents = Vec::new();
+        let mut find = |config: &Config| {
+            agents.push(Agent::new(config.clone()).map_err(|error| match error.downcast() {
                 Ok(Unavailable(cause)) => StopOrFault::Stop(Stop::unavailable(cause)),
                 Err(error) => StopOrFault::Fault(error),
-            })
+            })?);
+            stop::Result::Ok(agents.len() - 1)
         };
-        let chain = Self {
-            implementer: find(implementer)?,
-            reviewer: reviewer.map(find).transpose()?,
-            budget,
-            spent: Mutex::default(),
-            resume_at: Mutex::default(),
-        };
-        for agent in chain.all() {
+        let implementer = find(&lineup.implementer)?;
+        let reviewer = lineup.reviewer.as_ref().map_or(Ok(implementer), &mut find)?;
+        let escalation = lineup.escalation.as_ref().map(&mut find).transpose()?;
+        let fallbacks: Vec<usize> = lineup.fallbacks.iter().map(find).collect::<Result<_, _>>()?;
+
+        let mut stand_ins = escalation.iter().chain(&fallbacks).map(|number| &agents[*number]);
+        if let Some(loose) = stand_ins.find(|agent| agents[implementer].is_confined() && !agent.is_confined())
+        {
+            let (loose, confined) = (loose.name(), agents[implementer].name());
+            return Err(anyhow!(
+                "the {loose} has no sandbox, so it can't take over from {confined}; name codex or claude in \
+                 --fallback and --escalate, or pass --dangerous"
+            )
+            .into());
+        }
+        for agent in &agents {
             let problem = if budget.cost_usd.is_some() && !agent.reports_cost() {
                 "no cost, so --max-cost could not stop it; use --max-tokens or --max-iterations"
             } else if budget.tokens.is_some() && !agent.reports_tokens() {
@@ -57,16 +89,24 @@ impl AgentChain {
             };
             return Err(anyhow!("{} reports {problem}", agent.name()).into());
         }
-        Ok(chain)
+        Ok(Self {
+            agents,
+            reviewer,
+            escalation,
+            fallbacks,
+            budget,
+            spent: Mutex::default(),
+            waits: Mutex::default(),
+        })
     }
 
-    fn all(&self) -> impl Iterator<Item = &Agent> {
-        self.reviewer.iter().chain([&self.implementer])
+    pub fn implementer(&self) -> &Agent {
+        &self.agents[IMPLEMENTER]
     }
 
     /// What the user should hear before the first call.
     pub fn warnings(&self) -> BTreeSet<String> {
-        self.all().flat_map(Agent::warnings).collect()
+        self.agents.iter().flat_map(Agent::warnings).collect()
     }
 
     pub fn check_budget(&self) -> Result<(), Stop> {
@@ -83,50 +123,114 @@ impl AgentChain {
 
     /// Ends the wait for a limit or an outage, and says whether there was one.
     pub fn end_wait(&self) -> bool {
-        locked(&self.resume_at).take().is_some_and(|time| time > Local::now())
+        locked(&self.waits).end(Local::now())
     }
 
-    /// Calls until the agent has had a real chance to answer.
+    /// Calls until an agent has had a real chance to answer.
     pub fn call(&self, request: &Request, observe: &dyn Fn(Activity)) -> stop::Result<Reply> {
-        let reviewer = self.reviewer.as_ref().filter(|_| request.role == Role::Review);
-        let agent = reviewer.unwrap_or(&self.implementer);
-        let mut backoff = FIRST_BACKOFF;
+        let mut setbacks = vec![0; self.agents.len()];
         loop {
-            self.wait(&request.cancel)?;
+            let candidates = self.candidates(request);
+            let number = self.wait_for_turn(&candidates, &request.cancel)?;
             self.check_budget()?;
-            let reply = agent.call(request, observe)?;
-            locked(&self.spent).add(reply.usage);
-            observe(Activity::Finished { role: request.role, usage: reply.usage });
+            let agent = &self.agents[number];
+            // The story's model means nothing to another agent.
+            let model = request.model.filter(|_| agent.program() == self.implementer().program());
+            let reply = agent.call(&Request { model, ..request.clone() }, observe)?;
+            let usage = reply.usage;
+            locked(&self.spent).add(usage);
+            observe(Activity::Finished {
+                role: request.role,
+                agent: agent.name(),
+                model: reply.model.clone(),
+                usage,
+            });
 
-            let (reason, reset) = match &reply.outcome {
-                Outcome::Limited(reset) => (format!("{} has hit its usage limit", agent.name()), *reset),
-                Outcome::Outage(cause) => (text::one_line(cause, 200), None),
-                Outcome::Unavailable(cause) => return Err(Stop::unavailable(cause).into()),
+            let now = Local::now();
+            setbacks[number] += 1;
+            let others: Vec<usize> =
+                candidates.into_iter().filter(|other| !self.agents[*other].is_same_as(agent)).collect();
+            let has_stand_in = locked(&self.waits).turn(&others, now).is_ok();
+            let backoff = now + (FIRST_BACKOFF * (1 << (setbacks[number] - 1).min(10))).min(LONGEST_BACKOFF);
+            // With no word of when the trouble ends, it is tried less often if the work goes on meanwhile.
+            let next_try = if has_stand_in { now + LONGEST_BACKOFF } else { backoff };
+            let (reason, wait) = match &reply.outcome {
+                Outcome::Limited(reset) => {
+                    let reset = reset.map(|reset| DateTime::<Local>::from(reset) + AFTER_RESET);
+                    let wait = reset.filter(|reset| *reset > now).map_or(Wait::Long(next_try), Wait::Reset);
+                    (format!("{} has hit its usage limit", agent.name()), wait)
+                }
+                Outcome::Outage(cause) if setbacks[number] < LASTING => {
+                    (text::one_line(cause, 200), Wait::Brief(backoff))
+                }
+                Outcome::Outage(cause) => (text::one_line(cause, 200), Wait::Long(next_try)),
+                Outcome::Unavailable(cause) if [IMPLEMENTER, self.reviewer].contains(&number) => {
+                    return Err(Stop::unavailable(cause).into());
+                }
+                // The night need not end for the sake of an agent that was only there to help.
+                Outcome::Unavailable(cause) => {
+                    observe(Activity::Warning(format!(
+                        "{cause}. The run goes on without {}.",
+                        agent.title()
+                    )));
+                    locked(&self.waits).add(number, Wait::Forever, now);
+                    continue;
+                }
                 _ => return Ok(Stop::if_cancelled(&request.cancel).map(|()| reply)?),
             };
-            let reset = reset.map(|reset| DateTime::<Local>::from(reset) + AFTER_RESET);
-            let until = match reset.filter(|reset| *reset > Local::now()) {
-                Some(reset) if halt::is_past_deadline(reset.into()) => {
-                    let message =
-                        format!("{reason} until {}, past --timeout.", reset.format("%a %e %b %H:%M"));
-                    let next_step = "Run again then, or with a longer --timeout.";
-                    return Err(Stop::new(Reason::Timeout, message, next_step).into());
-                }
-                Some(reset) => reset,
-                None => Local::now() + backoff,
-            };
-            backoff = (backoff * 2).min(LONGEST_BACKOFF);
-            let mut resume_at = locked(&self.resume_at);
-            *resume_at = resume_at.max(Some(until));
-            observe(Activity::Waiting { reason, until });
+            observe(self.set_aside(agent, wait, reason, request)?);
+        }
+    }
+
+    /// Who may take this call, the first choice first.
+    fn candidates(&self, request: &Request) -> Vec<usize> {
+        let escalation =
+            self.escalation.filter(|number| request.escalates && !locked(&self.waits).is_out(*number));
+        let first = match request.role {
+            Role::Review => self.reviewer,
+            Role::Implement => escalation.unwrap_or(IMPLEMENTER),
+            Role::Plan => IMPLEMENTER,
+        };
+        let is_confined = |number: usize| self.agents[number].is_confined();
+        let fallbacks =
+            self.fallbacks.iter().copied().filter(|number| is_confined(*number) || !is_confined(first));
+        std::iter::once(first).chain(fallbacks).collect()
+    }
+
+    /// Makes every job leave this agent alone for a while, and says what happens meanwhile.
+    fn set_aside(
+        &self,
+        agent: &Agent,
+        wait: Wait,
+        reason: String,
+        request: &Request,
+    ) -> Result<Activity, Stop> {
+        let (candidates, now) = (self.candidates(request), Local::now());
+        let mut waits = locked(&self.waits);
+        for (number, _) in self.agents.iter().enumerate().filter(|(_, other)| other.is_same_as(agent)) {
+            waits.add(number, wait, now);
+        }
+        match waits.turn(&candidates, now) {
+            Ok(next) => {
+                let (next, resting) = (self.agents[next].title(), agent.title());
+                Ok(Activity::Warning(format!("{reason}, so {next} takes over until {resting} is back.")))
+            }
+            Err(until) if matches!(wait, Wait::Reset(_)) && halt::is_past_deadline(until.into()) => {
+                let message = format!("{reason} until {}, past --timeout.", until.format("%a %e %b %H:%M"));
+                Err(Stop::new(Reason::Timeout, message, "Run again then, or with a longer --timeout."))
+            }
+            Err(until) => Ok(Activity::Waiting { reason, until }),
         }
     }
 
     /// Goes by the wall clock, so that time asleep counts towards a reset.
-    fn wait(&self, cancel: &Cancel) -> Result<(), Stop> {
-        while locked(&self.resume_at).is_some_and(|time| time > Local::now()) && !cancel.is_requested() {
+    fn wait_for_turn(&self, candidates: &[usize], cancel: &Cancel) -> Result<usize, Stop> {
+        loop {
+            Stop::if_cancelled(cancel)?;
+            if let Ok(number) = locked(&self.waits).turn(candidates, Local::now()) {
+                return Ok(number);
+            }
             std::thread::sleep(Duration::from_millis(50));
         }
-        Stop::if_cancelled(cancel)
     }
 }

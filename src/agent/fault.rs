@@ -16,6 +16,8 @@ pub(super) enum Cause {
     Model,
     Limit(Option<DateTime<Utc>>),
     Outage,
+    /// The request itself is refused, so waiting won't help, whatever status comes with it.
+    Refused,
     FullAutoRejected,
     NoSandbox,
     Root,
@@ -31,6 +33,7 @@ type Signs = Vec<(Cause, Regex)>;
 
 static API_ERRORS: LazyLock<Signs> = LazyLock::new(|| {
     compile(&[
+        (Cause::Refused, r"content.(filter|policy)|usage polic|flagged|(for|with) (long|1m) context"),
         (
             Cause::Limit(None),
             r"usage.limit|(hit|reached) your [^.]*limit|(hour|daily|weekly|session) (limit|quota)",
@@ -53,7 +56,7 @@ static API_ERRORS: LazyLock<Signs> = LazyLock::new(|| {
             Cause::Login,
             r"(log|sign) ?in again|token (has |was |is )?(expired|revoked)|could not be refreshed",
         ),
-        (Cause::Other, r"context (window|length)|too long|too large"),
+        (Cause::Refused, r"context (window|length)|too long|too large"),
         (Cause::Outage, r"(status|error):? (408|429|5[0-9][0-9])|rate.limit|too many requests|overloaded"),
         (
             Cause::Outage,
@@ -126,7 +129,7 @@ impl Fault {
         let (problem, fix) = match self.cause {
             Cause::Limit(reset) => return Outcome::Limited(reset),
             Cause::Outage => return Outcome::Outage(message),
-            Cause::Other | Cause::SeeStderr => return Outcome::Failed(message),
+            Cause::Refused | Cause::Other | Cause::SeeStderr => return Outcome::Failed(message),
             Cause::Login => ("is not logged in, or its key was refused", facts.login),
             Cause::Credit => ("has no credit", "add credit to the account, or log in to another"),
             Cause::Model => ("does not know the model", "name another with --model or --reviewer-model"),
@@ -146,7 +149,7 @@ mod tests {
 
     #[test]
     fn every_pattern_compiles() {
-        assert_eq!((API_ERRORS.len(), START_UP_ERRORS.len()), (14, 7));
+        assert_eq!((API_ERRORS.len(), START_UP_ERRORS.len()), (15, 7));
     }
 
     #[test]
@@ -162,7 +165,13 @@ mod tests {
             ("Your access token could not be refreshed. Please sign in again.", None, Cause::Login),
             ("OAuth token has expired", None, Cause::Login),
             ("The 'x' model is not supported when using Codex with a ChatGPT account.", None, Cause::Model),
-            ("stream disconnected: input exceeds the context window of 500000", None, Cause::Other),
+            ("stream disconnected: input exceeds the context window of 500000", None, Cause::Refused),
+            (
+                "stream disconnected: Incomplete response returned, reason: content_filter",
+                None,
+                Cause::Refused,
+            ),
+            ("Extra usage is required for long context requests.", Some(429), Cause::Refused),
             ("Invalid schema at line 429", Some(400), Cause::Other),
             ("", None, Cause::Other),
         ] {

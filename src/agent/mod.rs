@@ -7,6 +7,7 @@ mod answer;
 mod call;
 mod chain;
 mod cli;
+mod commands;
 mod doctor;
 mod fault;
 pub mod hooks;
@@ -15,6 +16,7 @@ mod placeholders;
 mod recordings;
 mod reset;
 mod stream;
+mod waits;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -24,7 +26,7 @@ use chrono::{DateTime, Local, Utc};
 use serde::Deserialize;
 
 pub use call::Agent;
-pub use chain::{AgentChain, Budget};
+pub use chain::{AgentChain, Budget, Lineup};
 pub use doctor::diagnose;
 
 use crate::process::{self, Cancel};
@@ -90,6 +92,18 @@ pub enum Program {
     Auto,
     Known(Kind),
     Shell(String),
+    /// A shell command that speaks the Agent Client Protocol.
+    Acp(String),
+}
+
+impl Program {
+    /// The user's own shell command, if it is one.
+    pub fn command(&self) -> Option<&str> {
+        match self {
+            Self::Shell(command) | Self::Acp(command) => Some(command),
+            Self::Auto | Self::Known(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -135,6 +149,7 @@ impl fmt::Display for Unavailable {
 
 impl std::error::Error for Unavailable {}
 
+#[derive(Clone)]
 pub struct Request<'a> {
     pub role: Role,
     pub prompt: &'a str,
@@ -152,7 +167,17 @@ pub struct Request<'a> {
     pub sealed: &'a [PathBuf],
     /// The prompt, the schema and the log are kept in files whose names start with this.
     pub log_stem: &'a Path,
+    /// The story is close to being parked, so the stronger agent takes the call, if there is one.
+    pub escalates: bool,
     pub cancel: Cancel,
+}
+
+impl Request<'_> {
+    /// Not `with_extension`, as a story's id may hold a dot. Absolute, as the agent runs elsewhere.
+    fn file(&self, extension: &str) -> PathBuf {
+        let path = self.log_stem.with_added_extension(extension);
+        std::path::absolute(&path).unwrap_or(path)
+    }
 }
 
 pub enum Activity {
@@ -161,7 +186,7 @@ pub enum Activity {
     /// A fallback was taken.
     Warning(String),
     /// One call has ended.
-    Finished { role: Role, usage: Usage },
+    Finished { role: Role, agent: String, model: Option<String>, usage: Usage },
     /// A usage limit or an outage is being waited out.
     Waiting { reason: String, until: DateTime<Local> },
 }
@@ -190,6 +215,8 @@ pub struct Reply {
     pub usage: Usage,
     /// The tool calls that the CLI refused.
     pub denied: Vec<String>,
+    /// The model that was asked for, if one was.
+    pub model: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

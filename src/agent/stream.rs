@@ -72,6 +72,7 @@ impl<'a> Stream<'a> {
         } else if is_text {
             self.add_to_message(line.text);
         } else if self.flow != Flow::Abort
+            && self.cli.facts().output != Output::Conversation
             && line.text.starts_with('{')
             && let Ok(event) = serde_json::from_str(line.text)
         {
@@ -83,7 +84,20 @@ impl<'a> Stream<'a> {
     /// The model did something, so any earlier trouble is over.
     pub fn act(&mut self, verb: &str, subject: &str) {
         (self.has_worked, self.trouble) = (true, None);
+        if self.flow == Flow::Busy {
+            self.flow = Flow::Continue;
+        }
+        // Codex puts its remarks in the form of the answer too. Only the last word is the answer.
+        if !verb.is_empty() && self.message.starts_with('{') {
+            self.message.clear();
+        }
         self.show(verb, subject);
+    }
+
+    /// It will be silent until it next acts, though it is at work.
+    pub fn wait_for(&mut self, what: &str) {
+        self.act("wait for", what);
+        self.flow = Flow::Busy;
     }
 
     pub fn use_tool(&mut self, name: &str, input: &Value) {
@@ -106,6 +120,10 @@ impl<'a> Stream<'a> {
     pub fn add_to_message(&mut self, piece: &str) {
         (self.has_worked, self.trouble) = (true, None);
         append(&mut self.message, piece, LONGEST_MESSAGE);
+    }
+
+    pub fn warn(&self, warning: String) {
+        (self.observe)(Activity::Warning(warning));
     }
 
     pub fn deny(&mut self, verb: &str, subject: &str) {
@@ -145,7 +163,7 @@ impl<'a> Stream<'a> {
 
     pub fn end(&mut self, result: Result<(), Fault>) {
         self.result = Some(result.map_err(|fault| self.best_account(fault)));
-        if self.cli.facts().output == Output::Events {
+        if self.cli.facts().output != Output::OpenEndedEvents {
             self.flow = Flow::Finished;
         }
     }
@@ -214,7 +232,7 @@ impl<'a> Stream<'a> {
             Ending::Exited(0) => Outcome::Failed("exit 0, but with no result".into()),
             Ending::Exited(126 | 127) => Outcome::Unavailable(format!(
                 "the {} can't be run ({account}); check that it is installed and executable",
-                if facts.output == Output::Text { "agent's command" } else { "agent" }
+                if facts.package.is_empty() { "agent's command" } else { "agent" }
             )),
             Ending::Exited(_) => Outcome::Failed(account),
             _ if is_complete => Outcome::Finished,
@@ -230,6 +248,7 @@ impl<'a> Stream<'a> {
             answer: self.structured,
             usage: self.usage,
             denied: self.denied,
+            model: None,
         }
     }
 }

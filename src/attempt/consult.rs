@@ -41,6 +41,7 @@ impl Consultation {
                     images: &[],
                     sealed: &[tools.host.project.scratch()],
                     log_stem: &tools.logs.join(format!("plan-{number}")),
+                    escalates: false,
                     cancel: tools.cancel.clone(),
                 })
             })?;

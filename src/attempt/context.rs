@@ -15,6 +15,10 @@ use crate::tree::{Owner, Tree, Writes, Written};
 use crate::verify::{Check, CheckResult, Runner};
 use crate::workspace::Project;
 
+/// With `CI` set, pnpm and Yarn refuse to update their lock files, so `setup` could not install what a story adds.
+const UNFROZEN: [&str; 3] =
+    ["npm_config_frozen_lockfile", "pnpm_config_frozen_lockfile", "YARN_ENABLE_IMMUTABLE_INSTALLS"];
+
 pub struct Context<'a> {
     pub tree: &'a mut Tree,
     pub owner: &'a mut dyn Owner,
@@ -58,7 +62,10 @@ pub struct Host {
 
 impl Host {
     pub fn new(project: &Project, confine_checks: bool) -> Result<Self> {
-        Ok(Self { project: project.clone(), confinement: confine_checks.then(Confinement::new).transpose()? })
+        Ok(Self {
+            project: project.clone(),
+            confinement: confine_checks.then(|| Confinement::new(&project.dir)).transpose()?,
+        })
     }
 }
 
@@ -141,7 +148,11 @@ impl<'a> Tools<'a> {
         self.tell(Progress::Doing(format!("check: {}", check.command)));
         let log = self.logs_checks.then(|| self.logs.join(format!("{log}.log")));
         log.iter().for_each(|_| self.host.project.hide_logs());
-        let result = self.runner(project, timeout).run(check, log.as_deref())?;
+        let mut runner = self.runner(project, timeout);
+        if phase == CheckPhase::Setup {
+            runner.env.extend(UNFROZEN.map(|name| (name, "false".to_owned())));
+        }
+        let result = runner.run(check, log.as_deref())?;
         if result.exit_code.is_none() {
             Stop::if_cancelled(&self.cancel)?;
         }

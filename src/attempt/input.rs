@@ -73,12 +73,14 @@ pub struct EarlierStory {
     pub files: Vec<RepoPath>,
 }
 
-/// Both count from 1 in each run.
+/// Both numbers count from 1 in each run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AttemptNumber {
     pub of_story: u32,
     /// Also called the iteration.
     pub of_run: u32,
+    /// Whether the story has come to an attempt after which it could be parked.
+    pub escalates: bool,
 }
 
 /// The kind of work, which decides how it is asked for and when it is done.

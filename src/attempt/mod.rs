@@ -255,6 +255,7 @@ impl<'a, 'cx> Attempt<'a, 'cx> {
                 images: &screenshots.iter().map(|name| tools.logs.join(name)).collect::<Vec<_>>(),
                 sealed: &[tools.host.project.scratch()],
                 log_stem: &tools.logs.join(call.log),
+                escalates: number.escalates,
                 cancel: tools.cancel.clone(),
             })
         })

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::*;
-use crate::agent::{AgentChain, Budget, Config, Program};
+use crate::agent::{AgentChain, Budget, Config, Lineup, Program};
 use crate::backlog::{Criterion, Story};
 use crate::tree::{Nobody, Tree};
 
@@ -65,7 +65,8 @@ fn a_serialised_input_runs_in_a_fresh_clone() {
         timeout: minute,
         idle_timeout: minute,
     };
-    let agents = AgentChain::new(&agent, Some(&agent), Budget::default()).unwrap();
+    let lineup = Lineup { implementer: agent, reviewer: None, escalation: None, fallbacks: Vec::new() };
+    let agents = AgentChain::new(&lineup, Budget::default()).unwrap();
     let mut tree = open(clone.path());
     let host = Host::new(tree.project(), false).unwrap();
     let tools = Tools { agents: Some(&agents), ..Tools::new(&host, &|_| {}) };

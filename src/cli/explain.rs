@@ -82,8 +82,12 @@ pub fn describe(options: &Options, plan: &Plan) -> String {
                 plan.not_run.contains(&criterion.text).then(|| "not run as it is written".to_owned()),
             );
             ways.push(
-                if options.reviewer.is_some() { "ask the reviewer" } else { "unchecked, with no reviewer" }
-                    .to_owned(),
+                if options.agents.reviewer.is_some() {
+                    "ask the reviewer"
+                } else {
+                    "unchecked, with no reviewer"
+                }
+                .to_owned(),
             );
         }
         lines.push(format!("  {}", text::one_line(&criterion.text, 300)));

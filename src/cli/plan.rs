@@ -103,8 +103,9 @@ pub fn run(args: &Args) -> Result<u8> {
 /// `/ralph-plan`. A hook can't wait for an answer, so the user says yes by sending the command again.
 pub fn in_conversation(project: Project, args: &Args, host: Host, session: String) -> Result<Outcome> {
     let mut options = settings::resolve(project, &args.flags)?;
-    if options.agent.program == Program::Auto {
-        options.agent.program = Program::Known(match host {
+    let planners = [&mut options.agents.implementer].into_iter().chain(&mut options.agents.fallbacks);
+    for planner in planners.filter(|planner| planner.program == Program::Auto) {
+        planner.program = Program::Known(match host {
             Host::Claude => agent::Kind::Claude,
             Host::Codex => agent::Kind::Codex,
         });

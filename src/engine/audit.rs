@@ -27,7 +27,7 @@ pub fn review(
     checked: &[(Story, Vec<CheckResult>)],
     reporter: impl Reporter,
 ) -> stop::Result<Vec<Option<Judgement>>> {
-    if options.reviewer.is_none() {
+    if options.agents.reviewer.is_none() {
         return Err(
             anyhow!("--review needs a reviewer; drop --no-review, or name one with --reviewer").into()
         );

@@ -19,7 +19,7 @@ pub fn consult<T>(
 ) -> stop::Result<T> {
     let project = &options.project;
     let agents = options.find_agents()?;
-    let agent = agents.implementer.name();
+    let agent = agents.implementer().name();
     let _lock = RunLock::take(project)?;
 
     let reporter = RefCell::new(reporter);

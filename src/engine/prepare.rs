@@ -67,7 +67,7 @@ pub fn run(preparation: &Preparation, cx: &mut Context) -> stop::Result<Baseline
         )
         .into());
     }
-    let is_offline = cx.tools.agents.is_some_and(|agents| agents.implementer.is_offline());
+    let is_offline = cx.tools.agents.is_some_and(|agents| agents.implementer().is_offline());
     if is_offline && rules.setup.is_none() {
         nothing_installed(&cx.tree.project().dir)
             .into_iter()

@@ -17,7 +17,7 @@ pub fn input(options: &Options, templates: &Templates, known: Known, story: &Sto
     let record = known.record(story);
     AttemptInput {
         story: known.amended(story),
-        number: AttemptNumber { of_story: 1, of_run: 1 },
+        number: AttemptNumber { of_story: 1, of_run: 1, escalates: false },
         rules: options.rules(known.backlog),
         is_repair: record.is_some_and(|record| record.status == StoryStatus::Broken),
         must_change: record.is_some_and(|record| record.must_change),
@@ -95,7 +95,7 @@ pub fn commands_not_run(options: &Options, backlog: &Backlog) -> Result<Option<S
 
 /// With no reviewer, a story needs a command, or a gate that may yet get one.
 pub(super) fn refuse_unverifiable(options: &Options, backlog: &Backlog) -> Result<()> {
-    if options.reviewer.is_some() || matches!(options.source, Source::Prompt { .. }) {
+    if options.agents.reviewer.is_some() || matches!(options.source, Source::Prompt { .. }) {
         return Ok(());
     }
     let rules = options.rules(backlog);

@@ -54,7 +54,7 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
     );
     pool.also_copy(&records.history().delivered);
     let mut scheduler = Scheduler::new(rules.clone(), Default::default(), false);
-    let env = workspace::agent_environment(project.config()?, options.agent.dangerous);
+    let env = workspace::agent_environment(project.config()?, options.agents.implementer.dangerous);
     let server = Server::bind(&lock, &project.dir)?;
     halt::set_deadline(options.limits.timeout());
     workspace::allow_git(options.limits.check_timeout());
@@ -202,7 +202,8 @@ fn open(
     let agents = stop::as_value(agents)?;
     records.note_own_changes(users_tree)?;
 
-    let agent = agents.iter().flatten().next().map_or("none".to_owned(), |agents| agents.implementer.name());
+    let agent =
+        agents.iter().flatten().next().map_or("none".to_owned(), |agents| agents.implementer().name());
     announce(options, rules, records, agent, recovery_remarks);
     let agents = agents?;
     records.arm()?;

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::agent::hooks::Payload;
 use crate::attempt::Verdict;
 use crate::backlog::{self, remove_handoff};
-use crate::base::{files, secrets, text};
+use crate::base::{files, text};
 use crate::engine::streak::{Decision, Limits};
 use crate::process::watchdog::Watchdog;
 use crate::process::{self, halt};
@@ -212,11 +212,18 @@ fn decide(store: &LoopStore, mut state: State, verdict: Verdict, work: String) -
             let count = state.count();
             let news =
                 format!("## Iteration {count}\n\nNot done: {summary}.\n\n{detail}\n\nNext: {next_fix}.");
-            let prompt = format!("{}\n{}", state.settings.briefing, secrets::mask(&news));
+            let prompt = with_news(&state.settings.briefing, &news);
             return Ok(Reply::SendBack { notice: format!("iteration {count}: {summary}"), prompt });
         }
     };
     end(store, state, LoopEnd::Stopped, &format!("{why}, and {summary}"))
+}
+
+/// Codex keeps only the two ends of a long reply. The news must then fit in the last, with its first failure.
+fn with_news(briefing: &str, news: &str) -> String {
+    const LONGEST_REPLY: usize = 9000;
+    let room = LONGEST_REPLY.saturating_sub(briefing.len()).max(LONGEST_REPLY / 2);
+    format!("{briefing}\n{}", text::abridged(news, room))
 }
 
 fn keep(store: &LoopStore, state: &State) -> Result<()> {

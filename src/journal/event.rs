@@ -50,6 +50,11 @@ pub enum Event {
     AgentFinished {
         story: StoryId,
         role: String,
+        #[serde(default)]
+        agent: String,
+        /// `None` if the agent chose for itself.
+        #[serde(default)]
+        model: Option<String>,
         tokens: u64,
         cost_usd: Option<f64>,
     },
@@ -135,9 +140,11 @@ impl Event {
             | Progress::Agent(Activity::Warning(message)) => Self::Warning { message },
             Progress::Checked(stage, result) => Self::CheckFinished { story, stage, result },
             Progress::Agent(Activity::Waiting { reason, until }) => Self::Waiting { reason, until },
-            Progress::Agent(Activity::Finished { role, usage }) => Self::AgentFinished {
+            Progress::Agent(Activity::Finished { role, agent, model, usage }) => Self::AgentFinished {
                 story: story.unwrap_or_default(),
                 role: role.to_string(),
+                agent,
+                model,
                 tokens: usage.tokens,
                 cost_usd: usage.cost_usd,
             },

@@ -1,9 +1,10 @@
 //! Describing a child, starting it, and making sure that it ends.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::io::{self, PipeReader};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use duct::Expression;
@@ -21,6 +22,8 @@ pub struct Child {
     bystander: bool,
     in_our_session: bool,
     pub(super) stdin: Option<PathBuf>,
+    /// Takes the place of `stdin`.
+    pub(super) stdin_pipe: Option<Arc<PipeReader>>,
     pub(super) timeout: Duration,
     pub(super) idle_timeout: Duration,
     pub(super) patient: bool,
@@ -37,6 +40,7 @@ impl Child {
             bystander: false,
             in_our_session: false,
             stdin: None,
+            stdin_pipe: None,
             timeout: Duration::MAX,
             idle_timeout: Duration::MAX,
             patient: false,
@@ -74,6 +78,10 @@ impl Child {
     /// A file, not a pipe, so that a child which never reads it can't block us.
     pub fn stdin(self, path: &Path) -> Self {
         Self { stdin: Some(path.to_owned()), ..self }
+    }
+
+    pub(super) fn stdin_pipe(self, pipe: PipeReader) -> Self {
+        Self { stdin_pipe: Some(Arc::new(pipe)), ..self }
     }
 
     pub fn timeout(self, timeout: Duration) -> Self {

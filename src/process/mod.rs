@@ -16,6 +16,7 @@ mod output;
 mod supervise;
 mod suspend;
 pub mod terminal;
+pub mod toolchains;
 mod transcript;
 pub mod watchdog;
 

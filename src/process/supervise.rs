@@ -1,7 +1,8 @@
 //! Reading a child's output while keeping its clocks.
 
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -45,6 +46,8 @@ impl std::fmt::Display for Ending {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flow {
     Continue,
+    /// It is at work that it prints nothing of, so silence does not make it idle.
+    Busy,
     /// That was its last word, so it should exit soon.
     Finished,
     Abort,
@@ -87,6 +90,19 @@ impl Child {
         self.supervise(Pieces::LinesOfEachStream, listener, &mut |_| Flow::Continue)
     }
 
+    /// The same, with `input` written to its stdin, which is closed when the sender is dropped.
+    pub fn exchange(
+        &self,
+        input: Receiver<String>,
+        listener: &mut dyn FnMut(Line) -> Flow,
+    ) -> io::Result<Ending> {
+        let (stdin, mut writer) = io::pipe()?;
+        // On a thread, so that a child which does not read can't keep us from its clocks.
+        std::thread::Builder::new()
+            .spawn(move || input.iter().try_for_each(|text| writer.write_all(text.as_bytes())))?;
+        self.clone().stdin_pipe(stdin).listen(listener)
+    }
+
     /// `attend` is called at least once a tick.
     pub(super) fn supervise(
         &self,
@@ -103,11 +119,13 @@ impl Child {
             streams.push(Stream::new(stderr, true, pieces));
             writer
         };
+        let pipe = self.stdin_pipe.as_ref().map(|pipe| pipe.try_clone()).transpose()?;
         let running = self.start(|child| {
             let child = child.stdout_file(stdout_writer).stderr_file(stderr_writer);
-            match &self.stdin {
-                Some(path) => child.stdin_path(path),
-                None => child.stdin_null(),
+            match (pipe, &self.stdin) {
+                (Some(pipe), _) => child.stdin_file(pipe),
+                (None, Some(path)) => child.stdin_path(path),
+                (None, None) => child.stdin_null(),
             }
         })?;
         let exit = exit_notifier(&running);
@@ -184,7 +202,7 @@ impl Watch<'_> {
             let tick = ticker.tick();
             let since = |holds: bool, time: Duration| if holds { time + tick } else { Duration::ZERO };
             total += tick;
-            silent = since(!heard, silent);
+            silent = since(!heard && self.flow != Flow::Busy, silent);
             finished = since(self.flow == Flow::Finished, finished);
             halted = since(child.cancel.is_requested(), halted);
 
@@ -214,7 +232,7 @@ impl Watch<'_> {
 
         let (mut ready, mut heard) = (ready.into_iter(), false);
         let mut deliver = |line: Line| match (self.listener)(line) {
-            Flow::Continue => {}
+            Flow::Continue if self.flow != Flow::Busy => {}
             flow => self.flow = flow,
         };
         self.streams.retain_mut(|stream| {

@@ -16,6 +16,8 @@ pub struct PastAttempt {
     pub title: String,
     pub started: DateTime<Local>,
     pub logs: String,
+    /// The agent that was called last to do the work, and its model. Empty in the journal of an older release.
+    pub agent: String,
     /// `None` while it runs, or if its run was killed.
     pub finished: Option<(DateTime<Local>, AttemptReport)>,
     pub tokens: u64,
@@ -178,13 +180,17 @@ impl RunHistory {
                     commit: None,
                     shelf: None,
                     parked: None,
+                    agent: String::new(),
                 };
                 self.attempts.entry(story).or_default().push(attempt);
             }
-            Event::AgentFinished { story, tokens, cost_usd, .. } => {
+            Event::AgentFinished { story, role, agent, model, tokens, cost_usd } => {
                 (self.tokens, self.cost_usd) =
                     (self.tokens.saturating_add(tokens), sum(self.cost_usd, cost_usd));
                 let attempt = self.latest(&story)?;
+                if role == "implement" {
+                    attempt.agent = model.map_or(agent.clone(), |model| format!("{agent} with {model}"));
+                }
                 (attempt.tokens, attempt.cost_usd) =
                     (attempt.tokens.saturating_add(tokens), sum(attempt.cost_usd, cost_usd));
             }

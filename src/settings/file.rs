@@ -228,7 +228,7 @@ mod tests {
         );
         assert_eq!(
             (flags.agent.agent, flags.limits.basic.timeout.map(|t| t.as_secs())),
-            (Some(crate::agent::Kind::Claude), Some(90))
+            (Some(crate::agent::Program::Known(crate::agent::Kind::Claude)), Some(90))
         );
     }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::agent::{Kind, Program, Sandbox};
+use super::who::{ProgramParser, Who};
+use crate::agent::{Program, Sandbox};
 use crate::verify::proof;
 
 /// Which project, and which files in it.
@@ -55,9 +56,9 @@ pub struct Flags {
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Agent")]
 pub struct AgentArgs {
-    /// The agent [default: codex if it is installed, else claude]
-    #[arg(long, value_name = "NAME", ignore_case = true, conflicts_with = "agent_cmd")]
-    pub agent: Option<Kind>,
+    /// The agent, or acp:SHELL for one that speaks the Agent Client Protocol [default: codex if it is installed, else claude]
+    #[arg(long, value_name = "NAME", value_parser = ProgramParser, ignore_case = true, conflicts_with = "agent_cmd")]
+    pub agent: Option<Program>,
     /// Any other agent: a shell command that reads the prompt on stdin
     #[arg(long, value_name = "SHELL", value_parser = command)]
     pub agent_cmd: Option<String>,
@@ -67,6 +68,12 @@ pub struct AgentArgs {
     /// The model [default: the story's own `model`, else the agent's]
     #[arg(long, value_name = "M", value_parser = NonEmpty::new())]
     pub model: Option<String>,
+    /// Who takes over at a usage limit or a lasting outage: AGENT, MODEL, AGENT:MODEL or acp:SHELL (repeatable)
+    #[arg(long = "fallback", value_name = "WHO", value_parser = Who::parse)]
+    pub fallbacks: Vec<Who>,
+    /// Who takes over a story that is about to stall or to run out of attempts
+    #[arg(long, value_name = "WHO", value_parser = Who::parse)]
+    pub escalate: Option<Who>,
     /// What the agent may write [default: workspace-write]
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub sandbox: Option<Sandbox>,
@@ -98,9 +105,9 @@ pub struct CheckArgs {
 pub struct VerifyArgs {
     #[command(flatten)]
     pub basic: CheckArgs,
-    /// The agent that reviews [default: the same one]
-    #[arg(long, value_name = "NAME", ignore_case = true, conflicts_with = "reviewer_cmd")]
-    pub reviewer: Option<Kind>,
+    /// The agent that reviews, or acp:SHELL [default: the same one]
+    #[arg(long, value_name = "NAME", value_parser = ProgramParser, ignore_case = true, conflicts_with = "reviewer_cmd")]
+    pub reviewer: Option<Program>,
     /// Any other reviewer, as a shell command
     #[arg(long, value_name = "SHELL", value_parser = command)]
     pub reviewer_cmd: Option<String>,
@@ -212,13 +219,13 @@ pub struct OutputArgs {
 
 impl AgentArgs {
     pub(super) fn program(&self) -> Option<Program> {
-        self.agent_cmd.clone().map(Program::Shell).or(self.agent.map(Program::Known))
+        self.agent_cmd.clone().map(Program::Shell).or(self.agent.clone())
     }
 }
 
 impl VerifyArgs {
     pub(super) fn program(&self) -> Option<Program> {
-        self.reviewer_cmd.clone().map(Program::Shell).or(self.reviewer.map(Program::Known))
+        self.reviewer_cmd.clone().map(Program::Shell).or(self.reviewer.clone())
     }
 }
 

@@ -44,6 +44,8 @@ impl AgentArgs {
             if file.program().is_some_and(|configured| configured != chosen) {
                 file.model = None;
                 file.agent_args.clear();
+                file.fallbacks.retain(|who| who.program.is_some());
+                file.escalate.take_if(|who| who.program.is_none());
             }
             (file.agent, file.agent_cmd) = (None, None);
         }
@@ -52,6 +54,8 @@ impl AgentArgs {
             agent_cmd: self.agent_cmd.or(file.agent_cmd),
             agent_args: if self.agent_args.is_empty() { file.agent_args } else { self.agent_args },
             model: self.model.or(file.model),
+            fallbacks: if self.fallbacks.is_empty() { file.fallbacks } else { self.fallbacks },
+            escalate: self.escalate.or(file.escalate),
             sandbox: self.sandbox.or(file.sandbox),
             dangerous: self.dangerous || (file.dangerous && self.sandbox.is_none()),
             network: self.network || file.network,

@@ -4,6 +4,7 @@ mod file;
 mod flags;
 mod merge;
 mod options;
+mod who;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,7 +13,8 @@ use anyhow::{Result, bail};
 pub use flags::{CheckArgs, Flags, LimitArgs, LoopLimitArgs, OnFail, ProjectArgs};
 pub use options::{ITERATIONS_PER_STORY, Options, PROMPT_NAME, Source};
 
-use crate::agent::{self, Program};
+use self::who::Who;
+use crate::agent::{self, Lineup, Program};
 use crate::backlog::Format;
 use crate::base::files;
 use crate::workspace::Project;
@@ -22,7 +24,7 @@ pub const CONFIG_FILE: &str = "ralph-flow.toml";
 pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
     let (configured, config) = file::load(&project.dir.join(CONFIG_FILE))?;
     let flags = flags.clone().over(configured);
-    let (agent, reviewer) = agents(&flags);
+    let agents = agents(&flags);
     let Flags { project_args, story, agent: _, verifying, git, limits, output } = flags;
     if limits.basic.max_iterations == Some(0) && limits.basic.timeout.is_none() {
         bail!("--max-iterations 0 means no limit, so it needs an explicit --timeout");
@@ -38,8 +40,7 @@ pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
         instructions: String::new(),
         project,
         story,
-        agent,
-        reviewer,
+        agents,
         verifying,
         git,
         limits,
@@ -48,7 +49,7 @@ pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
     })
 }
 
-fn agents(Flags { agent: args, verifying, limits, .. }: &Flags) -> (agent::Config, Option<agent::Config>) {
+fn agents(Flags { agent: args, verifying, limits, .. }: &Flags) -> Lineup {
     let agent = agent::Config {
         program: args.program().unwrap_or(Program::Auto),
         model: args.model.clone(),
@@ -60,11 +61,11 @@ fn agents(Flags { agent: args, verifying, limits, .. }: &Flags) -> (agent::Confi
         timeout: limits.agent_timeout.unwrap_or(Duration::from_mins(45)),
         idle_timeout: limits.idle_timeout.unwrap_or(Duration::from_mins(15)),
     };
-    // One agent's model and arguments mean nothing to another.
-    let mut reviewer = match verifying.program().filter(|other| *other != agent.program) {
-        Some(program) => agent::Config { program, model: None, args: Vec::new(), ..agent.clone() },
-        None => agent.clone(),
-    };
-    reviewer.model = verifying.reviewer_model.clone().or(reviewer.model);
-    (agent, (!verifying.no_review).then_some(reviewer))
+    let reviewer = Who { program: verifying.program(), model: verifying.reviewer_model.clone() };
+    Lineup {
+        reviewer: (!verifying.no_review).then(|| reviewer.in_place_of(&agent)),
+        escalation: args.escalate.as_ref().map(|who| who.in_place_of(&agent)),
+        fallbacks: args.fallbacks.iter().map(|who| who.in_place_of(&agent)).collect(),
+        implementer: agent,
+    }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::file::Config;
 use super::flags::{GitArgs, LimitArgs, OutputArgs, VerifyArgs};
-use crate::agent::{self, AgentChain, Budget, Program};
+use crate::agent::{AgentChain, Budget, Lineup};
 use crate::attempt::{Rules, Task, Templates};
 use crate::backlog::{Backlog, Format, Story};
 use crate::base::text;
@@ -39,8 +39,7 @@ pub struct Options {
     pub instructions: String,
     pub progress: PathBuf,
     pub story: Option<String>,
-    pub agent: agent::Config,
-    pub reviewer: Option<agent::Config>,
+    pub agents: Lineup,
     pub verifying: VerifyArgs,
     pub git: GitArgs,
     pub limits: LimitArgs,
@@ -126,7 +125,7 @@ impl Options {
             gates: config.gates.clone(),
             browser: config.browser.clone(),
             setup: config.setup.clone().filter(|command| !command.trim().is_empty()),
-            has_reviewer: self.reviewer.is_some(),
+            has_reviewer: self.agents.reviewer.is_some(),
             strict: verifying.strict,
             allow_test_edits: verifying.basic.allow_test_edits,
             proof: verifying.proof.unwrap_or_default(),
@@ -148,10 +147,11 @@ impl Options {
     /// Finds the agents, and tries their sandboxes.
     pub fn find_agents(&self) -> stop::Result<AgentChain> {
         let budget = Budget { tokens: self.limits.max_tokens, cost_usd: self.limits.max_cost };
-        let agents = AgentChain::new(&self.agent, self.reviewer.as_ref(), budget)?;
-        // A missing reviewer would otherwise show only after paid work.
-        if let Some(Program::Shell(command)) = self.reviewer.as_ref().map(|config| &config.program)
-            && let Some(program) = verify::missing_program(command, &self.project.dir)
+        let agents = AgentChain::new(&self.agents, budget)?;
+        // A missing reviewer or fallback would otherwise show only after paid work.
+        let mut commands = self.agents.all().skip(1).filter_map(|config| config.program.command());
+        if let Some(program) =
+            commands.find_map(|command| verify::missing_program(command, &self.project.dir))
         {
             return Err(Stop::unavailable(format!("`{program}` is not installed, or not on PATH.")).into());
         }

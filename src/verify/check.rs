@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::criterion;
 use super::gate::Gate;
 use super::output::{self, Summary};
-use super::programs::search_path;
 use crate::base::{shell, text};
 use crate::process::confine::Confinement;
+use crate::process::toolchains::search_path;
 use crate::process::{Cancel, Child, Ending, Stopwatch, Transcript};
 use crate::workspace::Project;
 

@@ -4,16 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::toolchain;
 use crate::base::shell;
+use crate::process::toolchains::search_path;
 use crate::process::{self, Child, Ending};
-
-/// `PATH`, then the project's own tools. They come last so that an agent can't shadow a program there.
-pub(super) fn search_path(project: &Path) -> Vec<PathBuf> {
-    let mut folders: Vec<PathBuf> =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let own = ["node_modules/.bin", ".venv/bin", "venv/bin"].map(|folder| project.join(folder));
-    folders.extend(own.into_iter().filter(|folder| folder.is_dir()));
-    folders
-}
 
 /// The first program of a command line that is not installed. Files of the project don't count.
 pub fn missing_program(command: &str, project: &Path) -> Option<String> {

@@ -7,7 +7,6 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::CommitId;
-use super::project::UNFINISHED;
 use super::reflog::{Actor, Move, UNDO_ACTION};
 use super::{Checkout, Delta, Project};
 
@@ -159,7 +158,7 @@ impl Project {
 
     /// Ends a merge or the like that was left half done, and keeps the files as they are.
     pub fn quit_unfinished_operation(&self) -> Result<()> {
-        for (_, command) in UNFINISHED.iter().filter(|(marker, _)| self.git_dir.join(marker).exists()) {
+        for command in self.unfinished_operations() {
             self.git.command([command, "--quit"]).output()?;
         }
         Ok(())

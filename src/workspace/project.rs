@@ -15,7 +15,7 @@ use super::stash::KnownStash;
 use crate::base::{files, text};
 
 /// Files whose presence means that git is in the middle of something, and that command's name.
-pub(super) const UNFINISHED: &[(&str, &str)] = &[
+const UNFINISHED: &[(&str, &str)] = &[
     ("MERGE_HEAD", "merge"),
     ("rebase-merge", "rebase"),
     ("rebase-apply", "rebase"),
@@ -305,12 +305,23 @@ impl Project {
     }
 
     pub fn refuse_unfinished_operation(&self) -> Result<()> {
-        match UNFINISHED.iter().find(|(marker, _)| self.git_dir.join(marker).exists()) {
-            Some((_, name)) => bail!(
+        match self.unfinished_operations().next() {
+            Some(name) => bail!(
                 "the repository is in the middle of a {name}; finish it, or run `git {name} --abort`, and try again"
             ),
             None => Ok(()),
         }
+    }
+
+    /// The git commands that have been begun and not finished.
+    pub(super) fn unfinished_operations(&self) -> impl Iterator<Item = &'static str> {
+        // With the reftable format, a marker that is a ref is a record in the table and not a file.
+        let has_table = self.git_dir.join("reftable").is_dir();
+        let is_in_table = move |marker: &str| {
+            has_table && self.git.command(["show-ref", "--exists", marker]).output().is_ok()
+        };
+        let is_marked = move |marker: &str| self.git_dir.join(marker).exists() || is_in_table(marker);
+        UNFINISHED.iter().filter(move |(marker, _)| is_marked(marker)).map(|(_, command)| *command)
     }
 
     pub fn refuse_unknown_committer(&self) -> Result<()> {

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use chrono::DateTime;
 use serde_json::{Value, json};
+use shell_words::quote;
 
 use super::{Access, Cli, Confinement, Facts, Fallback, Fields, Launch, Output, words};
 use crate::agent::Usage;
@@ -51,7 +53,9 @@ impl Cli for Claude {
             args.extend(words("--allowedTools mcp__playwright --mcp-config"));
             args.push(servers.to_string());
         }
-        for folder in launch.image_folders() {
+        // It may read only under its own folder, and a reviewer needs the rest of the repository too.
+        let repository = launch.repository().filter(|_| launch.access == Access::ReadOnly);
+        for folder in launch.image_folders().into_iter().chain(repository.map(Path::to_string_lossy)) {
             args.extend(["--add-dir".into(), folder.into()]);
         }
         args.extend(["--settings".into(), settings(launch).to_string()]);
@@ -62,12 +66,23 @@ impl Cli for Claude {
         args
     }
 
-    fn environment(&self, _launch: &Launch, child: Child) -> Child {
+    fn environment(&self, launch: &Launch, child: Child) -> Result<Child> {
         // A background task would keep it alive after its result. Without them, a command is killed
         // at this timeout, whose default is too short for a build.
         let patience = std::env::var_os("BASH_DEFAULT_TIMEOUT_MS").unwrap_or_else(|| "600000".into());
         let child = child.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
-        child.env("BASH_DEFAULT_TIMEOUT_MS", patience).env_remove("CLAUDECODE")
+        let child = child.env("BASH_DEFAULT_TIMEOUT_MS", patience).env_remove("CLAUDECODE");
+        if launch.needs.variables.is_empty() {
+            return Ok(child);
+        }
+        // This file is run before each command. In its own environment, the project's programs could be
+        // started outside the sandbox.
+        let users = std::env::var("CLAUDE_ENV_FILE").map(|file| format!(". {}\n", quote(&file)));
+        let exports =
+            launch.needs.variables.iter().map(|(name, value)| format!("export {name}={}\n", quote(value)));
+        let file = launch.request.file("env.sh");
+        files::store(&file, exports.chain(users).collect::<String>().as_bytes())?;
+        Ok(child.env("CLAUDE_ENV_FILE", file))
     }
 
     fn read(&self, event: &Value, stream: &mut Stream) {
@@ -124,7 +139,7 @@ fn settings(launch: &Launch) -> Value {
             settings["permissions"]["allow"] = rules.collect();
         }
         Access::Workspace => {
-            let caches: Vec<_> = launch.caches.iter().map(|cache| cache.to_string_lossy()).collect();
+            let caches: Vec<_> = launch.needs.folders.iter().map(|cache| cache.to_string_lossy()).collect();
             settings["sandbox"] = json!({
                 "enabled": true,
                 "autoAllowBashIfSandboxed": true,
@@ -159,7 +174,7 @@ fn read_assistant(event: &Value, stream: &mut Stream) {
     let message = &event["message"];
     if event["error"].is_string() {
         let mut fault = Fault::from_error(message["content"][0]["text"].text(), None);
-        if !matches!(fault.cause, Cause::Limit(_)) {
+        if !matches!(fault.cause, Cause::Limit(_) | Cause::Refused) {
             fault.cause = category(event).unwrap_or(fault.cause);
         }
         return stream.stumble(fault);

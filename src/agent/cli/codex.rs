@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Access, Cli, Confinement, Facts, Fallback, Fields, Launch, Output, words};
 use crate::agent::fault::{Cause, Fault};
 use crate::agent::stream::Stream;
 use crate::base::text;
+use crate::process::toolchains::Needs;
 use crate::process::{self, Child, Ending};
 
 pub struct Codex;
@@ -36,10 +38,16 @@ impl Cli for Codex {
         }));
         if launch.access == Access::Workspace && launch.config.network {
             args.extend(words("-c sandbox_workspace_write.network_access=true"));
-            let caches = launch.caches.iter().map(|cache| cache.display().to_string());
-            args.extend(caches.flat_map(|cache| ["--add-dir".into(), cache]));
         }
-        if !launch.request.dir.ancestors().any(|folder| folder.join(".git").exists()) {
+        args.extend(
+            launch.needs.folders.iter().flat_map(|cache| ["--add-dir".into(), cache.display().to_string()]),
+        );
+        // A login shell reads the system's profile, which may replace PATH.
+        args.extend(words("-c allow_login_shell=false"));
+        for (name, value) in &launch.needs.variables {
+            args.extend(["-c".into(), format!("shell_environment_policy.set.{name}={}", json!(value))]);
+        }
+        if launch.repository().is_none() {
             args.push("--skip-git-repo-check".into());
         }
         if let Some((program, server_args)) = launch.browser_server() {
@@ -62,6 +70,12 @@ impl Cli for Codex {
         args.extend(launch.choices("--model"));
         args.push("-".into());
         args
+    }
+
+    /// The variables are among its arguments. In its own environment, the project's programs could be started
+    /// outside the sandbox.
+    fn environment(&self, _launch: &Launch, child: Child) -> Result<Child> {
+        Ok(child)
     }
 
     fn read(&self, event: &Value, stream: &mut Stream) {
@@ -111,6 +125,19 @@ impl Cli for Codex {
         }
     }
 
+    fn sandbox_command(&self, program: &Path, needs: &Needs, is_online: bool) -> Option<Child> {
+        let folders: Vec<_> = needs.folders.iter().map(|folder| folder.to_string_lossy()).collect();
+        let settings = [
+            "sandbox_mode=workspace-write".to_owned(),
+            format!("sandbox_workspace_write.network_access={is_online}"),
+            format!("sandbox_workspace_write.writable_roots={}", json!(folders)),
+        ];
+        let child =
+            Child::new(program).args(["sandbox"]).args(settings.iter().flat_map(|value| ["-c", value]));
+        let variables = needs.variables.iter().map(|(name, value)| format!("{name}={value}"));
+        Some(child.args(["--", "env"]).args(variables))
+    }
+
     fn is_logged_in(&self, program: &Path) -> Option<bool> {
         // `login status` knows of neither this key nor a custom provider, though `exec` uses both.
         if std::env::var_os("CODEX_API_KEY").is_some_and(|key| !key.is_empty()) || has_custom_provider() {
@@ -135,6 +162,8 @@ fn read_started(item: &Value, stream: &mut Stream) {
         "command_execution" => stream.act("$", &unwrapped(item["command"].text())),
         "mcp_tool_call" => stream.act(item["server"].text(), item["tool"].text()),
         "web_search" => stream.act("search", item["query"].text()),
+        // Nothing of a sub-agent's work is printed.
+        "collab_tool_call" if item["tool"].text().starts_with("wait") => stream.wait_for("a sub-agent"),
         _ => {}
     }
 }
@@ -142,6 +171,7 @@ fn read_started(item: &Value, stream: &mut Stream) {
 fn read_completed(item: &Value, stream: &mut Stream) {
     match item["type"].text() {
         "agent_message" => stream.say(item["text"].text()),
+        "collab_tool_call" => stream.act("", ""),
         "reasoning" => stream.act("", item["text"].text()),
         "file_change" => {
             for change in item["changes"].list() {
@@ -178,7 +208,7 @@ mod tests {
         std::fs::create_dir(folder.path().join(".git")).unwrap();
         let config = Config { network: true, args: words("--oss"), ..sample::config(Program::Auto) };
         let request = sample::request(folder.path(), Path::new("log"));
-        let online = "-c sandbox_workspace_write.network_access=true --add-dir /cache";
+        let online = "-c sandbox_workspace_write.network_access=true";
         for (access, fallback, flags) in [
             (Access::ReadOnly, false, "--sandbox read-only -c approval_policy=never".to_owned()),
             (Access::Workspace, false, format!("--full-auto {online}")),
@@ -187,9 +217,14 @@ mod tests {
             (Access::Dangerous, true, "--dangerously-bypass-approvals-and-sandbox".to_owned()),
         ] {
             let model = Some("m");
-            let caches = &["/cache".into()][..];
-            let launch = Launch { fallback, model, caches, ..sample::launch(&config, &request, access) };
-            assert_eq!(Codex.arguments(&launch).join(" "), format!("exec --json {flags} --model m --oss -"));
+            let needs = &Needs { folders: vec!["/cache".into()], variables: vec![("PATH", "/a b".into())] };
+            let granted =
+                r#"--add-dir /cache -c allow_login_shell=false -c shell_environment_policy.set.PATH="/a b""#;
+            let launch = Launch { fallback, model, needs, ..sample::launch(&config, &request, access) };
+            assert_eq!(
+                Codex.arguments(&launch).join(" "),
+                format!("exec --json {flags} {granted} --model m --oss -")
+            );
         }
     }
 

@@ -1,9 +1,8 @@
 //! Any other agent, as a shell command whose stdout is its final message.
 
-use serde_json::Value;
+use anyhow::Result;
 
 use super::{Cli, Confinement, Facts, Launch, Output};
-use crate::agent::stream::Stream;
 use crate::process::Child;
 
 pub const SHELL: &str = "/bin/sh";
@@ -31,12 +30,11 @@ impl Cli for Custom {
         vec!["-c".into(), script]
     }
 
-    fn environment(&self, launch: &Launch, child: Child) -> Child {
-        match launch.model {
+    fn environment(&self, launch: &Launch, child: Child) -> Result<Child> {
+        let child = child.envs(&launch.needs.variables);
+        Ok(match launch.model {
             Some(model) => child.env("RALPH_MODEL", model),
             None => child.env_remove("RALPH_MODEL"),
-        }
+        })
     }
-
-    fn read(&self, _event: &Value, _stream: &mut Stream) {}
 }

@@ -1,10 +1,21 @@
 //! Google's Gemini CLI, as `gemini --output-format stream-json`.
 
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use super::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
+use crate::agent::Request;
 use crate::agent::fault::Fault;
 use crate::agent::stream::Stream;
+
+/// An `@` and the word that it would take for the name of a file.
+static MENTION: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"(\\?)@([^\s,;!?()\[\]{}"'`]+)"#).ok());
 
 pub struct Gemini;
 
@@ -28,6 +39,24 @@ impl Cli for Gemini {
         args.extend(launch.image_folders().iter().map(|folder| format!("--include-directories={folder}")));
         args.extend(launch.choices("--model"));
         args
+    }
+
+    /// Once one `@word` is part of a file's name, it attaches that file and puts a space before every `@`.
+    /// A backslash prevents that, but stays in the text, so only such words get one.
+    fn prompt<'a>(&self, request: &Request<'a>) -> Cow<'a, str> {
+        let Some(mention) = MENTION.as_ref().filter(|mention| mention.is_match(request.prompt)) else {
+            return request.prompt.into();
+        };
+        let paths = paths_in(request.dir);
+        mention.replace_all(request.prompt, |found: &Captures| {
+            let name = found[2].split([':', '#']).next().unwrap_or_default().trim_end_matches('.');
+            let is_file = request.dir.join(name).exists() || paths.contains(&name.to_lowercase());
+            if is_file { format!("\\@{}", &found[2]) } else { found[0].to_owned() }
+        })
+    }
+
+    fn reads_ignored_files(&self) -> bool {
+        false
     }
 
     fn read(&self, event: &Value, stream: &mut Stream) {
@@ -54,4 +83,16 @@ impl Cli for Gemini {
             _ => {}
         }
     }
+}
+
+/// The paths that it searches, one to a line and in lower case.
+fn paths_in(dir: &Path) -> String {
+    let is_searched =
+        |name: &std::ffi::OsStr| ![".git", ".ralph", "node_modules"].iter().any(|skip| name == *skip);
+    let entries =
+        WalkDir::new(dir).min_depth(1).into_iter().filter_entry(|entry| is_searched(entry.file_name()));
+    let paths = entries
+        .flatten()
+        .filter_map(|entry| Some(entry.path().strip_prefix(dir).ok()?.to_str()?.to_lowercase()));
+    paths.collect::<Vec<_>>().join("\n")
 }

@@ -1,5 +1,6 @@
 //! What an agent CLI must tell the rest of this module about itself, and a file for each CLI.
 
+pub mod acp;
 pub mod claude;
 pub mod codex;
 pub mod custom;
@@ -7,26 +8,53 @@ pub mod gemini;
 pub mod opencode;
 
 use std::borrow::Cow;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use serde_json::Value;
 
 use super::fault::Fault;
 use super::stream::Stream;
 use super::{Config, Request};
-use crate::process::Child;
+use crate::process::toolchains::Needs;
+use crate::process::{Child, Ending, Transcript};
 
 pub(super) trait Cli: Sync {
     fn facts(&self) -> &'static Facts;
 
     fn arguments(&self, launch: &Launch) -> Vec<String>;
 
-    fn environment(&self, _launch: &Launch, child: Child) -> Child {
-        child
+    fn environment(&self, launch: &Launch, child: Child) -> Result<Child> {
+        Ok(child.envs(&launch.needs.variables))
+    }
+
+    /// The prompt, in the form that gets it to the model unchanged.
+    fn prompt<'a>(&self, request: &Request<'a>) -> Cow<'a, str> {
+        request.prompt.into()
+    }
+
+    /// Whether its tools will open a file that git ignores, such as a screenshot among the logs.
+    fn reads_ignored_files(&self) -> bool {
+        true
+    }
+
+    /// Runs it to its end. Its stdin is already the prompt.
+    fn run(
+        &self,
+        child: Child,
+        _launch: &Launch,
+        stream: &mut Stream,
+        log: &mut Transcript,
+    ) -> io::Result<Ending> {
+        child.listen(&mut |line| {
+            log.push(line.text);
+            stream.hear(&line)
+        })
     }
 
     /// Takes in one JSON line of its stdout.
-    fn read(&self, event: &Value, stream: &mut Stream);
+    fn read(&self, _event: &Value, _stream: &mut Stream) {}
 
     /// Takes in one line of its stderr.
     fn read_stderr(&self, _line: &str, _stream: &mut Stream) {}
@@ -38,6 +66,11 @@ pub(super) trait Cli: Sync {
 
     /// Why its sandbox can't work here, if a quick trial shows that.
     fn sandbox_fault(&self, _program: &Path) -> Option<String> {
+        None
+    }
+
+    /// What runs the arguments that are added to it inside its sandbox, if it has a command for that.
+    fn sandbox_command(&self, _program: &Path, _needs: &Needs, _is_online: bool) -> Option<Child> {
         None
     }
 
@@ -82,6 +115,8 @@ pub(super) enum Output {
     Events,
     /// JSON lines, which just stop.
     OpenEndedEvents,
+    /// Requests and replies, which need not say what was spent.
+    Conversation,
     Text,
 }
 
@@ -102,8 +137,8 @@ pub(super) struct Launch<'a> {
     pub access: Access,
     pub model: Option<&'a str>,
     pub schema: Option<&'a Schema>,
-    /// Package caches to make writable.
-    pub caches: &'a [PathBuf],
+    /// What the commands that it runs are to be given.
+    pub needs: &'a Needs,
     /// The CLI's preferred way of being confined is known not to work here.
     pub fallback: bool,
 }
@@ -118,6 +153,11 @@ impl Launch<'_> {
     pub fn choices(&self, model_flag: &str) -> Vec<String> {
         let model = self.model.into_iter().flat_map(|model| [model_flag.to_owned(), model.to_owned()]);
         model.chain(self.config.args.iter().cloned()).collect()
+    }
+
+    /// The top of the git repository that it runs in.
+    pub fn repository(&self) -> Option<&Path> {
+        self.request.dir.ancestors().find(|folder| folder.join(".git").exists())
     }
 
     pub fn image_folders(&self) -> Vec<Cow<'_, str>> {
@@ -212,11 +252,13 @@ pub(super) mod sample {
             images: &[],
             sealed: &[],
             log_stem,
+            escalates: false,
             cancel: Default::default(),
         }
     }
 
     pub fn launch<'a>(config: &'a Config, request: &'a Request, access: Access) -> Launch<'a> {
-        Launch { config, request, access, model: None, schema: None, caches: &[], fallback: false }
+        let needs = const { &Needs { folders: Vec::new(), variables: Vec::new() } };
+        Launch { config, request, access, model: None, schema: None, needs, fallback: false }
     }
 }

@@ -1,5 +1,6 @@
 //! opencode, as `opencode run --format json`.
 
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
@@ -29,14 +30,26 @@ impl Cli for Opencode {
         args
     }
 
-    fn environment(&self, launch: &Launch, child: Child) -> Child {
+    fn environment(&self, launch: &Launch, child: Child) -> Result<Child> {
         // It takes its project from PWD, which would still be ours.
-        let child = child.env("PWD", launch.request.dir);
-        match launch.access {
+        let child = child.env("PWD", launch.request.dir).envs(&launch.needs.variables);
+        Ok(match launch.access {
             Access::ReadOnly => {
                 child.env("OPENCODE_PERMISSION", json!({"edit": "deny", "bash": "deny"}).to_string())
             }
             _ => child,
+        })
+    }
+
+    /// It waits out a limit or an outage by itself, for as long as it is told to, and says why only in its log.
+    fn read_stderr(&self, line: &str, stream: &mut Stream) {
+        let Some((fields, error)) = line.split_once(" error.error=") else { return };
+        // The small model only gives the session a title.
+        if fields.contains(r#"message="stream error""#) && !fields.contains("small=true") {
+            match Fault::from_error(error.trim().trim_matches('"'), None) {
+                fault if matches!(fault.cause, Cause::Limit(_)) => stream.abandon(fault),
+                fault => stream.stumble(fault),
+            }
         }
     }
 

@@ -158,11 +158,19 @@ enum Pause {
     ForPerson,
 }
 
+/// A story's attempts in this run.
+#[derive(Default)]
+struct Attempts {
+    count: u32,
+    streak: Streak,
+    escalates: bool,
+}
+
 #[derive(Default)]
 pub struct Scheduler {
     pub rules: Rules,
     pub iterations: u32,
-    attempts: HashMap<StoryKey, (u32, Streak)>,
+    attempts: HashMap<StoryKey, Attempts>,
     /// The stories that hold a tree.
     active: HashSet<StoryKey>,
     /// Those of them that are between two attempts.
@@ -235,13 +243,15 @@ impl Scheduler {
             }
             News::NoTree(story) => {
                 self.release(&story);
-                self.attempts.entry(story).and_modify(|(attempts, _)| *attempts = attempts.saturating_sub(1));
+                self.attempts
+                    .entry(story)
+                    .and_modify(|attempts| attempts.count = attempts.count.saturating_sub(1));
                 self.iterations -= 1;
                 self.rules.jobs -= 1;
             }
             News::Landed(story) => {
                 self.release(&story);
-                self.attempts.entry(story).or_default().1 = Streak::default();
+                self.attempts.entry(story).or_default().streak = Streak::default();
                 self.agent_errors = 0;
                 self.may_have_fixed_gates = true;
                 self.needs_closing_pass = self.rules.work == Work::Stories;
@@ -333,16 +343,13 @@ impl Scheduler {
             self.must_stop(Stop::unavailable(text::one_line(&cause, 600)));
             return None;
         }
-        let (state, max_attempts) = match self.rules.work {
-            Work::Stories => (None, Some(self.rules.max_attempts)),
-            Work::Prompt => (Some(setback.fingerprint.clone()), None),
-        };
-        let limits = streak::Limits { stall: self.rules.stall, max_attempts };
-        let (attempt, streak) = self.attempts.entry(story.clone()).or_default();
+        let state = (self.rules.work == Work::Prompt).then(|| setback.fingerprint.clone());
+        let limits = self.limits();
+        let Attempts { count: attempt, streak, .. } = self.attempts.entry(story.clone()).or_default();
         let summary = setback.failure.summary.clone();
         if setback.has_advanced {
             *streak = Streak::default();
-            return max_attempts.filter(|most| *attempt >= *most).map(|_| Why::OutOfAttempts(summary));
+            return limits.max_attempts.filter(|most| *attempt >= *most).map(|_| Why::OutOfAttempts(summary));
         }
         match streak.decide(&setback.failure.signature, state, *attempt, &limits) {
             _ if setback.is_final => Some(Why::Blocked(summary)),
@@ -352,6 +359,11 @@ impl Scheduler {
             Decision::Stalled => Some(Why::Stalled(summary)),
             Decision::OutOfAttempts => Some(Why::OutOfAttempts(summary)),
         }
+    }
+
+    fn limits(&self) -> streak::Limits {
+        let max_attempts = (self.rules.work == Work::Stories).then_some(self.rules.max_attempts);
+        streak::Limits { stall: self.rules.stall, max_attempts }
     }
 
     fn start_one(&mut self, backlog: &Backlog) -> Option<Action> {
@@ -370,9 +382,14 @@ impl Scheduler {
         self.iterations += 1;
         self.active.insert(story.clone());
         self.left.remove(&story);
-        let (attempt, _) = self.attempts.entry(story.clone()).or_default();
-        *attempt += 1;
-        Some(Action::Attempt(story, AttemptNumber { of_story: *attempt, of_run: self.iterations }))
+        let limits = self.limits();
+        let Attempts { count, streak, escalates } = self.attempts.entry(story.clone()).or_default();
+        *count += 1;
+        *escalates |= streak.could_end_with(*count, &limits);
+        Some(Action::Attempt(
+            story,
+            AttemptNumber { of_story: *count, of_run: self.iterations, escalates: *escalates },
+        ))
     }
 
     fn limit_reached(&self) -> Option<Stop> {

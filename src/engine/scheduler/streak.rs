@@ -27,6 +27,11 @@ pub enum Decision {
 }
 
 impl Streak {
+    /// Whether the story would be parked if this attempt failed as the last one did.
+    pub fn could_end_with(&self, attempt: u32, limits: &Limits) -> bool {
+        self.repeats + 1 >= limits.stall || limits.max_attempts.is_some_and(|most| attempt >= most)
+    }
+
     /// `state` names the tree. A prompt loop gives it, because there a new tree is progress in itself.
     pub fn decide(
         &mut self,

@@ -141,6 +141,7 @@ struct Try<'a> {
     number: usize,
     started: String,
     time: String,
+    agent: &'a str,
     outcome: Outcome,
     failure: Option<&'a str>,
 }
@@ -296,6 +297,7 @@ impl<'a> Try<'a> {
         });
         Self {
             number,
+            agent: &attempt.agent,
             started: moment(span.start),
             time: seconds(span.seconds()),
             outcome: span.outcome,

@@ -22,6 +22,7 @@ const QUIET: Duration = Duration::from_millis(700);
 /// A page that polls never settles.
 const SETTLING_LIMIT: Duration = Duration::from_secs(5);
 const MOST_NOTES: usize = 30;
+const MOST_EXCEPTIONS: usize = 1000;
 
 /// What goes wrong with the page is in the visit. An error means that the check itself must end.
 pub(super) fn visit(
@@ -47,6 +48,7 @@ pub(super) fn visit(
         frame: string(&target).to_owned(),
         off_site: None,
         dialogs: Vec::new(),
+        exceptions: Vec::new(),
         visit: Visit { url, ..Visit::default() },
     };
     let shown = page.load(steps).and_then(|()| {
@@ -58,6 +60,9 @@ pub(super) fn visit(
         page.clock = clock.step(PAGE_LIMIT);
         page.capture(screenshot)
     });
+    for (_, exception) in std::mem::take(&mut page.exceptions) {
+        page.note("error", &exception);
+    }
     if let Err(why) = shown {
         page.visit.errors.push(format!("the page did not load: {why:#}"));
     }
@@ -81,6 +86,8 @@ pub(super) struct Page<'a> {
     pub off_site: Option<String>,
     /// What dialogs have said since the last click or key.
     pub dialogs: Vec<String>,
+    /// Uncaught exceptions with their ids. They are noted last, because Chromium may take one back.
+    exceptions: Vec<(Value, String)>,
     pub visit: Visit,
 }
 
@@ -196,7 +203,13 @@ impl Page<'_> {
                 let level = string(&event["type"]);
                 self.note(level, &format!("console {level}: {}", logged(list(&event["args"]))));
             }
-            "Runtime.exceptionThrown" => self.note("error", &thrown(&event["exceptionDetails"])),
+            "Runtime.exceptionThrown" if self.exceptions.len() < MOST_EXCEPTIONS => {
+                let details = &event["exceptionDetails"];
+                let note = text::head(&thrown(details), 4000).to_owned();
+                self.exceptions.push((details["exceptionId"].clone(), note));
+            }
+            // The page has handled a rejected promise after all.
+            "Runtime.exceptionRevoked" => self.exceptions.retain(|(id, _)| *id != event["exceptionId"]),
             // Failed requests have their own events, which say more.
             "Log.entryAdded" if event["entry"]["source"] != "network" => {
                 self.note(string(&event["entry"]["level"]), string(&event["entry"]["text"]));

@@ -1,5 +1,7 @@
 //! `doctor`.
 
+mod sandboxes;
+
 use anyhow::Result;
 use clap::ValueEnum;
 use console::style;
@@ -58,6 +60,7 @@ pub fn run(project_args: &ProjectArgs) -> Result<u8> {
             project(&mut findings, &options);
             agents(&mut findings, &options);
             checks(&mut findings, &options);
+            sandboxes::try_gates(&mut findings, &options)?;
         }
         Err(error) => findings.judge("project", Err(error)),
     }
@@ -129,8 +132,7 @@ fn project(findings: &mut Findings, options: &Options) {
 }
 
 fn agents(findings: &mut Findings, options: &Options) {
-    let programs: Vec<&Program> =
-        options.reviewer.iter().chain([&options.agent]).map(|config| &config.program).collect();
+    let programs: Vec<&Program> = options.agents.all().map(|config| &config.program).collect();
     let default = Kind::by_default().unwrap_or(Kind::Codex);
     for &kind in Kind::value_variants() {
         let is_used = programs.contains(&&Program::Known(kind))
@@ -142,7 +144,8 @@ fn agents(findings: &mut Findings, options: &Options) {
             let topic = format!("{kind} {}", diagnosis.topic);
             // Claude Code can work without its sandbox, with fewer rights.
             let is_needed = is_used
-                && !(diagnosis.topic == "sandbox" && (kind != Kind::Codex || options.agent.dangerous));
+                && !(diagnosis.topic == "sandbox"
+                    && (kind != Kind::Codex || options.agents.implementer.dangerous));
             if diagnosis.ok {
                 findings.ok(&topic, &diagnosis.detail);
             } else {
@@ -150,10 +153,7 @@ fn agents(findings: &mut Findings, options: &Options) {
             }
         }
     }
-    let mut commands: Vec<&String> = programs
-        .iter()
-        .filter_map(|p| if let Program::Shell(command) = p { Some(command) } else { None })
-        .collect();
+    let mut commands: Vec<&str> = programs.iter().filter_map(|program| program.command()).collect();
     commands.dedup();
     commands.into_iter().for_each(|line| command(findings, options, "agent command", line));
 }
@@ -193,7 +193,7 @@ fn checks(findings: &mut Findings, options: &Options) {
         );
     }
     if options.verifying.confine_checks {
-        findings.judge("confined checks", Confinement::new().map(|_| "work".to_owned()));
+        findings.judge("confined checks", Confinement::new(&options.project.dir).map(|_| "work".to_owned()));
     }
     match (&options.config.browser, browser::find_chromium()) {
         (Some(browser), _) => {
