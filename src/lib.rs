@@ -27,6 +27,10 @@ mod workspace;
 /// It changes the environment, so no other thread may be running.
 pub unsafe fn main() -> std::process::ExitCode {
     // SAFETY: passed on to the caller.
-    unsafe { workspace::forget_inherited_repository() };
+    unsafe {
+        workspace::forget_inherited_repository();
+        // Last, because it starts a thread.
+        process::launcher::follow();
+    }
     cli::main()
 }

@@ -15,35 +15,35 @@ jobs:
     strategy:
       matrix:
         include:
-          # The older Ubuntu, so that the binaries need no glibc later than 2.35.
-          - { target: x86_64-unknown-linux-gnu, runner: ubuntu-22.04 }
-          - { target: aarch64-unknown-linux-gnu, runner: ubuntu-22.04-arm }
-          - { target: aarch64-apple-darwin, runner: macos-15 }
-          - { target: x86_64-apple-darwin, runner: macos-15-intel }
+          # In Debian 12, so that the binaries need no glibc later than 2.34.
+          - { name: linux-x64, runner: ubuntu-24.04, container: "rust:1.95-bookworm" }
+          - { name: linux-arm64, runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm" }
+          - { name: darwin-arm64, runner: macos-26 }
+          - { name: darwin-x64, runner: macos-26-intel }
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 30
-    env:
-      NAME: ralph-flow-${{ github.ref_name }}-${{ matrix.target }}
+    container: ${{ matrix.container }}
+    timeout-minutes: 40
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
+      - if: matrix.container
+        run: apt-get update -qq && apt-get install -qq --no-install-recommends npm python3-venv
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo build --locked --release
+      - name: Install maturin
+        run: |
+          python3 -m venv "$RUNNER_TEMP/python"
+          "$RUNNER_TEMP/python/bin/pip" install maturin==1.16.0
+          echo "$RUNNER_TEMP/python/bin" >> "$GITHUB_PATH"
+      - run: packaging/build
       - name: Check that the tag is the crate's version
         run: test "$(target/release/ralph-flow --version)" = "ralph-flow ${GITHUB_REF_NAME#v}"
-      - run: target/release/ralph-flow demo
-      - name: Pack
-        run: |
-          mkdir -p "$NAME/completions"
-          cp target/release/ralph-flow README.md LICENSE "$NAME"
-          "$NAME/ralph-flow" man > "$NAME/ralph-flow.1"
-          for shell in bash fish zsh; do
-            "$NAME/ralph-flow" completions "$shell" > "$NAME/completions/ralph-flow.$shell"
-          done
-          tar -czf "$NAME.tar.gz" "$NAME"
-      - uses: actions/upload-artifact@v4
+      - run: packaging/try
+      - name: Keep one copy of the launcher's package, which is the same everywhere
+        if: matrix.name != 'linux-x64'
+        run: rm "target/dist/ralph-flow-${GITHUB_REF_NAME#v}.tgz"
+      - uses: actions/upload-artifact@v7
         with:
-          name: ${{ matrix.target }}
-          path: ${{ env.NAME }}.tar.gz
+          name: ${{ matrix.name }}
+          path: target/dist
           if-no-files-found: error
 
   draft:
@@ -52,7 +52,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - name: Draft the release
@@ -60,5 +60,5 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
         run: |
-          sha256sum -- *.tar.gz > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes ./*.tar.gz SHA256SUMS
+          sha256sum -- ralph* > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes ./ralph* SHA256SUMS

@@ -283,3 +283,15 @@ pub fn cancel(project: &Project, session: Option<&str>, keep_logs: bool) -> Resu
     }
     Ok(stores.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn news_after_a_long_briefing_fits_in_the_end_that_codex_keeps() {
+        let news = format!("first failure{}last line", " and more".repeat(2000));
+        let reply = with_news(&"rule ".repeat(2000), &news);
+        assert!(text::tail(&reply, 4800).contains("first failure") && reply.ends_with("last line"));
+    }
+}

@@ -12,6 +12,7 @@ mod descendants;
 pub mod detach;
 pub mod halt;
 pub mod last_seen;
+pub mod launcher;
 mod output;
 mod supervise;
 mod suspend;

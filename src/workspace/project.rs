@@ -317,9 +317,8 @@ impl Project {
     pub(super) fn unfinished_operations(&self) -> impl Iterator<Item = &'static str> {
         // With the reftable format, a marker that is a ref is a record in the table and not a file.
         let has_table = self.git_dir.join("reftable").is_dir();
-        let is_in_table = move |marker: &str| {
-            has_table && self.git.command(["show-ref", "--exists", marker]).output().is_ok()
-        };
+        let is_in_table =
+            move |marker: &str| has_table && self.git.command(["show-ref", "--exists", marker]).run().is_ok();
         let is_marked = move |marker: &str| self.git_dir.join(marker).exists() || is_in_table(marker);
         UNFINISHED.iter().filter(move |(marker, _)| is_marked(marker)).map(|(_, command)| *command)
     }

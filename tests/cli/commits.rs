@@ -215,6 +215,17 @@ fn edits_inside_other_repositories_count_and_are_named() {
 }
 
 #[test]
+fn an_unfinished_cherry_pick_is_refused_however_refs_are_stored() {
+    let project = Project::new(&stories(1), &[]);
+    // Before git 2.45 there are only files.
+    project.sh("rm -rf .git; git init -qb main --ref-format=reftable || git init -qb main; git add -A; git commit -qm a");
+    project.run(&["--commit", "--max-iterations", "1"], "true").exits(1);
+    project.sh("git add -A; git commit -qm b; git checkout -qb b; echo b > app.txt; git commit -qam b; git checkout -q main
+        echo m > app.txt; git commit -qam m; git cherry-pick b || git add app.txt");
+    assert!(project.run(&[], HONEST).exits(2).err.contains("git cherry-pick --abort"));
+}
+
+#[test]
 fn an_unfinished_merge_is_refused() {
     let project = Project::new(&stories(1), &[]);
     project.sh("git checkout -qb b; echo b > app.txt; git commit -qam b; git checkout -q main

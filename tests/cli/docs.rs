@@ -138,7 +138,7 @@ fn links_lead_somewhere() {
                 let is_it = |line: &str| {
                     line.trim_start_matches(['#', ' '])
                         .to_lowercase()
-                        .replace(['?', '.'], "")
+                        .replace(['?', '.', '\''], "")
                         .replace(' ', "-")
                         == anchor
                 };

@@ -7,7 +7,7 @@ use crate::world::*;
 const SUCCEED: &str = "touch US-001.txt US-002.txt; replay success";
 
 /// Makes `body` the agent CLI. `$n` counts its calls, and `replay CASE` prints a recording.
-fn stand_in(p: &mut Project, agent: &str, body: &str) {
+pub fn stand_in(p: &mut Project, agent: &str, body: &str) {
     let script = format!(
         r#"case "$*" in *--help*|*--version*|auth*|login*|sandbox*) echo '{{"loggedIn":true}}'; exit;; esac
         replay() {{
@@ -192,4 +192,49 @@ fn agents_without_a_sandbox_need_dangerous() {
         assert_has(&p.cli(&["--agent", agent]).exits(2).err, &["--dangerous"]);
         p.cli(&["--agent", agent, "--dangerous"]).stops("complete", 2);
     }
+}
+
+#[test]
+fn what_a_reviewer_says_before_it_dies_or_works_on_is_no_verdict() {
+    let remark = json!({"type": "item.completed", "item": {"type": "agent_message",
+        "text": r#"{"criteria": [{"index": 1, "met": true, "evidence": "I will look first."}]}"#}});
+    let works_on = r#"echo '{"type": "item.started", "item": {"type": "command_execution", "command": "ls"}}'
+        echo '{"type": "turn.completed"}'"#;
+    for ending in ["exit 1", works_on] {
+        let body = format!(
+            "if [ $RALPH_ROLE = review ]; then printf '%s\\n' '{remark}'; {ending}; else {SUCCEED}; fi"
+        );
+        let p = project("codex", &body);
+        p.cli(&["--reviewer", "codex", "--strict", "--max-iterations", "1"]);
+        assert!(p.passed().is_empty() && launches(&p).len() > 1);
+    }
+}
+
+#[test]
+fn codex_is_not_idle_while_it_waits_for_a_sub_agent_but_may_be_after() {
+    let event = |stage: &str| json!({"type": stage, "item": {"type": "collab_tool_call", "tool": "wait"}});
+    let (start, end) = (event("item.started"), event("item.completed"));
+    let p = project(
+        "codex",
+        &format!("echo '{start}'; sleep 4; touch \"$SIDE/waited\"; echo '{end}'; sleep 600"),
+    );
+    let run = p.cli(&["--idle-timeout", "2s", "--max-iterations", "1", "--json"]);
+    assert!(p.side.join("waited").exists());
+    assert_has(&run.out, &["silent for"]);
+}
+
+#[test]
+fn a_limit_in_the_log_of_opencode_costs_no_attempt() {
+    let log = r#"level=ERROR message="stream error" small=false error.error="You have hit your usage limit. Try again in 30 hours.""#;
+    let p = project("opencode", &format!("echo '{log}' >&2; sleep 600"));
+    p.cli(&["--dangerous", "--max-attempts", "1", "--json"]).stops("timeout", 1);
+}
+
+#[test]
+fn gemini_gets_a_backslash_only_before_the_name_of_a_file() {
+    let mut p =
+        Project::new(&[story(1, json!({ "description": "As in @app.txt, mail sales@example.com" }))], &[]);
+    stand_in(&mut p, "gemini", SUCCEED);
+    p.cli(&["--agent", "gemini", "--dangerous", "--no-review"]).exits(0);
+    assert_has(&p.prompt("any", 1), &[r"As in \@app.txt, mail sales@example.com"]);
 }

@@ -92,8 +92,8 @@ fn chromium_fails_a_page_that_throws_and_passes_the_repaired_one() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let serve = format!(r#"echo $$ >> "$SIDE/pids"; exec python3 -m http.server --bind 127.0.0.1 {port}"#);
     let config = format!("[browser]\nserve = '{serve}'\nurl = 'http://127.0.0.1:{port}'\n");
-    let page =
-        "<!doctype html><title>Cart</title><h1>Your cart</h1><p id=total></p><script src=cart.js></script>";
+    let page = "<!doctype html><title>Cart</title><h1>Your cart</h1><p id=total></p><script src=cart.js></script>\
+        <script>const handledLate = Promise.reject(1); setTimeout(() => handledLate.catch(() => {}), 50)</script>";
     let fields = json!({ "acceptanceCriteria": ["The total is shown", "Verify in browser"], "verify": null });
     let p = Project::new(&[story(1, fields)], &[("ralph-flow.toml", &config), ("index.html", page)]);
     p.lend(&["python3"]);

@@ -99,6 +99,8 @@ pub struct Project {
     /// The front of `PATH`.
     pub bin: PathBuf,
     pub home: PathBuf,
+    /// What is started as ralph-flow.
+    pub binary: PathBuf,
     pub env: BTreeMap<String, String>,
 }
 
@@ -125,7 +127,7 @@ impl Project {
             env.insert(name.to_owned(), path.display().to_string());
         }
         env.insert("GIT_CONFIG_NOSYSTEM".to_owned(), "1".to_owned());
-        Self { _root: root, dir, side, bin, home, env }
+        Self { _root: root, binary: BINARY.into(), dir, side, bin, home, env }
     }
 
     /// A repository with `app.txt`, the files and, if there are stories, a PRD, all committed.
@@ -211,7 +213,7 @@ impl Project {
     pub fn spawn(&self, args: &[&str], stdin: &str) -> Running {
         let [mut input, out, err] = [(); 3].map(|()| tempfile::tempfile().unwrap());
         input.write_all(stdin.as_bytes()).and_then(|()| input.rewind()).unwrap();
-        let mut command = self.command(BINARY);
+        let mut command = self.command(&self.binary);
         command.args(args).stdin(input).stdout(out.try_clone().unwrap()).stderr(err.try_clone().unwrap());
         let heed_signals = || {
             // SAFETY: `signal` is async-signal-safe. The tests may have been started under `nohup` or `&`.

@@ -258,6 +258,17 @@ mod tests {
     }
 
     #[test]
+    fn a_reviewer_in_a_package_may_read_the_whole_repository() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join(".git")).unwrap();
+        let (config, package) = (sample::config(Program::Auto), root.path().join("apps/web"));
+        let request = sample::request(&package, Path::new("log"));
+        let line = |access| Claude.arguments(&sample::launch(&config, &request, access)).join(" ");
+        assert!(line(Access::ReadOnly).contains(&format!("--add-dir {} ", root.path().display())));
+        assert!(!line(Access::Workspace).contains("--add-dir"));
+    }
+
+    #[test]
     fn each_access_has_its_flags_and_settings() {
         let config = Config { network: true, ..sample::config(Program::Auto) };
         let checks = ["ls *.rs".to_owned()];

@@ -18,7 +18,7 @@ const READ_ONLY: [&str; 3] = ["read-only file system", "erofs", "operation not p
 pub(super) fn try_gates(findings: &mut Findings, options: &Options) -> Result<()> {
     let project = &options.project;
     let gates = options.tooling().combined();
-    let commands = gates.iter().map(|(_, command)| command).chain(&options.verifying.basic.checks);
+    let commands = gates.values().chain(&options.verifying.basic.checks);
     let commands: Vec<_> =
         commands.filter(|command| verify::missing_tool(command, &project.dir).is_none()).collect();
     // What the gates wrote would become part of the live run's story.

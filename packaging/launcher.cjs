@@ -1,0 +1,47 @@
+#!/usr/bin/env node
+// Starts the native program from this platform's package, and ends as it does.
+const { spawn } = require("node:child_process");
+const { signals } = require("node:os").constants;
+
+/**
+ * @param {string} message
+ * @returns {never}
+ */
+function fail(message) {
+  console.error(`ralph-flow: ${message}`);
+  process.exit(2);
+}
+
+/** @returns {string} */
+function findProgram() {
+  const name = `ralph-flow-${process.platform}-${process.arch}`;
+  try {
+    return require.resolve(`${name}/ralph-flow`);
+  } catch {
+    return fail(
+      `the package ${name} is not installed; install again without --omit=optional. ` +
+        "There are packages for macOS, and for Linux with glibc, on x64 and arm64. Elsewhere, build it with cargo.",
+    );
+  }
+}
+
+// The program watches the fourth stream, and ends the run when a signal is written there or when it closes.
+const program = spawn(findProgram(), process.argv.slice(2), {
+  stdio: ["inherit", "inherit", "inherit", "pipe"],
+  env: { ...process.env, RALPH_FLOW_LAUNCHED: "1" },
+});
+const socket = /** @type {import("node:net").Socket} */ (program.stdio[3]);
+// A program that has just exited needs no signal.
+socket.on("error", () => {});
+for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])) {
+  process.on(signal, () => socket.write(Buffer.of(signals[signal])));
+}
+
+// npx and `npm run` start us through a shell, which dies of a signal without passing it on.
+if (process.env.npm_lifecycle_script?.startsWith("ralph-flow")) {
+  const parent = process.ppid;
+  setInterval(() => process.ppid === parent || socket.end(), 200);
+}
+
+program.on("error", (error) => fail(`cannot start ${program.spawnfile} (${error.message}); install it again`));
+program.on("exit", (code, signal) => process.exit(signal ? 128 + signals[signal] : code));

@@ -1,0 +1,87 @@
+//! Real toolchains inside the real sandboxes: those of Codex and Claude Code, and that of `--confine-checks`.
+
+use serde_json::json;
+
+use crate::real_agents::{once, scripted_model, shell};
+use crate::world::*;
+
+/// Each needs something outside the project: a cache, a socket, or a place on `PATH`.
+const BUILD: &str =
+    "go build ./... && uv venv -q --offline --clear node_modules/venv && tsx main.ts && own-tool";
+
+/// A project whose home folder is outside the temporary one, which a sandbox may open up.
+fn project(config: &str) -> (Project, tempfile::TempDir) {
+    let files = [
+        ("go.mod", "module shop\n\ngo 1.21\n"),
+        ("cart/cart.go", "package cart\n"),
+        ("main.ts", "console.log(1 as number);\n"),
+        (".gitignore", "node_modules\n"),
+        ("ralph-flow.toml", config),
+    ];
+    let mut p = Project::new(&stories(1), &files);
+    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    p.home = home.path().to_owned();
+    p.sh(&format!("cp -R \"$HOME/.\" '{}'; mkdir -p node_modules/.bin", p.home.display()));
+    p.env.insert("HOME".into(), p.home.display().to_string());
+    p.lend(&["go", "node", "python3", "tsx", "uv"]);
+    p.program(&p.dir.join("node_modules/.bin/own-tool"), "true");
+    (p, home)
+}
+
+fn the_agent_builds_and_writes_nowhere_else(agent: &str) {
+    let (mut p, _home) = project("[gates]\nalways = []");
+    p.sh("mkdir -p ~/go/bin ~/.npm");
+    let command = format!("touch ~/go/bin/x ~/.npm/x; ({BUILD}) > said 2>&1 && touch US-001.txt");
+    let _model =
+        scripted_model(&mut p, agent, &[once("# Implement", &[shell(&command), json!({ "say": "Done." })])]);
+    p.cli(&["--agent", agent, "--no-review", "--max-iterations", "1"]);
+    assert_eq!(p.passed(), ["US-001"], "{}", p.read("said"));
+    assert_eq!(p.sh("find ~/go/bin ~/.npm -type f"), "");
+}
+
+fn doctor_tries_the_gates_in_the_sandbox(agent: &str) {
+    let gates =
+        format!("agent = '{agent}'\n[gates]\nbuild = '{BUILD}'\ntest = 'touch ~/results'\nlint = 'false'");
+    let (mut p, _home) = project(&gates);
+    let _model = scripted_model(&mut p, agent, &[]);
+    let said = p.cli(&["doctor"]).exits(1).out;
+    assert_has(
+        &said,
+        &[
+            "own-tool passes",
+            "false fails, but so",
+            "results fails only in the sandbox",
+            "--add-dir",
+            "1 problem",
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs Codex in $AGENT_BIN_DIR, go, tsx and uv"]
+fn codex() {
+    the_agent_builds_and_writes_nowhere_else("codex");
+    doctor_tries_the_gates_in_the_sandbox("codex");
+}
+
+#[test]
+#[ignore = "needs Claude Code in $AGENT_BIN_DIR, bubblewrap, socat, go, tsx and uv"]
+fn claude() {
+    the_agent_builds_and_writes_nowhere_else("claude");
+    doctor_tries_the_gates_in_the_sandbox("claude");
+}
+
+#[test]
+#[ignore = "needs bubblewrap, go, tsx and uv"]
+fn confined_checks() {
+    let (p, _home) = project("[gates]\nalways = []");
+    p.run(&["--confine-checks", "--check", BUILD, "--max-iterations", "1"], HONEST).exits(0);
+}
+
+#[test]
+fn setup_may_update_a_lock_file_and_a_check_may_not() {
+    let note = |name: &str| format!(r#"echo "{name} $CI $pnpm_config_frozen_lockfile" >> "$SIDE/said""#);
+    let p = Project::new(&stories(1), &[("ralph-flow.toml", &format!("setup = '{}'", note("setup")))]);
+    p.run(&["--check", &note("check")], HONEST).exits(0);
+    assert_has(&p.trace("said"), &["setup true false\n", "check true \n"]);
+}
