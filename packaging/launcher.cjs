@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // Starts the native program from this platform's package, and ends as it does.
 const { spawn } = require("node:child_process");
+const { existsSync, readFileSync } = require("node:fs");
 const { signals } = require("node:os").constants;
 
 /**
@@ -37,10 +38,19 @@ for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP", "SIGQ
   process.on(signal, () => socket.write(Buffer.of(signals[signal])));
 }
 
-// npx and `npm run` start us through a shell, which dies of a signal without passing it on.
-if (process.env.npm_lifecycle_script?.startsWith("ralph-flow")) {
-  const parent = process.ppid;
-  setInterval(() => process.ppid === parent || socket.end(), 200);
+/**
+ * The ids of our parent and, if that is a shell, of its parent. On macOS no shell stays between npm and us.
+ * @returns {string}
+ */
+function ancestors() {
+  const stat = existsSync(`/proc/${process.ppid}`) ? readFileSync(`/proc/${process.ppid}/stat`, "utf8") : "";
+  return `${process.ppid} ${stat.match(/sh\) \S (\d+)/)?.[1]}`;
+}
+
+// npx and `npm run` start us through a shell, and neither passes its death on.
+if (process.env.npm_lifecycle_script?.includes("ralph-flow")) {
+  const first = ancestors();
+  setInterval(() => ancestors() === first || socket.end(), 200);
 }
 
 program.on("error", (error) => fail(`cannot start ${program.spawnfile} (${error.message}); install it again`));

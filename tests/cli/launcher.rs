@@ -41,3 +41,20 @@ fn a_detached_run_outlives_the_launcher() {
     wait_until(|| p.status()["running"] != true);
     assert_eq!(p.passed(), ["US-001"]);
 }
+
+#[test]
+#[ignore = "needs node and npm"]
+fn the_run_and_its_agent_end_with_npx() {
+    for signal in [libc::SIGKILL, libc::SIGTERM] {
+        let mut p = Project::new(&stories(1), &[(".gitignore", "node_modules\n")]);
+        install(&mut p);
+        p.lend(&["npx"]);
+        p.sh(r#"mkdir -p node_modules/.bin; ln -s "$SIDE/launcher.cjs" node_modules/.bin/ralph-flow"#);
+        p.binary = p.bin.join("npx");
+        let run = p.start(&["--offline", "ralph-flow"], &format!(r#"echo $PPID >> "$SIDE/pids"; {HANG}"#));
+        p.reach("hanging");
+        run.signal(signal);
+        run.finish();
+        wait_until(|| p.survivors().is_empty());
+    }
+}
