@@ -29,7 +29,7 @@ pub enum Job {
     CheckAgain {
         input: Box<AttemptInput>,
         answer: Answer,
-        now: &'static str,
+        now: String,
     },
     /// Ask for the parts of a story that is too big.
     Split(Box<AttemptInput>),

@@ -23,19 +23,32 @@ pub fn onto(
     tree: &mut Tree,
     change: &[Delta],
 ) -> Result<Option<Conflict>> {
-    let mut carried = tree.checkout().transplant(change, &tree.checkout().objects.tree_of(Some(tip))?)?;
-    tree.checkout().settle_lists(change, &mut carried)?;
-    let conflict = if carried.conflicts.is_empty() {
-        tree.rebase(tip, &carried.clean)?;
-        None
-    } else {
-        let failure = describe(tree, tip, &carried.conflicts)?;
-        let (shelf, _) = active.roll_back(records, tree, &failure.summary)?;
-        tree.rebase(tip, &[])?;
-        Some(Conflict { failure, shelf })
-    };
+    let conflicts = try_onto(tip, active, records, tree, change)?;
+    if conflicts.is_empty() {
+        return Ok(None);
+    }
+    let failure = describe(tree, tip, &conflicts)?;
+    let (shelf, _) = active.roll_back(records, tree, &failure.summary)?;
+    tree.rebase(tip, &[])?;
     active.begin_again(records, tree)?;
-    Ok(conflict)
+    Ok(Some(Conflict { failure, shelf }))
+}
+
+/// The same, but if they conflict, it gives the conflicts and leaves the story where it is.
+pub fn try_onto(
+    commit: &CommitId,
+    active: &ActiveStory,
+    records: &mut Records,
+    tree: &mut Tree,
+    change: &[Delta],
+) -> Result<Vec<Delta>> {
+    let mut carried = tree.checkout().transplant(change, &tree.checkout().objects.tree_of(Some(commit))?)?;
+    tree.checkout().settle_lists(change, &mut carried)?;
+    if carried.conflicts.is_empty() {
+        tree.rebase(commit, &carried.clean)?;
+        active.begin_again(records, tree)?;
+    }
+    Ok(carried.conflicts)
 }
 
 fn describe(tree: &Tree, tip: &CommitId, conflicts: &[Delta]) -> Result<Failure> {

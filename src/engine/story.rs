@@ -16,7 +16,7 @@ use crate::settings::Options;
 use crate::stop::Stop;
 use crate::tree::{RolledBack, Slot, Tree};
 use crate::verify::{Baseline, Failure, FailureKind};
-use crate::workspace::{RepoPath, ShelfId};
+use crate::workspace::{CommitId, Delta, RepoPath, ShelfId, TreeId};
 
 /// What the journal does not hold of a story in progress.
 #[derive(Default)]
@@ -29,10 +29,23 @@ pub struct ActiveStory {
     pub logs: PathBuf,
     /// The attempt that is waiting to land.
     pub passed: Option<AttemptOutput>,
+    /// Set while its tree stands on stories that have yet to land.
+    pub ahead: Option<Ahead>,
+    /// The commit that it was last put on in the queue, and the files that it makes of that.
+    pub would_land: Option<(Option<CommitId>, TreeId)>,
     /// How many of the story's [directions](super::briefing::Known::directions) its current attempt was given.
     pub directions_seen: usize,
     /// How often that attempt's commit has had to be tried again.
     pub commit_retries: u32,
+}
+
+pub struct Ahead {
+    /// The change as it was before. Put on other stories, it loses whatever they do too.
+    pub own_change: Vec<Delta>,
+    /// What its commands gave there, if they failed.
+    pub failure: Option<AttemptOutput>,
+    /// How many ignored files had been delivered to the user's tree by then.
+    pub delivered: usize,
 }
 
 pub fn logs_folder(of_run: &Path, story: &Story, number: AttemptNumber) -> PathBuf {
@@ -106,6 +119,14 @@ impl ActiveStory {
 
     pub fn passed(&self) -> Result<&AttemptOutput> {
         self.passed.as_ref().context("the story has not passed")
+    }
+
+    /// The change that has passed, without regard to stories that have yet to land.
+    pub fn own_change(&self) -> Result<&[Delta]> {
+        Ok(match &self.ahead {
+            Some(ahead) => &ahead.own_change,
+            None => &self.passed()?.files,
+        })
     }
 
     pub fn report(&self, records: &Records, output: &AttemptOutput) -> AttemptReport {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::left_out::LeftOut;
 use super::{Base, Kind, OwnChanges, Reserved, Tree};
 use crate::base::files;
-use crate::workspace::{Checkout, CommitId, Delta, Project, RepoPath, Snapshot, Stamp, stamp};
+use crate::workspace::{Checkout, CommitId, Delta, Project, RepoPath, Snapshot, Stamp, TreeId, stamp};
 
 pub struct Worktree {
     /// From 1.
@@ -55,6 +55,22 @@ impl Tree {
         Ok(Some(tip_of(&worktree.users)?).filter(|tip| self.base().head.commit.as_ref() != Some(tip)))
     }
 
+    /// Whether `commit` holds what the tree stands on, apart from the run's own files.
+    pub fn stands_on_same_as(&self, commit: &CommitId) -> Result<bool> {
+        let differences =
+            self.checkout.objects.diff_commits(self.base().head.commit.as_ref(), Some(commit))?;
+        Ok(differences.iter().all(|delta| self.is_run_file(&delta.path)))
+    }
+
+    /// The commit that the tree stands on, and its files with the story's change and nothing else.
+    pub fn as_it_would_land(&mut self) -> Result<(Option<CommitId>, TreeId)> {
+        let now = self.checkout.recent_snapshot()?.tree;
+        let commit = self.base().head.commit.clone();
+        let (committed, change) = (self.checkout.objects.tree_of(commit.as_ref())?, self.change()?);
+        let holds_only_the_story = self.checkout.objects.diff(&committed, &now)? == change;
+        Ok((commit, if holds_only_the_story { now } else { self.checkout.build(&committed, &change)? }))
+    }
+
     /// Gets ready for new work. A worktree moves to the tip of the user's branch, and their own tree is there.
     pub fn move_to_tip(&mut self) -> Result<()> {
         let Kind::Worktree(worktree) = &mut self.kind else { return Ok(()) };
@@ -68,7 +84,11 @@ impl Tree {
         let base = self.base().snapshot.clone();
         let holds_only_the_story =
             base.tree == self.checkout.head_tree()? && self.tracker.own.written.is_empty();
-        if holds_only_the_story && !change.is_empty() && self.checkout.carry_worktree(tip)? {
+        if holds_only_the_story
+            && !change.is_empty()
+            && change == self.change()?
+            && self.checkout.carry_worktree(tip)?
+        {
             self.copy_users_files()?;
             let snapshot = Snapshot { tree: self.checkout.head_tree()?, ..base };
             return self.begin(Base { snapshot, head: self.project().head()? });

@@ -57,6 +57,13 @@ const UNANSWERED: &str = "a hook or the signing key asked a question in the term
 const SIGNS_OF_A_LOCKED_KEY: &[&str] = &["passphrase", "pinentry", "/dev/tty", "inappropriate ioctl"];
 
 impl Project {
+    /// Makes a commit that is on no branch, and only holds these files for us.
+    pub fn commit_aside(&self, files: &TreeId, parent: Option<&CommitId>, message: &str) -> Result<CommitId> {
+        let parent = parent.into_iter().flat_map(|parent| ["-p", parent]);
+        let args = ["commit-tree", "--no-gpg-sign", files].into_iter().chain(parent);
+        self.git.command(args).by_ourselves().input(message.into()).id()
+    }
+
     /// Tries the signing key if nobody could be asked for its passphrase, before any work is paid for.
     pub fn refuse_locked_key(&self) -> Result<()> {
         if self.switch_of("commit.gpgsign") != Some(true) || terminal::can_be_lent() {

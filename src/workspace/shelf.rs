@@ -147,13 +147,7 @@ pub fn put(
     deltas: &[Delta],
 ) -> Result<ShelfId> {
     let git = &checkout.project.git;
-    let commit = |args: &[&str], message: String| {
-        git.command([&["commit-tree", "--no-gpg-sign"], args].concat())
-            .by_ourselves()
-            .input(message.into_bytes())
-            .run()
-    };
-    let parent = commit(&[base], "Before the shelved work\n".to_owned())?;
+    let parent = checkout.project.commit_aside(base, None, "Before the shelved work\n")?;
     let stories = locked(&checkout.project.stories).clone();
     let story = stories.as_ref().and_then(|stories| stories.known.get(&owner_key(owner)).cloned());
     let origin = serde_json::to_string(&Origin {
@@ -164,7 +158,7 @@ pub fn put(
     })?;
     let subject = text::unmasked_one_line(owner, 200);
     let message = format!("{subject}\n\n{}\n\n{ORIGIN}{origin}\n", text::one_line(reason, 200));
-    let entry = commit(&[&checkout.build(base, deltas)?, "-p", &parent], message)?;
+    let entry = checkout.project.commit_aside(&checkout.build(base, deltas)?, Some(&parent), &message)?;
 
     let mut tries = 0;
     loop {

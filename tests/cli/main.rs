@@ -31,6 +31,7 @@ mod parallel;
 mod people;
 mod processes;
 mod proof;
+mod queue;
 mod real_agents;
 mod real_toolchains;
 mod released;

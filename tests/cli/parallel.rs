@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::world::*;
 
 /// Holds each agent until `count` stories are in progress.
-fn together(count: usize) -> String {
+pub fn together(count: usize) -> String {
     format!(
         r#"touch "$SIDE/in-$RALPH_STORY_ID"; until [ $(ls "$SIDE" | grep -c ^in-) -ge {count} ]; do sleep 0.02; done"#
     )

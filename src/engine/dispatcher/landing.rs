@@ -1,19 +1,18 @@
-//! Landing a story that has passed: onto the tip of the branch, into the user's tree, and into a commit.
+//! Landing a story that has passed: into the user's tree, and into a commit.
 
 use anyhow::Result;
 
 use super::Dispatcher;
-use crate::attempt::{AttemptInput, AttemptOutput, Stage, Verdict};
+use crate::attempt::{AttemptOutput, Verdict};
 use crate::backlog::StoryKey;
 use crate::base::text;
 use crate::engine::commit::{self, Changed, NotLanded};
 use crate::engine::job::Job;
-use crate::engine::rebase;
 use crate::engine::scheduler::News;
 use crate::journal::Event;
 use crate::stop::{Reason, Stop};
 use crate::tree::{CommitOutcome, NewCommit, Slot};
-use crate::workspace::{CommitId, Committer};
+use crate::workspace::Committer;
 
 /// How often a commit is tried again after somebody else has committed first, and after a hook's fixes.
 const MOST_RACES: u32 = 10;
@@ -21,6 +20,12 @@ const MOST_HOOK_FIXES: u32 = 2;
 
 impl Dispatcher<'_, '_, '_> {
     pub(super) fn land(&mut self, key: &StoryKey) -> Result<Vec<News>> {
+        let slot = self.memory.story(key)?.slot;
+        if let Some(tip) = self.pool.tree(slot)?.newer_tip()?
+            && !self.settle_on(key, &tip)?
+        {
+            return Ok(vec![News::TipMoved]);
+        }
         let active = self.memory.story(key)?;
         if let Some(obstacle) = commit::obstacle(self.records, active)? {
             return self.not_landed(key, obstacle);
@@ -30,9 +35,6 @@ impl Dispatcher<'_, '_, '_> {
             return self
                 .check_again(key, "without the ignored files that can't go with it")
                 .map(|()| Vec::new());
-        }
-        if let Some(tip) = self.pool.tree(active.slot)?.newer_tip()? {
-            return self.move_to_tip(key, &tip).map(Vec::from_iter);
         }
         let landing = match commit::write(self.options, self.records, self.pool, active)? {
             Ok(landing) => landing,
@@ -54,32 +56,6 @@ impl Dispatcher<'_, '_, '_> {
         };
         self.executor.start(Job::Commit(commit), self.pool.lend(Slot::USERS)?, Some(active));
         Ok(Vec::new())
-    }
-
-    /// Puts the story on top of what has landed meanwhile, and has its commands run again there.
-    fn move_to_tip(&mut self, key: &StoryKey, tip: &CommitId) -> Result<Option<News>> {
-        let active = self.memory.story(key)?;
-        let passed = active.passed()?.clone();
-        let tree = self.pool.tree(active.slot)?;
-        if let Some(conflict) = rebase::onto(tip, active, self.records, tree, &passed.files)? {
-            let output = AttemptOutput { end: Ok(Verdict::Fail(conflict.failure)), ..passed };
-            return self.attempted(key, output, conflict.shelf).map(Some);
-        }
-        self.check_again(key, "on top of the stories that landed meanwhile").map(|()| None)
-    }
-
-    /// `now` says what is different from when the story passed.
-    pub(super) fn check_again(&mut self, key: &StoryKey, now: &'static str) -> Result<()> {
-        let passed = self.memory.story(key)?.passed()?.clone();
-        let mut earlier = passed.findings.all;
-        earlier.retain(|finding| !Stage::ON_NEW_TIP.contains(&finding.stage));
-        let input = AttemptInput { stages: Stage::ON_NEW_TIP.to_vec(), earlier, ..self.input(key)? };
-        self.start_job(key, Job::CheckAgain { input: input.into(), answer: passed.answer, now })
-    }
-
-    pub(super) fn checked_again(&mut self, key: &StoryKey, mut output: AttemptOutput) -> Result<News> {
-        output.remarks.splice(..0, self.memory.story(key)?.passed()?.remarks.clone());
-        self.attempted(key, output, None)
     }
 
     /// `committed` is `None` in a run that makes no commits.

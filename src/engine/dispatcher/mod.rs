@@ -6,6 +6,7 @@ mod actions;
 mod landing;
 mod messages;
 mod people;
+mod queue;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::mpsc::Receiver;
@@ -70,6 +71,7 @@ impl Dispatcher<'_, '_, '_> {
                     Action::Prepare(first) => news.extend(self.prepare(&first)?),
                     Action::TryGatesAgain => self.try_gates_again()?,
                     Action::Attempt(story, number) => self.attempt(&story, number)?,
+                    Action::Check(story, on) => news.push(self.check_in_queue(&story, on.as_ref())?),
                     Action::Land(story) => news.extend(self.land(&story)?),
                     Action::RollBack(story) => self.roll_back(&story)?,
                     Action::Park(story, why) => self.park(&story, &why)?,

@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use self::queue::Queue;
+use self::queue::{Queue, Step};
 use self::streak::{Decision, Streak};
 use crate::attempt::AttemptNumber;
 use crate::backlog::{Backlog, Story, StoryKey};
@@ -57,8 +57,14 @@ pub enum News {
     Prepared(Result<(), Stop>),
     /// These commands no longer end as they did.
     GatesChanged(Vec<String>),
-    /// The story's attempt has passed, or its checks have on a new tip.
+    /// The story's attempt has passed, or its checks have in the queue.
     Passed(StoryKey),
+    /// A check in the queue has begun, so the next story can be put on top.
+    Checking,
+    /// It conflicts with stories that have yet to land, or its checks fail on top of them.
+    FailedAhead(StoryKey),
+    /// The branch does not hold what the story that was to land was checked on.
+    TipMoved,
     Failed(StoryKey, Setback),
     /// The run must end, and this story has no verdict.
     Interrupted(StoryKey, Stop),
@@ -113,6 +119,8 @@ pub enum Action {
     /// See whether the stories that have landed have fixed a broken gate. It ends as a preparation does.
     TryGatesAgain,
     Attempt(StoryKey, AttemptNumber),
+    /// Check a story that has passed on top of this other one, or else on the tip of the branch.
+    Check(StoryKey, Option<StoryKey>),
     Land(StoryKey),
     /// Shelve the story's edits, so that its next attempt starts clean.
     RollBack(StoryKey),
@@ -223,7 +231,10 @@ impl Scheduler {
         while let Some(action) = self.start_one(backlog) {
             actions.push(action);
         }
-        actions.extend(self.queue.start_next().map(Action::Land));
+        actions.extend(self.queue.next().into_iter().map(|step| match step {
+            Step::Check { story, on } => Action::Check(story, on),
+            Step::Land(story) => Action::Land(story),
+        }));
         if self.active.len() == self.retries.len() && !self.is_checking {
             actions.extend(self.when_idle(backlog));
         }
@@ -235,7 +246,9 @@ impl Scheduler {
             News::GatesChanged(commands) => {
                 self.broken_gates.retain(|gate| !commands.contains(&gate.command))
             }
-            News::Passed(story) => self.queue.push(story),
+            News::Passed(story) => self.queue.passed(story, !self.rules.uses_worktrees),
+            News::FailedAhead(story) => self.queue.failed_ahead(&story),
+            News::TipMoved => self.queue.tip_moved(),
             News::Failed(story, setback) => return self.failed(backlog, story, setback),
             News::Interrupted(story, stop) => {
                 self.must_stop(stop);
@@ -250,6 +263,7 @@ impl Scheduler {
                 self.rules.jobs -= 1;
             }
             News::Landed(story) => {
+                self.queue.landed(&story);
                 self.release(&story);
                 self.attempts.entry(story).or_default().streak = Streak::default();
                 self.agent_errors = 0;
@@ -280,7 +294,7 @@ impl Scheduler {
             News::Paused if self.pause == Pause::No => self.pause = Pause::Asked,
             News::Paused if self.is_waiting() => self.pause = Pause::InEffect,
             News::Resumed => self.pause = Pause::No,
-            News::Paused | News::BacklogChanged => {}
+            News::Paused | News::BacklogChanged | News::Checking => {}
         }
         None
     }

@@ -67,6 +67,7 @@ fn describe(action: Action) -> String {
         Action::Prepare(_) => "prepare".into(),
         Action::TryGatesAgain => "try gates".into(),
         Action::Attempt(story, number) => format!("{story}{}", number.of_story),
+        Action::Check(story, _) => format!("check {story}"),
         Action::Land(story) => format!("land {story}"),
         Action::RollBack(story) => format!("roll back {story}"),
         Action::Park(story, Why::Blocked(_)) => format!("{story} blocked"),
@@ -189,20 +190,25 @@ fn an_agent_that_only_crashes_is_unavailable_and_has_not_stalled() {
 #[test]
 fn one_story_lands_at_a_time_while_the_other_jobs_go_on() {
     let table = "prepared => a1, b1, c1
+        passed b => check b
         passed b => land b
-        passed a =>
+        passed a => check a
         marked b =>
         failed c x => c2
-        landed b => d1, land a
+        landed b => d1
+        passed c => check c
         passed c =>
-        passed a => land a
-        failed a x => a2, land c";
+        failed a x => a2, check c";
     play(rules(3), "a b c d<b", table);
 }
 
 #[test]
 fn a_dependant_waits_for_the_commit_and_not_just_the_marker() {
-    play(rules(2), "a b<a", "prepared => a1\npassed a => land a\nmarked a =>\nlanded a => b1");
+    play(
+        rules(2),
+        "a b<a",
+        "prepared => a1\npassed a => check a\npassed a => land a\nmarked a =>\nlanded a => b1",
+    );
 }
 
 #[test]
@@ -226,6 +232,7 @@ fn a_stop_waits_for_other_jobs_and_a_halt_outranks_it() {
     let table = "prepared => a1, b1
         unavailable a => leave a
         halted =>
+        passed b => check b
         passed b => land b
         landed b => stop: interrupted";
     play(rules(2), "a b c", table);

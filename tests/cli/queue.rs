@@ -1,0 +1,66 @@
+//! The queue in which passed stories are checked on top of each other.
+
+use crate::world::*;
+
+/// The stories pass in the order of their numbers, and the first can't be committed until `count` checks have
+/// begun on top of another story. Each check notes the files that it saw.
+fn project(count: usize) -> Project {
+    let p = Project::new(&stories(4), &[]);
+    let check = r#"ls US-*.txt | xargs >> "$SIDE/checked"; test ! -f US-001.txt -o ! -f enemy"#;
+    p.program(&p.bin.join("suite"), check);
+    let wait = format!(r#"until [ $(grep -c ' ' "$SIDE/checked") -ge {count} ]; do sleep 0.02; done"#);
+    p.hook("pre-commit", &format!(r#"touch "$SIDE/committing"; {wait}; sh "$SIDE/hook""#));
+    p.sh(r#"touch "$SIDE/hook""#);
+    p
+}
+
+fn run(p: &Project, work: &str) -> Finished {
+    let agent = format!(
+        r#"case $RALPH_STORY_ID$RALPH_ATTEMPT in
+            US-0021) until [ -e "$SIDE/committing" ]; do sleep 0.02; done;;
+            US-0031) until grep -q '1.txt US-002' "$SIDE/checked"; do sleep 0.02; done;;
+            US-0041) until grep -q ' US-003' "$SIDE/checked"; do sleep 0.02; done;;
+        esac; {HONEST}; {work}"#
+    );
+    p.run(&["--jobs=4", "--no-review", "--check", "suite", "--json"], &agent).exits(0)
+}
+
+fn assert_each_commit_was_checked(p: &Project) {
+    let checked = p.trace("checked");
+    for commit in p.sh("git rev-list -4 HEAD").lines() {
+        let files = p.sh(&format!("git ls-tree --name-only {commit} | grep ^US- | xargs"));
+        assert!(checked.lines().any(|line| line == files.trim()), "{files} is not in\n{checked}");
+    }
+}
+
+#[test]
+fn stories_are_checked_while_those_ahead_have_yet_to_land_and_not_again() {
+    let p = project(3);
+    let run = run(&p, "true");
+    let landing = run.events("check_finished").into_iter().filter(|it| it["stage"] == "landing" && it["command"] == "suite");
+    assert_eq!((landing.count(), p.calls("implement").len()), (3, 4));
+    assert_each_commit_was_checked(&p);
+    assert_eq!(p.sh("git status --porcelain; git log --merges"), "");
+}
+
+#[test]
+fn a_story_that_fails_in_the_queue_costs_the_others_no_attempt() {
+    let p = project(3);
+    run(&p, "rm -f enemy; [ $RALPH_STORY_ID$RALPH_ATTEMPT != US-0021 ] || touch enemy");
+    let mut calls = p.calls("implement");
+    calls.sort();
+    assert_eq!(calls, ["US-001", "US-002", "US-002", "US-003", "US-004"]);
+    assert_has(&p.prompt("implement", 5), &["It passed alone, but not on top of"]);
+    assert_each_commit_was_checked(&p);
+}
+
+#[test]
+fn when_the_first_is_refused_the_rest_keep_their_own_change_and_nothing_of_its() {
+    let p = project(3);
+    p.sh(r#"echo '! test -f refused' > "$SIDE/hook""#);
+    // The second story makes one of the same files as the first.
+    run(&p, "case $RALPH_STORY_ID$RALPH_ATTEMPT in US-0011) touch refused same;; US-0012) rm refused same;; US-0021) touch same;; esac");
+    assert_eq!(p.calls("implement").len(), 5);
+    assert_eq!(p.sh("git log --format=%s -- same refused").trim(), "feat: [US-002] - Story 2");
+    assert_each_commit_was_checked(&p);
+}
