@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use chrono::{DateTime, Local, TimeDelta};
 
 use super::waits::{Wait, Waits};
-use super::{Activity, Agent, Config, Outcome, Reply, Request, Role, Unavailable, Usage};
+use super::{Activity, Agent, Budget, Config, Outcome, Reply, Request, Role, Unavailable, Usage};
 use crate::base::{locked, text};
 use crate::process::{Cancel, halt};
 use crate::stop::{self, Reason, Stop, StopOrFault};
@@ -20,13 +20,6 @@ const AFTER_RESET: TimeDelta = TimeDelta::seconds(3);
 /// An outage has lasted once it has failed this many calls in a row, each with the CLI's own retries.
 const LASTING: u32 = 3;
 const IMPLEMENTER: usize = 0;
-
-/// How much all calls together may spend.
-#[derive(Clone, Copy, Default)]
-pub struct Budget {
-    pub tokens: Option<u64>,
-    pub cost_usd: Option<f64>,
-}
 
 /// Who does what.
 #[derive(Clone, Debug)]
@@ -45,7 +38,7 @@ impl Lineup {
 
 /// The roles hold places in `agents`.
 pub struct AgentChain {
-    agents: Vec<Agent>,
+    pub agents: Vec<Agent>,
     reviewer: usize,
     escalation: Option<usize>,
     fallbacks: Vec<usize>,
@@ -79,16 +72,7 @@ impl AgentChain {
             )
             .into());
         }
-        for agent in &agents {
-            let problem = if budget.cost_usd.is_some() && !agent.reports_cost() {
-                "no cost, so --max-cost could not stop it; use --max-tokens or --max-iterations"
-            } else if budget.tokens.is_some() && !agent.reports_tokens() {
-                "no tokens, so --max-tokens could not stop it; use --max-iterations"
-            } else {
-                continue;
-            };
-            return Err(anyhow!("{} reports {problem}", agent.name()).into());
-        }
+        budget.refuse_unmeasured(&agents)?;
         Ok(Self {
             agents,
             reviewer,
@@ -110,15 +94,7 @@ impl AgentChain {
     }
 
     pub fn check_budget(&self) -> Result<(), Stop> {
-        let Usage { tokens, cost_usd } = *locked(&self.spent);
-        let spent = match (self.budget.tokens, self.budget.cost_usd.zip(cost_usd)) {
-            (Some(most), _) if tokens >= most => {
-                format!("{} tokens reach --max-tokens.", text::thousands(tokens))
-            }
-            (_, Some((most, cost))) if cost >= most => format!("${cost:.2} reaches --max-cost."),
-            _ => return Ok(()),
-        };
-        Err(Stop::resumable(Reason::Budget, spent))
+        self.budget.check(*locked(&self.spent))
     }
 
     /// Ends the wait for a limit or an outage, and says whether there was one.

@@ -4,6 +4,7 @@
 //! takes the fallbacks that should cost no attempt.
 
 mod answer;
+mod budget;
 mod call;
 mod chain;
 mod cli;
@@ -23,10 +24,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chrono::{DateTime, Local, Utc};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+pub use budget::Budget;
 pub use call::Agent;
-pub use chain::{AgentChain, Budget, Lineup};
+pub use chain::{AgentChain, Lineup};
 pub use doctor::diagnose;
 
 use crate::process::{self, Cancel};
@@ -120,7 +122,7 @@ pub struct Config {
 }
 
 /// Reviewers and planners are read-only wherever the CLI can be, even with `--dangerous`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     Implement,
     Review,
@@ -180,6 +182,7 @@ impl Request<'_> {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Activity {
     /// One short line: a command, an edit, a message or a retry.
     Doing(String),
@@ -191,7 +194,7 @@ pub enum Activity {
     Waiting { reason: String, until: DateTime<Local> },
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     /// Input, cached or not, plus output.
     pub tokens: u64,

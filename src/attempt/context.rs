@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
+use serde::{Deserialize, Serialize};
 
 use super::CheckPhase;
 use crate::agent::{Activity, AgentChain, Reply, Request};
@@ -70,6 +71,7 @@ impl Host {
 }
 
 /// News from work in progress.
+#[derive(Serialize, Deserialize)]
 pub enum Progress {
     Agent(Activity),
     /// One short line on what is being done right now.

@@ -83,6 +83,16 @@ pub fn check(
     attempt.into_output(end)
 }
 
+/// The output of an attempt that came to this end elsewhere, and brought nothing back.
+#[cfg(feature = "temporal")]
+pub fn without_work(
+    input: &AttemptInput,
+    end: Result<Verdict, Stop>,
+    cx: &mut Context,
+) -> Result<AttemptOutput> {
+    Attempt::new(input, cx, CheckPhase::Story)?.into_output(end.map_err(Into::into))
+}
+
 /// An attempt in progress, which is what a stage works with.
 struct Attempt<'a, 'cx> {
     input: &'a AttemptInput,

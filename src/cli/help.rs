@@ -6,7 +6,7 @@ use clap::Command;
 
 const GROUPS: &[(&str, &[&str])] = &[
     ("Start", &["demo", "init", "convert", "add", "doctor"]),
-    ("Run", &["run", "loop", "plan", "hook", "pr"]),
+    ("Run", &["run", "loop", "plan", "hook", "pr", "worker"]),
     ("Look", &["status", "watch", "report", "explain", "validate", "verify"]),
     ("Step in", &["answer", "steer", "pause", "resume", "cancel", "approve", "reopen", "shelf"]),
     ("Other", &["schema", "completions", "man"]),

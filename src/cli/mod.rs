@@ -25,6 +25,7 @@ mod talk;
 mod validate;
 mod verify;
 mod watch;
+mod worker;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -40,7 +41,7 @@ use crate::journal::control::Request;
 use crate::process::watchdog;
 use crate::report::{err, out};
 use crate::settings::Options;
-use crate::settings::{self, Flags, ProjectArgs};
+use crate::settings::{self, Flags, ProjectArgs, WorkerArgs};
 use crate::stop::{self, Stop};
 use crate::workspace::Project;
 
@@ -69,6 +70,8 @@ enum Command {
     Hook(hook::Command),
     /// Push the branch, open its pull request, and repair what CI finds
     Pr(Box<pr::Args>),
+    /// Run attempts for other machines, through a Temporal server
+    Worker(Box<WorkerArgs>),
     /// Run a small project with recorded edits in place of a model
     Demo(demo::Args),
     /// Turn an idea into a PRD, or write a starter one
@@ -142,6 +145,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Demo(args) => return demo::run(&args),
         Command::Doctor(project_args) => return doctor::run(&project_args),
         Command::Verify(args) => return verify::run(&args),
+        Command::Worker(args) => worker::run(*args)?,
         Command::Hook(command) => hook::run(command)?,
         Command::Add(args) => return add::run(&args),
         Command::Watch(args) => return watch::run(&args),

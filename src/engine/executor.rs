@@ -1,4 +1,4 @@
-//! Running each job on a thread of its own. A job shares nothing with the dispatcher but messages.
+//! Running each job on a thread of its own, from which a story's job may go on to a worker. A job shares nothing with the dispatcher but messages.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -9,12 +9,15 @@ use std::thread::Scope;
 use anyhow::{Context as _, Result, anyhow};
 
 use super::job::{Done, Job};
+use super::remote::Workers;
 use super::story::ActiveStory;
 use crate::agent::AgentChain;
 use crate::attempt::{Context, Host, Progress, Tools};
 use crate::backlog::{StoryId, StoryKey};
 use crate::journal::control::{Replier, Request};
 use crate::process::Cancel;
+use crate::settings::Options;
+use crate::stop::{self, Stop};
 use crate::tree::{Base, Loan, Owner, SharedEdit, Slot, Tree};
 use crate::workspace::Delta;
 
@@ -34,12 +37,46 @@ pub enum Question {
     ByproductsWritten(Vec<Delta>, Sender<Result<()>>),
 }
 
+/// Where a run's agents are.
+pub enum Agents {
+    Local(AgentChain),
+    OnWorkers(Workers),
+}
+
+impl Agents {
+    pub fn find(options: &Options) -> stop::Result<Self> {
+        match &options.remote.temporal {
+            Some(address) => Workers::connect(address, options).map(Self::OnWorkers),
+            None => options.find_agents().map(Self::Local),
+        }
+    }
+
+    pub fn local(&self) -> Option<&AgentChain> {
+        if let Self::Local(agents) = self { Some(agents) } else { None }
+    }
+
+    pub fn workers(&self) -> Option<&Workers> {
+        if let Self::OnWorkers(workers) = self { Some(workers) } else { None }
+    }
+
+    pub fn name(&self) -> String {
+        self.local().map_or("each worker's own".to_owned(), |agents| agents.implementer().name())
+    }
+
+    pub fn check_budget(&self) -> Result<(), Stop> {
+        match self {
+            Self::Local(agents) => agents.check_budget(),
+            Self::OnWorkers(workers) => workers.check_budget(),
+        }
+    }
+}
+
 pub struct Executor<'scope, 'env> {
     pub scope: &'scope Scope<'scope, 'env>,
     pub dispatcher: Sender<Message>,
     pub host: &'env Host,
     /// They are found when first needed, since a finished backlog needs none.
-    pub agents: Option<Arc<AgentChain>>,
+    pub agents: Option<Arc<Agents>>,
     /// The git settings that agents and checks get.
     pub env: Vec<(&'static str, String)>,
     /// The folder for this run's logs.
@@ -48,6 +85,10 @@ pub struct Executor<'scope, 'env> {
 }
 
 impl Executor<'_, '_> {
+    pub fn workers(&self) -> Option<&Workers> {
+        self.agents.as_deref()?.workers()
+    }
+
     /// The tree comes back with [`Message::Finished`].
     pub fn start(&self, job: Job, tree: Loan, story: Option<&ActiveStory>) {
         let host = self.host;
@@ -66,15 +107,17 @@ impl Executor<'_, '_> {
                 env.push(("RALPH_SLOT", tree.slot().number().to_string()));
                 env.extend(tree.project().trace_environment());
                 let tools = Tools {
-                    agents: agents.as_deref(),
+                    agents: agents.as_deref().and_then(Agents::local),
                     env,
                     logs,
                     logs_checks: true,
                     cancel,
                     ..Tools::new(host, &listener)
                 };
-                let done =
-                    job.run(&mut Context { tree: &mut tree, owner: &mut AskDispatcher(&dispatcher), tools })?;
+                let done = job.run(
+                    agents.as_deref().and_then(Agents::workers),
+                    &mut Context { tree: &mut tree, owner: &mut AskDispatcher(&dispatcher), tools },
+                )?;
                 Ok((tree.into(), done))
             });
             let _ = dispatcher.send(Message::Finished(key, finished));

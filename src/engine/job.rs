@@ -6,11 +6,9 @@ use anyhow::Result;
 
 use super::prepare::{self, Preparation};
 use super::recheck::{self, Broken, ClosingPass};
-use super::split;
-use crate::attempt::{
-    self, Answer, AttemptInput, AttemptOutput, CheckPhase, Context, Progress, Rules, Verdict, setup,
-};
-use crate::backlog::convert::Draft;
+use super::remote::Workers;
+use super::story_job::{StoryDone, StoryJob};
+use crate::attempt::{Context, Progress, Rules, setup};
 use crate::stop::{self, Stop};
 use crate::tree::{CommitOutcome, NewCommit, Writes, Written};
 use crate::verify::{Baseline, CheckResult};
@@ -24,15 +22,7 @@ pub enum Job {
         rules: Rules,
         has_begun: bool,
     },
-    Attempt(Box<AttemptInput>),
-    /// Run the commands of a story that has passed. `now` says what is different since.
-    CheckAgain {
-        input: Box<AttemptInput>,
-        answer: Answer,
-        now: String,
-    },
-    /// Ask for the parts of a story that is too big.
-    Split(Box<AttemptInput>),
+    Story(Box<StoryJob>),
     Commit(NewCommit),
     LetHookFix(Duration),
     ClosingPass(ClosingPass),
@@ -42,17 +32,14 @@ pub enum Done {
     Prepared(Result<Baseline, Stop>),
     /// With the result of `setup`, if it failed.
     SetUp(Result<Option<CheckResult>, Stop>),
-    Attempted(Box<AttemptOutput>),
-    CheckedAgain(Box<AttemptOutput>),
-    /// `None` if the agent gave no usable answer.
-    Drafted(Result<Option<Draft>, Stop>),
+    Story(StoryDone),
     Committed(CommitOutcome),
     FixedByHook,
     Closed(Result<Vec<Broken>, Stop>),
 }
 
 impl Job {
-    pub fn run(self, cx: &mut Context) -> Result<Done> {
+    pub fn run(self, workers: Option<&Workers>, cx: &mut Context) -> Result<Done> {
         Ok(match self {
             Self::Prepare(preparation) => Done::Prepared(stop::as_value(prepare::run(&preparation, cx))?),
             Self::TryGatesAgain(rules, baseline) => {
@@ -65,15 +52,13 @@ impl Job {
                 cx.tree.move_to_tip()?;
                 Done::SetUp(stop::as_value(setup::between_stories(&rules, cx))?)
             }
-            Self::Attempt(input) => Done::Attempted(attempt::run(&input, cx)?.into()),
-            Self::CheckAgain { input, answer, now } => {
-                let mut output = attempt::check(&input, answer, CheckPhase::Landing, cx)?;
-                if let Ok(Verdict::Fail(failure)) = &mut output.end {
-                    failure.detail.insert_str(0, &format!("It passed alone, but not {now}.\n\n"));
-                }
-                Done::CheckedAgain(output.into())
+            Self::Story(job) => {
+                let done = match workers {
+                    Some(workers) => workers.run(&job, cx)?,
+                    None => job.run(cx)?,
+                };
+                Done::Story(job.fitted(done, cx))
             }
-            Self::Split(input) => Done::Drafted(stop::as_value(split::ask_for_parts(&input, cx))?),
             Self::Commit(commit) => {
                 let (outcome, written) = cx.tree.commit(cx.owner, &commit)?;
                 tell(cx, written);

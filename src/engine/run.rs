@@ -6,13 +6,12 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 
 use super::dispatcher::{Dispatcher, Memory};
-use super::executor::{self, Executor, Message};
+use super::executor::{self, Agents, Executor, Message};
 use super::protect::Protection;
 use super::records::Records;
 use super::scheduler::{Rules, Scheduler, Work};
 use super::takeover::Takeover;
-use super::{RunLock, STALE_INDEX, preview, summary};
-use crate::agent::AgentChain;
+use super::{RunLock, STALE_INDEX, preview, remote, summary};
 use crate::attempt::{Host, Templates};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
@@ -93,6 +92,9 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
         server.close();
         stop
     });
+    if options.remote.temporal.is_some() && scheduler.iterations > 0 {
+        records.remarks(remote::clear_up(options, records.backlog()));
+    }
     let stop = close(&mut records, pool, stop, scheduler.iterations)?;
     let summary = summary::summarise(&records, &scheduler, stop, started.elapsed());
     records.emit(Event::RunFinished(summary.clone()));
@@ -102,6 +104,7 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
 fn refuse_unfit_repository(options: &Options) -> Result<()> {
     let Options { project, git, .. } = options;
     let needs_git = [
+        (options.remote.temporal.is_some(), "--temporal"),
         (git.worktree, "--jobs or --worktree"),
         (git.commit, "--commit"),
         (git.checkout_branch, "--checkout-branch"),
@@ -188,13 +191,13 @@ fn open(
     records: &mut Records,
     pool: &mut Pool,
     recovery_remarks: Vec<String>,
-) -> stop::Result<Option<AgentChain>> {
+) -> stop::Result<Option<Agents>> {
     let backlog = records.backlog();
     let needs_agent =
         options.open_stories(backlog)?.iter().any(|story| backlog.waiting_for(story).is_empty());
     // Trying an agent's sandbox takes about as long as the first look at the tree.
     let (agents, users_tree) = std::thread::scope(|scope| {
-        let agents = scope.spawn(|| needs_agent.then(|| options.find_agents()).transpose());
+        let agents = scope.spawn(|| needs_agent.then(|| Agents::find(options)).transpose());
         let users_tree = pool.open_users_tree(&records.history().own_changes);
         (agents.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), users_tree)
     });
@@ -202,8 +205,7 @@ fn open(
     let agents = stop::as_value(agents)?;
     records.note_own_changes(users_tree)?;
 
-    let agent =
-        agents.iter().flatten().next().map_or("none".to_owned(), |agents| agents.implementer().name());
+    let agent = agents.iter().flatten().next().map_or("none".to_owned(), Agents::name);
     announce(options, rules, records, agent, recovery_remarks);
     let agents = agents?;
     records.arm()?;

@@ -18,10 +18,15 @@ pub fn ask_for_parts(input: &AttemptInput, cx: &mut Context) -> stop::Result<Opt
     cx.tools.tell(Progress::Doing("splitting the story".to_owned()));
     let prompt = attempt::split_prompt(input, MOST_PARTS)?;
     let consultation = Consultation { subject: story.id.to_string(), prompt, schema: CONVERT_SCHEMA };
-    // The story's own commands are the only ones that a part may be given to run as they are.
-    let draft =
-        consultation.ask(cx, Draft::has_stories)?.map(|draft| draft.quoting(&story.verify.join("\n")));
-    Ok(draft.map(|draft| draft.for_project(&cx.tree.project().dir, &input.briefing.project.description)))
+    consultation.ask(cx, Draft::has_stories)
+}
+
+/// Fits the agent's answer to the project. The story's own commands are the only ones that a part may be given to
+/// run as they are.
+pub fn fitted(draft: Draft, input: &AttemptInput, cx: &Context) -> Draft {
+    draft
+        .quoting(&input.story.verify.join("\n"))
+        .for_project(&cx.tree.project().dir, &input.briefing.project.description)
 }
 
 /// Adds the draft's stories to the PRD, as the parts of `parent` if there is one. Gives them.

@@ -76,7 +76,9 @@ pub fn parts_of(
     let history = Journal::history(&options.project.journal())?;
     let known = Known { name: &options.backlog_name(), backlog, history: &history };
     let input = preview::input(options, &options.templates()?, known, story);
-    consult(options, reporter, |cx| split::ask_for_parts(&input, cx))
+    consult(options, reporter, |cx| {
+        Ok(split::ask_for_parts(&input, cx)?.map(|draft| split::fitted(draft, &input, cx)))
+    })
 }
 
 fn draft(

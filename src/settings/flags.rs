@@ -48,6 +48,8 @@ pub struct Flags {
     #[command(flatten)]
     pub git: GitArgs,
     #[command(flatten)]
+    pub remote: RemoteArgs,
+    #[command(flatten)]
     pub limits: LimitArgs,
     #[command(flatten)]
     pub output: OutputArgs,
@@ -154,6 +156,20 @@ pub struct GitArgs {
     pub independent: bool,
 }
 
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Several machines")]
+pub struct RemoteArgs {
+    /// Run attempts on the workers of this Temporal server, such as localhost:7233; implies --worktree
+    #[arg(long, value_name = "ADDRESS", value_parser = NonEmpty::new())]
+    pub temporal: Option<String>,
+    /// The workers' queue [default: ralph-flow]
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub queue: Option<String>,
+    /// The git remote through which the work travels [default: origin]
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub remote: Option<String>,
+}
+
 /// The part of [`LimitArgs`] that a loop under the Stop hook takes too.
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Limits")]
@@ -215,6 +231,64 @@ pub struct OutputArgs {
     /// Run this when a story is parked, when the run waits for a person and when it ends, with the event as JSON on stdin
     #[arg(long, value_name = "SHELL", value_parser = command)]
     pub notify: Option<String>,
+}
+
+/// What a worker decides for itself. How a story is judged comes with each attempt.
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// The Temporal server, such as localhost:7233
+    #[arg(long, value_name = "ADDRESS", value_parser = NonEmpty::new())]
+    temporal: String,
+    /// A repository to work on, by the URL of its remote (repeatable)
+    #[arg(long = "repo", value_name = "URL", required = true, value_parser = NonEmpty::new())]
+    pub repos: Vec<String>,
+    /// How many attempts to run at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=64))]
+    pub slots: u8,
+    /// The queue to take them from [default: ralph-flow]
+    #[arg(long, value_name = "NAME", value_parser = NonEmpty::new())]
+    queue: Option<String>,
+    /// The agent that reviews, or acp:SHELL [default: the same one]
+    #[arg(long, value_name = "NAME", value_parser = ProgramParser, ignore_case = true, conflicts_with = "reviewer_cmd")]
+    reviewer: Option<Program>,
+    /// Any other reviewer, as a shell command
+    #[arg(long, value_name = "SHELL", value_parser = command)]
+    reviewer_cmd: Option<String>,
+    /// The reviewer's model
+    #[arg(long, value_name = "M", value_parser = NonEmpty::new())]
+    reviewer_model: Option<String>,
+    /// Run checks in a sandbox that can write only to the project
+    #[arg(long)]
+    confine_checks: bool,
+    /// One agent call [default: 45m]
+    #[arg(long, value_name = "D", value_parser = duration)]
+    agent_timeout: Option<Duration>,
+    /// An agent's silence [default: 15m]
+    #[arg(long, value_name = "D", value_parser = duration)]
+    idle_timeout: Option<Duration>,
+    #[command(flatten)]
+    agent: AgentArgs,
+}
+
+impl WorkerArgs {
+    pub fn into_flags(self) -> Flags {
+        let Self {
+            reviewer, reviewer_cmd, reviewer_model, confine_checks, agent_timeout, idle_timeout, ..
+        } = self;
+        Flags {
+            agent: self.agent,
+            verifying: VerifyArgs {
+                reviewer,
+                reviewer_cmd,
+                reviewer_model,
+                confine_checks,
+                ..Default::default()
+            },
+            remote: RemoteArgs { temporal: Some(self.temporal), queue: self.queue, remote: None },
+            limits: LimitArgs { agent_timeout, idle_timeout, ..Default::default() },
+            ..Flags::default()
+        }
+    }
 }
 
 impl AgentArgs {

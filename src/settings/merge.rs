@@ -12,6 +12,7 @@ impl Flags {
         if configured.zip(chosen).is_some_and(|(configured, chosen)| configured != chosen) {
             file.verifying.reviewer_model = None;
         }
+        let temporal = self.remote.temporal.or(file.remote.temporal);
         Self {
             project_args: ProjectArgs {
                 project: self.project_args.project,
@@ -25,7 +26,12 @@ impl Flags {
             story: self.story,
             agent: self.agent.over(file.agent),
             verifying: self.verifying.over(file.verifying),
-            git: self.git.over(file.git),
+            git: GitArgs { worktree: self.git.worktree || temporal.is_some(), ..self.git }.over(file.git),
+            remote: RemoteArgs {
+                temporal,
+                queue: self.remote.queue.or(file.remote.queue),
+                remote: self.remote.remote.or(file.remote.remote),
+            },
             limits: self.limits.over(file.limits),
             output: OutputArgs {
                 dry_run: self.output.dry_run,

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-pub use flags::{CheckArgs, Flags, LimitArgs, LoopLimitArgs, OnFail, ProjectArgs};
+pub use flags::{CheckArgs, Flags, LimitArgs, LoopLimitArgs, OnFail, ProjectArgs, WorkerArgs};
 pub use options::{ITERATIONS_PER_STORY, Options, PROMPT_NAME, Source};
 
 use self::who::Who;
@@ -25,7 +25,10 @@ pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
     let (configured, config) = file::load(&project.dir.join(CONFIG_FILE))?;
     let flags = flags.clone().over(configured);
     let agents = agents(&flags);
-    let Flags { project_args, story, agent: _, verifying, git, limits, output } = flags;
+    let Flags { project_args, story, agent: _, verifying, git, remote, limits, output } = flags;
+    if remote.temporal.is_none() && (remote.queue.is_some() || remote.remote.is_some()) {
+        bail!("--queue and --remote are for workers, so they need --temporal ADDRESS");
+    }
     if limits.basic.max_iterations == Some(0) && limits.basic.timeout.is_none() {
         bail!("--max-iterations 0 means no limit, so it needs an explicit --timeout");
     }
@@ -43,6 +46,7 @@ pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
         agents,
         verifying,
         git,
+        remote,
         limits,
         output,
         config,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::file::Config;
-use super::flags::{GitArgs, LimitArgs, OutputArgs, VerifyArgs};
+use super::flags::{GitArgs, LimitArgs, OutputArgs, RemoteArgs, VerifyArgs};
 use crate::agent::{AgentChain, Budget, Lineup};
 use crate::attempt::{Rules, Task, Templates};
 use crate::backlog::{Backlog, Format, Story};
@@ -42,6 +42,7 @@ pub struct Options {
     pub agents: Lineup,
     pub verifying: VerifyArgs,
     pub git: GitArgs,
+    pub remote: RemoteArgs,
     pub limits: LimitArgs,
     pub output: OutputArgs,
     pub config: Config,
@@ -144,10 +145,13 @@ impl Options {
         Templates::load(&self.project.dir, commit_message)
     }
 
+    pub fn budget(&self) -> Budget {
+        Budget { tokens: self.limits.max_tokens, cost_usd: self.limits.max_cost }
+    }
+
     /// Finds the agents, and tries their sandboxes.
     pub fn find_agents(&self) -> stop::Result<AgentChain> {
-        let budget = Budget { tokens: self.limits.max_tokens, cost_usd: self.limits.max_cost };
-        let agents = AgentChain::new(&self.agents, budget)?;
+        let agents = AgentChain::new(&self.agents, self.budget())?;
         // A missing reviewer or fallback would otherwise show only after paid work.
         let mut commands = self.agents.all().skip(1).filter_map(|config| config.program.command());
         if let Some(program) =

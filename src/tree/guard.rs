@@ -4,6 +4,7 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::watch::Watch;
 use super::{Base, Slot, Tree, Writes, Written};
@@ -13,19 +14,27 @@ use crate::workspace::{Delta, RepoPath, Trace, stamp};
 /// Whoever keeps the journal and the files that all trees share. A tree asks, and waits for the answer.
 pub trait Owner {
     /// Puts back the PRD, progress.txt, the config and git's hooks, and says what that undid.
-    fn restore_shared_files(&mut self) -> Result<Vec<String>>;
+    fn restore_shared_files(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// Takes over an edit of a worktree's copy of a shared file. Says whether it could.
-    fn adopt(&mut self, edit: SharedEdit) -> Result<bool>;
+    fn adopt(&mut self, _edit: SharedEdit) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Records that somebody's commit has moved the base of the story in this slot.
-    fn base_moved(&mut self, slot: Slot, base: Base) -> Result<()>;
+    fn base_moved(&mut self, _slot: Slot, _base: Base) -> Result<()> {
+        Ok(())
+    }
 
     /// Records that checks wrote these files in the user's tree.
-    fn byproducts_written(&mut self, deltas: Vec<Delta>) -> Result<()>;
+    fn byproducts_written(&mut self, _deltas: Vec<Delta>) -> Result<()> {
+        Ok(())
+    }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct SharedEdit {
     pub path: RepoPath,
     pub old: String,
@@ -35,23 +44,7 @@ pub struct SharedEdit {
 /// The owner of a tree that is part of no run, and so shares nothing.
 pub struct Nobody;
 
-impl Owner for Nobody {
-    fn restore_shared_files(&mut self) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-
-    fn adopt(&mut self, _: SharedEdit) -> Result<bool> {
-        Ok(false)
-    }
-
-    fn base_moved(&mut self, _: Slot, _: Base) -> Result<()> {
-        Ok(())
-    }
-
-    fn byproducts_written(&mut self, _: Vec<Delta>) -> Result<()> {
-        Ok(())
-    }
-}
+impl Owner for Nobody {}
 
 impl Tree {
     /// Puts back all but the user's work, which [`Self::restore_users_work`] does last.

@@ -102,7 +102,8 @@ enum Destination {
 impl Worktree {
     fn destination(&self, here: &Project, path: &RepoPath) -> Destination {
         let theirs = self.users.absolute(path);
-        if theirs.symlink_metadata().is_err()
+        if !self.is_remote
+            && theirs.symlink_metadata().is_err()
             && theirs.ancestors().all(|folder| folder.is_dir() || !folder.exists())
         {
             Destination::Free
@@ -150,9 +151,13 @@ impl Tree {
         let here = &self.checkout.project;
         let is_taken = |path: &&RepoPath| matches!(worktree.destination(here, path), Destination::Taken);
         let taken = worktree.left_out.files.iter().filter(is_taken).cloned().collect();
-        Ok(worktree.take_away(here, taken)?.map(|stored| {
-            format!("The user has other files of the same names as some that git ignores, so the checks run without the agent's. {stored}")
-        }))
+        let why = match worktree.is_remote {
+            true => "Files that git ignores can't come back from a worker",
+            false => "The user has other files of the same names as some that git ignores",
+        };
+        Ok(worktree
+            .take_away(here, taken)?
+            .map(|stored| format!("{why}, so the checks run without the agent's. {stored}")))
     }
 
     /// The submodules that the story has edited in a worktree, from where such edits can't land.

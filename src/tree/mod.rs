@@ -12,6 +12,8 @@ mod left_out;
 mod own_changes;
 mod person;
 mod pool;
+#[cfg(feature = "temporal")]
+mod remote;
 mod reserved;
 mod resume;
 mod rollback;

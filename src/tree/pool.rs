@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::worktree::tip_of;
 use super::{Kind, OwnChanges, Reserved, Tree};
 use crate::workspace::{Delta, Project, RepoPath};
 
@@ -107,7 +108,7 @@ impl Pool {
             self.worktrees.clone().filter(|_| slot.is_worktree()).context("the working tree is in use")?;
         let project = self.project.clone();
         let reserved = self.reserved.clone();
-        Ok(Box::new(move || Tree::worktree(&project, slot.number(), reserved, copy)))
+        Ok(Box::new(move || Tree::worktree(&project, slot.number(), &tip_of(&project)?, reserved, copy)))
     }
 
     pub fn put_back(&mut self, mut tree: Tree) {

@@ -4,15 +4,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobSet};
+use serde::{Deserialize, Serialize};
 
 use crate::workspace::RepoPath;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reserved {
     /// The files that ralph-flow itself writes, such as the PRD. They are no part of any story's change.
     pub run_files: Vec<RepoPath>,
     /// Whether the agent may move the branch, as it may in a prompt loop.
     pub keeps_agent_commits: bool,
+    globs: Vec<String>,
+    /// Built from those. After it has been read back, [`Self::protecting`] builds it again.
+    #[serde(skip)]
     protected: GlobSet,
 }
 
@@ -22,9 +26,10 @@ impl Reserved {
     }
 
     /// Protects what these globs match, and everything in a folder that they match.
-    pub fn protecting(self, globs: impl IntoIterator<Item = String>) -> Result<Self> {
+    pub fn protecting(mut self, globs: impl IntoIterator<Item = String>) -> Result<Self> {
         let mut protected = GlobSet::builder();
-        for glob in globs.into_iter().flat_map(|glob| [format!("{glob}/**"), glob]) {
+        self.globs.extend(globs);
+        for glob in self.globs.iter().flat_map(|glob| [format!("{glob}/**"), glob.clone()]) {
             let built = GlobBuilder::new(&glob).literal_separator(true).build();
             protected.add(built.context("--protect takes a glob such as 'tests/**'")?);
         }

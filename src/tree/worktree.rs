@@ -20,11 +20,13 @@ pub struct Worktree {
     /// The files that have been copied, each with the state of the user's at that time.
     pub copied: HashMap<RepoPath, Option<Stamp>>,
     pub left_out: LeftOut,
+    /// Whether it is on a worker, from where only what a commit can hold comes back.
+    pub is_remote: bool,
     /// What `setup` wrote. `None` once it has run on a story's edits, which may never land.
     pub prepared: Option<Vec<Delta>>,
 }
 
-fn tip_of(project: &Project) -> Result<CommitId> {
+pub(super) fn tip_of(project: &Project) -> Result<CommitId> {
     let commit = project.head()?.commit;
     commit.context("worktrees need a commit to start from; make one, or drop --jobs and --worktree")
 }
@@ -34,16 +36,18 @@ impl Tree {
     pub(super) fn worktree(
         users: &Project,
         number: usize,
+        commit: &CommitId,
         reserved: Reserved,
         copy: Vec<PathBuf>,
     ) -> Result<Self> {
-        let checkout = Checkout::open(users.add_worktree(number, &tip_of(users)?)?)?;
+        let checkout = Checkout::open(users.add_worktree(number, commit)?)?;
         let worktree = Worktree {
             number,
             users: users.clone(),
             copy,
             copied: HashMap::new(),
             left_out: LeftOut::default(),
+            is_remote: false,
             prepared: None,
         };
         Self::new(checkout, Kind::Worktree(Box::new(worktree)), reserved, OwnChanges::default())

@@ -13,6 +13,8 @@ mod ids;
 mod index;
 mod merge;
 mod objects;
+#[cfg(feature = "temporal")]
+pub mod parcel;
 pub mod patch;
 mod pins;
 mod project;

@@ -37,7 +37,10 @@ fn assert_each_commit_was_checked(p: &Project) {
 fn stories_are_checked_while_those_ahead_have_yet_to_land_and_not_again() {
     let p = project(3);
     let run = run(&p, "true");
-    let landing = run.events("check_finished").into_iter().filter(|it| it["stage"] == "landing" && it["command"] == "suite");
+    let landing = run
+        .events("check_finished")
+        .into_iter()
+        .filter(|it| it["stage"] == "landing" && it["command"] == "suite");
     assert_eq!((landing.count(), p.calls("implement").len()), (3, 4));
     assert_each_commit_was_checked(&p);
     assert_eq!(p.sh("git status --porcelain; git log --merges"), "");
@@ -59,7 +62,10 @@ fn when_the_first_is_refused_the_rest_keep_their_own_change_and_nothing_of_its()
     let p = project(3);
     p.sh(r#"echo '! test -f refused' > "$SIDE/hook""#);
     // The second story makes one of the same files as the first.
-    run(&p, "case $RALPH_STORY_ID$RALPH_ATTEMPT in US-0011) touch refused same;; US-0012) rm refused same;; US-0021) touch same;; esac");
+    run(
+        &p,
+        "case $RALPH_STORY_ID$RALPH_ATTEMPT in US-0011) touch refused same;; US-0012) rm refused same;; US-0021) touch same;; esac",
+    );
     assert_eq!(p.calls("implement").len(), 5);
     assert_eq!(p.sh("git log --format=%s -- same refused").trim(), "feat: [US-002] - Story 2");
     assert_each_commit_was_checked(&p);

@@ -7,7 +7,7 @@ mod shared;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Story;
@@ -18,7 +18,7 @@ pub use markdown::structured;
 const BROWSER: &str = "Verify in browser";
 
 /// Stories before the house rules are applied. An agent's answer to `CONVERT_SCHEMA` is one.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Draft {
     project: String,
@@ -41,7 +41,7 @@ pub struct Draft {
     pub has_authors_ids: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct DraftStory {
     pub id: String,
@@ -70,7 +70,7 @@ pub struct DraftStory {
 }
 
 /// In the order that they are built.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Layer {
     Schema,

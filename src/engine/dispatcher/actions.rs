@@ -5,14 +5,17 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Dispatcher;
+use crate::agent::AgentChain;
 use crate::attempt::{AttemptInput, AttemptNumber};
 use crate::backlog::StoryKey;
 use crate::backlog::convert::Draft;
+use crate::engine::executor::Agents;
 use crate::engine::job::Job;
 use crate::engine::prepare::{self, Preparation};
 use crate::engine::recheck::ClosingPass;
 use crate::engine::scheduler::{News, Why};
 use crate::engine::story::{ActiveStory, logs_folder};
+use crate::engine::story_job::{Kind, StoryJob};
 use crate::engine::{preview, split};
 use crate::journal::{Event, Step};
 use crate::stop;
@@ -26,12 +29,16 @@ impl Dispatcher<'_, '_, '_> {
     pub(super) fn prepare(&mut self, first: &StoryKey) -> Result<Option<News>> {
         let agents = match self.executor.agents.clone() {
             Some(agents) => agents,
-            None => match stop::as_value(self.options.find_agents())? {
+            None => match stop::as_value(Agents::find(self.options))? {
                 Ok(agents) => self.executor.agents.insert(Arc::new(agents)).clone(),
                 Err(stop) => return Ok(Some(News::Prepared(Err(stop)))),
             },
         };
-        agents.warnings().into_iter().for_each(|warning| self.records.warn(warning));
+        agents
+            .local()
+            .into_iter()
+            .flat_map(AgentChain::warnings)
+            .for_each(|warning| self.records.warn(warning));
         if let Some(warning) = preview::commands_not_run(self.options, self.records.backlog())? {
             self.records.warn(warning);
         }
@@ -82,7 +89,10 @@ impl Dispatcher<'_, '_, '_> {
         if has_begun {
             self.begin(key)?;
         }
-        self.start_job(key, Job::SetUp { rules: self.options.rules(self.records.backlog()), has_begun })
+        let mut rules = self.options.rules(self.records.backlog());
+        // A worker sets up its own tree.
+        rules.setup.take_if(|_| self.executor.workers().is_some());
+        self.start_job(key, Job::SetUp { rules, has_begun })
     }
 
     /// `failed` is the result of a `setup` that failed.
@@ -128,7 +138,7 @@ impl Dispatcher<'_, '_, '_> {
             logs: self.records.project.stored_path(logs),
         });
         let input = self.input(key)?;
-        self.start_job(key, Job::Attempt(input.into()))
+        self.start_job(key, Job::Story(StoryJob { input, kind: Kind::Attempt }.into()))
     }
 
     pub(super) fn input(&mut self, key: &StoryKey) -> Result<AttemptInput> {
@@ -156,7 +166,7 @@ impl Dispatcher<'_, '_, '_> {
     pub(super) fn split(&mut self, key: &StoryKey) -> Result<()> {
         self.roll_back(key)?;
         let input = self.input(key)?;
-        self.start_job(key, Job::Split(input.into()))
+        self.start_job(key, Job::Story(StoryJob { input, kind: Kind::Split }.into()))
     }
 
     pub(super) fn drafted(&mut self, key: &StoryKey, draft: Option<Draft>) -> Result<News> {

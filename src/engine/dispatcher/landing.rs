@@ -76,6 +76,7 @@ impl Dispatcher<'_, '_, '_> {
                 return self.not_landed(key, not_landed);
             }
         };
+        self.executor.workers().map(|workers| workers.forget(key)).transpose()?;
         let active = self.put_down(key)?;
         let output = active.passed()?;
         // A gate that this story has made pass guards every story from now on.

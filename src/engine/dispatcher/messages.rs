@@ -11,6 +11,7 @@ use crate::engine::executor::{Message, Question};
 use crate::engine::job::Done;
 use crate::engine::recheck;
 use crate::engine::scheduler::{BrokenGate, News, Setback};
+use crate::engine::story_job::StoryDone;
 use crate::journal::Event;
 use crate::journal::control::Request;
 use crate::stop::Stop;
@@ -34,7 +35,8 @@ impl Dispatcher<'_, '_, '_> {
         match message {
             Message::Progress(story, progress) => self.tell(story, progress),
             Message::Question(question) => self.answer(question),
-            Message::FromPerson(Request::Story(_), _) | Message::Finished(_, Ok((_, Done::Drafted(_))))
+            Message::FromPerson(Request::Story(_), _)
+            | Message::Finished(_, Ok((_, Done::Story(StoryDone::Drafted(_)))))
                 if !may_write =>
             {
                 self.memory.postponed.push(message)
@@ -97,10 +99,10 @@ impl Dispatcher<'_, '_, '_> {
             Done::FixedByHook => {
                 self.check_again(&story?, "with what the pre-commit hook fixed").map(|()| Vec::new())?
             }
-            Done::Attempted(output) => vec![self.attempted(&story?, *output, None)?],
-            Done::CheckedAgain(output) => vec![self.checked_again(&story?, *output)?],
-            Done::Drafted(Ok(draft)) => vec![self.drafted(&story?, draft)?],
-            Done::Drafted(Err(stop)) => vec![News::Interrupted(story?, stop)],
+            Done::Story(StoryDone::Attempted(output)) => vec![self.attempted(&story?, *output, None)?],
+            Done::Story(StoryDone::CheckedAgain(output)) => vec![self.checked_again(&story?, *output)?],
+            Done::Story(StoryDone::Drafted(Ok(draft))) => vec![self.drafted(&story?, draft)?],
+            Done::Story(StoryDone::Drafted(Err(stop))) => vec![News::Interrupted(story?, stop)],
             Done::Committed(committed) => self.committed(&story?, Some(committed))?,
         })
     }
@@ -125,6 +127,7 @@ impl Dispatcher<'_, '_, '_> {
         let may_split = self.options.splits_stories() && !record.was_split && record.part_of.is_none();
         Ok(match active.record_failure(self.records, &output, shelf)? {
             Ok(setback) => {
+                self.executor.workers().map(|workers| workers.forget(key)).transpose()?;
                 let broken_gate = output.broken_gate.map(|command| self.broken_gate(command));
                 News::Failed(key.clone(), Setback { broken_gate, may_split, ..setback })
             }

@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::Dispatcher;
+use crate::agent::AgentChain;
 use crate::base::text;
+use crate::engine::executor::Agents;
 use crate::engine::scheduler::News;
 use crate::engine::{requests, summary};
 use crate::journal::control::{Act, Replier, Request, StoryRequest};
@@ -29,7 +31,8 @@ impl Dispatcher<'_, '_, '_> {
                 )
             }
             Request::Resume => {
-                let was_waiting = self.executor.agents.as_ref().is_some_and(|agents| agents.end_wait());
+                let was_waiting =
+                    self.executor.agents.as_deref().and_then(Agents::local).is_some_and(AgentChain::end_wait);
                 if !was_waiting && !self.scheduler.is_paused() {
                     replier.send(Ok("The run is neither paused nor waiting.".to_owned()));
                     return Ok(Vec::new());

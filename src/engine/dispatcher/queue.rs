@@ -10,6 +10,7 @@ use crate::engine::job::Job;
 use crate::engine::rebase;
 use crate::engine::scheduler::News;
 use crate::engine::story::Ahead;
+use crate::engine::story_job::{Kind, StoryJob};
 use crate::workspace::CommitId;
 
 const ON_OTHERS: &str = "on top of the stories that landed meanwhile";
@@ -99,10 +100,8 @@ impl Dispatcher<'_, '_, '_> {
         let mut earlier = passed.findings.all;
         earlier.retain(|finding| !Stage::ON_NEW_TIP.contains(&finding.stage));
         let input = AttemptInput { stages: Stage::ON_NEW_TIP.to_vec(), earlier, ..self.input(key)? };
-        self.start_job(
-            key,
-            Job::CheckAgain { input: input.into(), answer: passed.answer, now: now.to_owned() },
-        )
+        let kind = Kind::CheckAgain { answer: passed.answer, now: now.to_owned() };
+        self.start_job(key, Job::Story(StoryJob { input, kind }.into()))
     }
 
     pub(super) fn checked_again(&mut self, key: &StoryKey, mut output: AttemptOutput) -> Result<News> {

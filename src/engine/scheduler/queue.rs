@@ -139,12 +139,23 @@ mod tests {
                     other => panic!("{other} is no news"),
                 }
             }
-            let steps = std::iter::from_fn(|| Some(queue.next()).filter(|steps| !steps.is_empty())).flatten();
+            let mut steps = queue.next();
+            // A line that ends in `?` has a check that is answered at once, by the next line.
+            while !line.ends_with('?')
+                && let more = queue.next()
+                && !more.is_empty()
+            {
+                steps.extend(more);
+            }
             let describe = |step| match step {
                 Step::Check { story, on } => format!("{story}/{}", on.unwrap_or("tip".into())),
                 Step::Land(story) => format!("land {story}"),
             };
-            assert_eq!(steps.map(describe).collect::<Vec<_>>().join(", "), expected.trim(), "at `{line}`");
+            assert_eq!(
+                steps.into_iter().map(describe).collect::<Vec<_>>().join(", "),
+                expected.trim_matches([' ', '?']),
+                "at `{line}`"
+            );
         }
     }
 
@@ -172,7 +183,7 @@ mod tests {
             failed c =>
             failed b => c/a
             passed a, passed c => land a
-            landed a => b/tip
+            landed a => b/tip?
             out b => land c"
         ));
     }

@@ -292,7 +292,11 @@ fn what_earlier_runs_left_is_finished() {
 
 #[test]
 fn an_unusable_tree_costs_a_job_and_no_attempt() {
-    play(rules(2), "a b", "prepared => a1, b1\ntreeless b =>\npassed a => land a\nlanded a => b1");
+    play(
+        rules(2),
+        "a b",
+        "prepared => a1, b1\ntreeless b =>\npassed a => check a\npassed a => land a\nlanded a => b1",
+    );
 }
 
 #[test]

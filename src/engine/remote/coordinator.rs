@@ -1,0 +1,253 @@
+//! Sending a story's job to a worker, and making its result look as if the job had run here.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+use anyhow::{Context as _, Result, anyhow};
+
+use super::pending::{self, Pending, Sent};
+use super::protocol::{self, Order, Receipt, Report, Ticket, patiently};
+use super::temporal::{DELIVERIES, Server};
+use crate::agent::{Activity, Budget, Usage};
+use crate::attempt::{self, AttemptOutput, Context, Progress, Verdict};
+use crate::backlog::{Backlog, StoryKey};
+use crate::base::{files, locked, text};
+use crate::engine::story_job::{Kind, StoryDone, StoryJob};
+use crate::settings::Options;
+use crate::stop::{self, Reason, Stop, StopOrFault};
+use crate::verify::Failure;
+use crate::workspace::parcel::{self, Remote};
+
+/// The workers that serve this project's repository.
+pub struct Workers {
+    server: Server,
+    queue: String,
+    remote: Remote,
+    /// How the ids of this run's jobs begin.
+    run: String,
+    sent: AtomicU32,
+    pending: Pending,
+    budget: Budget,
+    spent: Mutex<Usage>,
+}
+
+fn remote_name(options: &Options) -> &str {
+    options.remote.remote.as_deref().unwrap_or("origin")
+}
+
+/// How the ids of all jobs of this working tree and backlog begin.
+fn own_prefix(options: &Options) -> String {
+    format!("{}/", text::digest(options.project.sender_name() + &options.backlog_name()))
+}
+
+fn unreachable(cause: impl std::fmt::Display) -> Stop {
+    let next_step =
+        "Nothing is lost. Fix that and run again, which takes up what the workers have done meanwhile.";
+    Stop::new(Reason::AgentUnavailable, format!("{cause:#}"), next_step)
+}
+
+impl Workers {
+    pub fn connect(address: &str, options: &Options) -> stop::Result<Self> {
+        let (project, name) = (&options.project, remote_name(options));
+        let url = project.push_url(name).map_err(|_| {
+            anyhow!("--temporal sends work through the git remote `{name}`, and there is none; add it, or use --remote")
+        })?;
+        parcel::probe(&url, &project.root)
+            .map_err(|why| unreachable(format!("cannot reach the remote `{name}` ({why})")))?;
+        let is_relative = project.root.join(&url).exists();
+        let url = if is_relative { project.root.join(url).display().to_string() } else { url };
+        Ok(Self {
+            server: Server::connect(address).map_err(unreachable)?,
+            queue: protocol::queue(options, &url),
+            remote: project.remote(&url),
+            run: format!("{}{}", own_prefix(options), chrono::Utc::now().format("%Y%m%d-%H%M%S%3f")),
+            sent: AtomicU32::new(0),
+            pending: Pending::of(options),
+            budget: options.budget(),
+            spent: Mutex::default(),
+        })
+    }
+
+    pub fn check_budget(&self) -> Result<(), Stop> {
+        self.budget.check(*locked(&self.spent))
+    }
+
+    /// The journal has the verdict of the story's last attempt, so no later run needs to ask for it.
+    pub fn forget(&self, story: &StoryKey) -> Result<()> {
+        self.pending.remove(story)
+    }
+
+    pub fn run(&self, job: &StoryJob, cx: &mut Context) -> Result<StoryDone> {
+        let end = match stop::as_value(self.run_until_done(job, cx))? {
+            Ok(Some(done)) => return Ok(done),
+            Ok(None) => Ok(format!("it was cut off on a worker {DELIVERIES} times")),
+            Err(stop) => Err(stop),
+        };
+        let input = attempt::AttemptInput {
+            base: cx.tree.base().head.commit.clone(),
+            start: cx.tree.snapshot().tree.clone(),
+            ..job.input.clone()
+        };
+        let verdict = end
+            .clone()
+            .map(|lost| Verdict::Fail(Failure::stopped(lost, "use less memory, in case it ran out")));
+        let output =
+            AttemptOutput { agent_error: end.clone().ok(), ..attempt::without_work(&input, verdict, cx)? };
+        Ok(match job.kind {
+            Kind::Attempt => StoryDone::Attempted(output.into()),
+            Kind::CheckAgain { .. } => StoryDone::CheckedAgain(output.into()),
+            Kind::Split => StoryDone::Drafted(end.map(|_| None)),
+        })
+    }
+
+    /// A job that is stopped on its worker brings back what it has done, and is sent out again from there.
+    fn run_until_done(&self, job: &StoryJob, cx: &mut Context) -> stop::Result<Option<StoryDone>> {
+        let story = &job.input.story.key;
+        // Only an attempt is worth taking up after a restart.
+        let pending = matches!(job.kind, Kind::Attempt).then_some(&self.pending);
+        let terms = pending::terms(&job.input)?;
+        for _ in 0..DELIVERIES {
+            Stop::if_cancelled(&cx.tools.cancel)?;
+            let sent = match pending.and_then(|pending| pending.get(story)) {
+                Some(sent) => {
+                    let id = &job.input.story.id;
+                    cx.tools.tell(Progress::Note(format!(
+                        "{id}: taking up the attempt that an earlier run sent."
+                    )));
+                    sent
+                }
+                None => Sent { ticket: self.send(job, cx)?, terms: terms.clone(), is_heard: false },
+            };
+            pending.map(|pending| pending.put(story, &sent)).transpose()?;
+            let done = self.receive(&sent, cx)?;
+            // What has no verdict to give, or one on other terms, leaves only its edits, and the tree has those now.
+            let is_stopped = |stop: &Stop| matches!(stop.reason, Reason::Interrupted | Reason::Cancelled);
+            let is_whole =
+                sent.terms == terms && done.as_ref().is_ok_and(|done| !stop_of(done).is_some_and(is_stopped));
+            match pending {
+                Some(pending) if is_whole && done.as_ref().is_ok_and(|done| stop_of(done).is_none()) => {
+                    pending.put(story, &Sent { is_heard: true, ..sent })?;
+                }
+                Some(pending) => pending.remove(story)?,
+                None => {}
+            }
+            match done {
+                Ok(done) if is_whole => return Ok(Some(done)),
+                Err(Receipt::Refused(cause)) => return Err(Stop::unavailable(cause).into()),
+                Err(Receipt::Lost) => return Ok(None),
+                _ => {}
+            }
+        }
+        Ok(Stop::if_cancelled(&cx.tools.cancel).map(|()| None)?)
+    }
+
+    fn send(&self, job: &StoryJob, cx: &Context) -> stop::Result<Ticket> {
+        let (tree, project) = (&cx.tree, cx.tree.project());
+        let base = tree.base().head.commit.clone().context("a worker needs a commit to start from")?;
+        let order = Order {
+            job: job.clone(),
+            base,
+            change: tree.change()?,
+            reserved: tree.reserved().clone(),
+            budget: self.budget,
+        };
+        let (story, attempt) = (text::slug(&job.input.story.id), job.input.number.of_story);
+        let ticket = Ticket {
+            id: format!("{}-{}-{story}-{attempt}", self.run, self.sent.fetch_add(1, SeqCst) + 1),
+            parcel: project.pack(&order.base, &order.change, &protocol::as_files(&order)?)?,
+            prefix: project.prefix(),
+            version: protocol::VERSION.to_owned(),
+        };
+        patiently(&cx.tools.cancel, || self.remote.push(&ticket.parcel, &ticket.parcel_name()))
+            .map_err(|why| cut_off(why, cx))?;
+        Ok(ticket)
+    }
+
+    /// Waits for the job, and takes in its edits, logs and news. The inner error is a receipt with no result.
+    fn receive(&self, sent: &Sent, cx: &mut Context) -> stop::Result<Result<StoryDone, Receipt>> {
+        let doing = |line| cx.tools.tell(Progress::Doing(line));
+        let receipt = self
+            .server
+            .run(&self.queue, &sent.ticket, &cx.tools.cancel, &doing)
+            .map_err(|why| cut_off(why, cx))?;
+        let Receipt::Done { name, parcel } = receipt else { return Ok(Err(receipt)) };
+        patiently(&cx.tools.cancel, || self.remote.fetch(&name, None)).map_err(|why| cut_off(why, cx))?;
+        let mut logs = cx.tree.project().unpack(&parcel)?;
+        let Report { worker, mut done, progress, edits } = protocol::take_message(&mut logs)?;
+
+        cx.tools.host.project.hide_logs();
+        for (name, bytes) in logs {
+            // Logs are for people, and not worth a paid result.
+            let _ = files::store(&cx.tools.logs.join(name.replace('/', "-")), &bytes);
+        }
+        if let StoryDone::Attempted(output) | StoryDone::CheckedAgain(output) = &mut done {
+            take_change(output, cx)?;
+            if let Err(stop) = &mut output.end {
+                stop.message.insert_str(0, &format!("On {worker}: "));
+            }
+        }
+        if !sent.is_heard {
+            progress.into_iter().for_each(|news| self.hear(news, &worker, cx));
+            for edit in edits {
+                if !cx.owner.adopt(edit.clone())? {
+                    let copy = cx.tools.logs.join(format!("edited-{}", edit.path.replace('/', "-")));
+                    files::store(&copy, edit.new.as_bytes())?;
+                    let remark =
+                        format!("Its edit of {} was not taken over, and is in {}", edit.path, copy.display());
+                    cx.tools.tell(Progress::Remark(remark));
+                }
+            }
+        }
+        Ok(Ok(done))
+    }
+
+    fn hear(&self, news: Progress, worker: &str, cx: &Context) {
+        if let Progress::Agent(Activity::Finished { usage, .. }) = &news {
+            locked(&self.spent).add(*usage);
+        }
+        cx.tools.tell(match news {
+            // A remark may name a file or a shelf entry, which is over there.
+            Progress::Remark(remark) => Progress::Remark(format!("on {worker}: {remark}")),
+            news => news,
+        });
+    }
+}
+
+fn stop_of(done: &StoryDone) -> Option<&Stop> {
+    match done {
+        StoryDone::Attempted(output) | StoryDone::CheckedAgain(output) => output.end.as_ref().err(),
+        StoryDone::Drafted(draft) => draft.as_ref().err(),
+    }
+}
+
+/// A halt cuts transfers short, so it is the cause of an error that follows it.
+fn cut_off(why: anyhow::Error, cx: &Context) -> StopOrFault {
+    Stop::if_cancelled(&cx.tools.cancel).err().unwrap_or_else(|| unreachable(why)).into()
+}
+
+fn take_change(output: &mut AttemptOutput, cx: &mut Context) -> Result<()> {
+    let base = output.base.as_ref().context("the worker's result stands on no commit")?;
+    cx.tree.take_change(base, &output.files, cx.owner)?;
+    let checked = std::mem::replace(&mut output.files, cx.tree.change()?);
+    output.tree = cx.tree.snapshot().tree.clone();
+    if output.end == Ok(Verdict::Pass) && checked != output.files {
+        let detail = "A submodule or a nested repository can't travel between machines.";
+        output.end = Ok(Verdict::Fail(Failure::new(
+            "not all that passed has come back",
+            detail,
+            "change only plain files",
+        )));
+    }
+    Ok(())
+}
+
+/// Removes this project's refs from the remote, apart from those that a later run will ask for. Says so if it can't.
+pub fn clear_up(options: &Options, backlog: &Backlog) -> Option<String> {
+    let name = remote_name(options);
+    let remove = || {
+        let needed = Pending::of(options).keep_open(backlog)?;
+        let is_needed = |parcel: &str| needed.iter().any(|id| parcel.starts_with(&format!("{id}/")));
+        options.project.remote(&options.project.push_url(name)?).remove(&own_prefix(options), is_needed)
+    };
+    remove().err().map(|why| format!("The next run will remove this one's refs from `{name}`: {why:#}"))
+}

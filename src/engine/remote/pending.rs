@@ -1,0 +1,65 @@
+//! The attempts that have been sent to workers, and whose verdicts the journal does not have yet.
+//!
+//! A run that follows a killed one finds them here, and takes their results instead of paying again.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::protocol::Ticket;
+use crate::attempt::AttemptInput;
+use crate::backlog::{Backlog, StoryKey};
+use crate::base::{files, text};
+use crate::settings::Options;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sent {
+    pub ticket: Ticket,
+    /// See [`terms`].
+    pub terms: String,
+    /// Whether its costs and its notes have been taken in.
+    pub is_heard: bool,
+}
+
+/// Equal for two attempts that are asked for the same, and are judged in the same way.
+pub fn terms(input: &AttemptInput) -> Result<String> {
+    let AttemptInput { story, rules, must_change, briefing, .. } = input;
+    let asked = (&story.title, &story.description, &story.criteria, &story.verify, &story.browser);
+    Ok(text::digest(serde_json::to_vec(&(asked, rules, must_change, &briefing.words))?))
+}
+
+/// A folder for each backlog, with a file for each story.
+pub struct Pending(PathBuf);
+
+impl Pending {
+    pub fn of(options: &Options) -> Self {
+        Self(options.project.scratch().join("sent").join(text::digest(options.backlog_name())))
+    }
+
+    fn file(&self, story: &StoryKey) -> PathBuf {
+        self.0.join(text::digest(&**story))
+    }
+
+    pub fn get(&self, story: &StoryKey) -> Option<Sent> {
+        serde_json::from_slice(&std::fs::read(self.file(story)).ok()?).ok()
+    }
+
+    pub fn put(&self, story: &StoryKey, sent: &Sent) -> Result<()> {
+        files::store(&self.file(story), &serde_json::to_vec(sent)?)
+    }
+
+    pub fn remove(&self, story: &StoryKey) -> Result<()> {
+        files::remove(&self.file(story))
+    }
+
+    /// Forgets those of stories that are no longer open, and gives the ids of the rest.
+    pub fn keep_open(&self, backlog: &Backlog) -> Result<Vec<String>> {
+        let open: Vec<PathBuf> = backlog.open().map(|story| self.file(&story.key)).collect();
+        files::entries(&self.0)
+            .iter()
+            .filter(|file| !open.contains(file))
+            .try_for_each(|file| files::remove(file))?;
+        Ok(backlog.open().filter_map(|story| Some(self.get(&story.key)?.ticket.id)).collect())
+    }
+}

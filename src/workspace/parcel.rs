@@ -1,0 +1,127 @@
+//! Sending work between machines through a git remote.
+//!
+//! A parcel is a commit on no branch. It holds some named files, and the new content of a change. Its parent brings
+//! along the history that the change is made to.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::git::Git;
+use super::{CommitId, Delta, Objects, Project, project};
+use crate::base::{files, text};
+use crate::process::Ending;
+
+/// The folder in a parcel whose files are named by their ids.
+const CONTENT: &str = "content/";
+const REFS: &str = "refs/ralph-flow/jobs/";
+
+pub type Files = Vec<(String, Vec<u8>)>;
+
+/// A git remote, by its name or its URL.
+pub struct Remote {
+    git: Git,
+    place: String,
+}
+
+/// Where workers keep their clones.
+pub fn workers_folder() -> PathBuf {
+    project::cache_for(Path::new("")).with_file_name("workers")
+}
+
+/// Tells why the repository at `url` can't be read, if it can't.
+pub fn probe(url: &str, from: &Path) -> Result<()> {
+    let asking = Git::at(from).command(["ls-remote", "--", url, "HEAD"]).child()?;
+    match asking.env("GIT_TERMINAL_PROMPT", "0").probe()? {
+        (Ending::Exited(0), _) => Ok(()),
+        (ending, said) => bail!("{}", text::one_line(&format!("{ending}: {said}"), 400)),
+    }
+}
+
+impl Project {
+    /// A repository with no branch, into which parcels are fetched. `prefix` is the project's folder in it.
+    pub fn for_parcels(root: &Path, prefix: &str, id_length: usize) -> Result<Self> {
+        std::fs::create_dir_all(root.join(prefix))?;
+        let format = if id_length == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+        Git::at(root).command(["init", "-q", "--template=", format]).run()?;
+        Self::find(&root.join(prefix))
+    }
+
+    pub fn remote(&self, place: &str) -> Remote {
+        Remote { git: self.git.clone(), place: place.to_owned() }
+    }
+
+    pub fn pack(&self, parent: &CommitId, change: &[Delta], files: &Files) -> Result<CommitId> {
+        let branch = format!("{REFS}packing");
+        let who = "ralph-flow <ralph-flow@localhost>";
+        let mut script =
+            format!("commit {branch}\nmark :1\ncommitter {who} now\ndata 0\nfrom {parent}\ndeleteall\n")
+                .into_bytes();
+        for entry in
+            change.iter().filter_map(|delta| delta.new.as_ref()).filter(|entry| !entry.is_repository())
+        {
+            script.extend(format!("M 644 {0} {CONTENT}{0}\n", entry.id).bytes());
+        }
+        for (name, bytes) in files {
+            script.extend(format!("M 644 inline {name}\ndata {}\n", bytes.len()).bytes());
+            script.extend(bytes);
+        }
+        // A branch that is reset to nothing is not written.
+        script.extend(format!("\nget-mark :1\nreset {branch}\n").bytes());
+        self.git.command(["fast-import", "--quiet", "--date-format=now"]).input(script).id()
+    }
+
+    /// The named files of a parcel that has been fetched.
+    pub fn unpack(&self, parcel: &CommitId) -> Result<Files> {
+        let objects = Objects::open(self);
+        let listed = self.git.command(["ls-tree", "-z", parcel]).list()?;
+        let read = |record: &String| {
+            let (id, name) = record.strip_prefix("100644 blob ")?.split_once('\t')?;
+            let bytes =
+                objects.blob(&super::Entry { mode: 0o100_644, id: id.to_owned() }, 256 << 20).transpose()?;
+            Some(bytes.map(|bytes| (name.to_owned(), bytes)))
+        };
+        listed.iter().filter_map(read).collect()
+    }
+
+    /// Tells this working tree's parcels from those of other clones that share the remote.
+    pub fn sender_name(&self) -> String {
+        text::digest(format!(
+            "{:?} {}",
+            sysinfo::System::host_name(),
+            files::resolved(&self.git_dir).display()
+        ))
+    }
+}
+
+impl Remote {
+    pub fn push(&self, parcel: &CommitId, name: &str) -> Result<()> {
+        self.push_refs([format!("+{parcel}:{REFS}{name}")])
+    }
+
+    /// `keep_as` names a local ref for it, which spares the next fetch the history that this one brings.
+    pub fn fetch(&self, name: &str, keep_as: Option<&str>) -> Result<()> {
+        let local = keep_as.map(|local| format!("{REFS}{local}")).unwrap_or_default();
+        let options = "fetch -q --no-tags --no-write-fetch-head --no-recurse-submodules --no-auto-gc --no-prune --refmap=";
+        let args = options.split(' ').chain(["--", &self.place]);
+        self.git.command(args).arg(format!("+{REFS}{name}:{local}")).run().map(drop)
+    }
+
+    /// Removes the parcels whose names begin with `prefix`, apart from those that are still needed.
+    pub fn remove(&self, prefix: &str, is_needed: impl Fn(&str) -> bool) -> Result<()> {
+        let listed = self.git.command(["ls-remote", "--", &self.place, &format!("{REFS}{prefix}*")]).run()?;
+        let names = listed.lines().filter_map(|line| line.split_once('\t')?.1.strip_prefix(REFS));
+        let stale: Vec<String> =
+            names.filter(|name| !is_needed(name)).map(|name| format!(":{REFS}{name}")).collect();
+        stale
+            .chunks(200)
+            .try_for_each(|some| self.push_refs(some.iter().cloned()))
+            .context("cannot remove refs")
+    }
+
+    fn push_refs(&self, refs: impl IntoIterator<Item = String>) -> Result<()> {
+        let options = "push -q --no-verify --no-follow-tags --no-signed --no-recurse-submodules --";
+        let args = options.split(' ').chain([&*self.place]).map(str::to_owned).chain(refs);
+        self.git.command(args).run().map(drop)
+    }
+}
