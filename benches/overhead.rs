@@ -1,6 +1,9 @@
 //! What ralph-flow itself costs, beside a bare shell loop and two other Ralph loops.
 //! `docs/performance.md` has the method. `cargo bench -- WORD` runs only the sections with that word.
 
+#[cfg(feature = "temporal")]
+#[path = "../tests/cli/temporal.rs"]
+mod temporal;
 #[allow(dead_code)]
 #[path = "../tests/cli/world.rs"]
 mod world;
@@ -15,6 +18,8 @@ use world::{BINARY, Project, stories, story};
 
 const RUNS: usize = 5;
 const STORIES: usize = 20;
+/// Twice over: 2 seconds each for the agent, its check, and the check on top of the other stories.
+const TWO_ROUNDS: f64 = 12_000.0;
 const PEERS: [&str; 3] = ["ralphy-cli@4.7.2", "ralph-tui@0.11.0", "bun@1.5.0"];
 
 /// The instant agent. It writes the next story's file, and answers as Claude Code does.
@@ -107,13 +112,40 @@ fn shell_loop() {
     }
 }
 
-/// Four chains of three 2-second stories.
 fn jobs() {
+    // Four chains of three 2-second stories.
     let blockers = |n: usize| Vec::from_iter((n > 4).then(|| format!("US-{:03}", n - 4)));
     let chains: Vec<_> = (1..=12).map(|n| story(n, json!({ "blockedBy": blockers(n) }))).collect();
     let argv = [BINARY, "--jobs=4", "--no-review", "--agent-cmd", &format!("sleep 2; {}", world::HONEST)];
     let [ours] = medians([&|| measure(&Project::new(&chains, &[]), &argv, 12)]);
     row("4 jobs / critical path", ours.milliseconds, 6000.0, "ms", 1.1);
+
+    let argv = [BINARY, "--jobs=8", "--no-review", "--check=sleep 2", "--agent-cmd", argv[4]];
+    let [ours] = medians([&|| measure(&Project::new(&stories(16), &[]), &argv, 16)]);
+    row("8 jobs, slow checks / ideal", ours.milliseconds, TWO_ROUNDS, "ms", 1.25);
+}
+
+/// Four workers with four slots each, on this machine.
+#[cfg(feature = "temporal")]
+fn workers() {
+    let run = || {
+        let project = Project::new(&stories(32), &[]);
+        let temporal = temporal::Temporal::start(&project);
+        let _workers = [(); 4]
+            .map(|()| temporal.worker(&project, &["--slots=4"], &format!("sleep 2; {}", world::HONEST)));
+        measure(
+            &project,
+            &[BINARY, "--jobs=16", "--no-review", "--check=sleep 2", "--temporal", &temporal.address],
+            32,
+        )
+    };
+    let [ours] = medians([&run]);
+    row("16 remote slots, slow checks / ideal", ours.milliseconds, TWO_ROUNDS, "ms", 1.5);
+}
+
+#[cfg(not(feature = "temporal"))]
+fn workers() {
+    println!("The row for remote slots needs `--features temporal`.");
 }
 
 fn growth() {
@@ -275,11 +307,12 @@ fn peers() {
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let sections: [(&str, fn()); 6] = [
+    let sections: [(&str, fn()); 7] = [
         ("floods", floods),
         ("peers", peers),
         ("shell", shell_loop),
         ("jobs", jobs),
+        ("workers", workers),
         ("growth", growth),
         ("formats", formats),
     ];

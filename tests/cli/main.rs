@@ -41,6 +41,10 @@ mod runs;
 mod sandboxes;
 mod snapshots;
 mod talking;
+#[cfg(feature = "temporal")]
+mod temporal;
 mod terminal;
 mod users_work;
 mod watching;
+#[cfg(feature = "temporal")]
+mod workers;

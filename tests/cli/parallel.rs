@@ -195,3 +195,12 @@ fn a_slot_whose_setup_fails_costs_no_attempt() {
     let run = project.run(&["--jobs=2", "--max-attempts=1"], HONEST).stops("complete", 3);
     assert_has(&run.out, &["in slot 2"]);
 }
+
+#[test]
+#[cfg(not(feature = "temporal"))]
+fn a_build_without_workers_says_how_to_get_them() {
+    let project = Project::new(&stories(1), &[]);
+    for args in [&["--temporal=localhost:1"][..], &["worker", "--temporal=localhost:1", "--repo=."]] {
+        assert_has(&project.cli(args).exits(2).err, &["--features temporal"]);
+    }
+}

@@ -108,7 +108,10 @@ impl Workers {
         let terms = pending::terms(&job.input)?;
         for _ in 0..DELIVERIES {
             Stop::if_cancelled(&cx.tools.cancel)?;
-            let sent = match pending.and_then(|pending| pending.get(story)) {
+            let sent = match pending
+                .and_then(|pending| pending.get(story))
+                .filter(|sent| sent.queue == self.queue)
+            {
                 Some(sent) => {
                     let id = &job.input.story.id;
                     cx.tools.tell(Progress::Note(format!(
@@ -116,7 +119,12 @@ impl Workers {
                     )));
                     sent
                 }
-                None => Sent { ticket: self.send(job, cx)?, terms: terms.clone(), is_heard: false },
+                None => Sent {
+                    ticket: self.send(job, cx)?,
+                    queue: self.queue.clone(),
+                    terms: terms.clone(),
+                    is_heard: false,
+                },
             };
             pending.map(|pending| pending.put(story, &sent)).transpose()?;
             let done = self.receive(&sent, cx)?;

@@ -16,6 +16,8 @@ use crate::settings::Options;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sent {
     pub ticket: Ticket,
+    /// A run on another queue or remote can't take it up.
+    pub queue: String,
     /// See [`terms`].
     pub terms: String,
     /// Whether its costs and its notes have been taken in.

@@ -92,8 +92,8 @@ impl Server {
         self.runtime.block_on(async {
             tokio::select! {
                 receipt = self.result(queue, ticket) => receipt,
-                why = self.watch(queue, ticket, doing) => Err(why),
-                why = self.pass_on(cancel, ticket) => Err(why),
+                receipt = self.watch(queue, ticket, doing) => receipt,
+                receipt = self.pass_on(cancel, ticket) => receipt,
             }
         })
     }
@@ -129,7 +129,7 @@ impl Server {
     }
 
     /// Shows what the worker is doing. Ends only when there is no point in waiting any longer.
-    async fn watch(&self, queue: &str, ticket: &Ticket, doing: &dyn Fn(String)) -> anyhow::Error {
+    async fn watch(&self, queue: &str, ticket: &Ticket, doing: &dyn Fn(String)) -> Result<Receipt> {
         let handle = self.client.get_workflow_handle::<JobWorkflow>(&ticket.id);
         let (started, mut answered, mut shown) = (Instant::now(), Instant::now(), String::new());
         loop {
@@ -139,14 +139,19 @@ impl Server {
             let line = match described.map_err(anyhow::Error::from).flatten() {
                 Ok(description) => last_heartbeat(description.raw()),
                 Err(why) if answered.elapsed() > PATIENCE => {
-                    return anyhow!("Temporal at {} does not answer ({})", self.address, why.root_cause());
+                    bail!("Temporal at {} does not answer ({})", self.address, why.root_cause());
                 }
                 Err(_) => continue,
             };
             answered = Instant::now();
             if line.is_none() && started.elapsed() > PATIENCE && !self.has_had_worker(queue).await {
                 let start = format!("`ralph-flow worker --temporal {} --repo URL`", self.address);
-                return anyhow!("no worker takes from the queue {queue}; start one with {start}");
+                let cause = format!("no worker takes from the queue {queue}; start one with {start}");
+                return if self.withdraw(ticket).await {
+                    Ok(Receipt::Refused(cause))
+                } else {
+                    Err(anyhow!(cause))
+                };
             }
             let line = line.unwrap_or_else(|| "waiting for a worker".to_owned());
             if line != shown {
@@ -168,18 +173,31 @@ impl Server {
     }
 
     /// Cancels the job when the run is ending. Ends if the worker then takes too long to send its work back.
-    async fn pass_on(&self, cancel: &Cancel, ticket: &Ticket) -> anyhow::Error {
+    async fn pass_on(&self, cancel: &Cancel, ticket: &Ticket) -> Result<Receipt> {
         until(|| cancel.is_requested()).await;
-        let handle = self.client.get_workflow_handle::<JobWorkflow>(&ticket.id);
-        let wait = async {
-            let _ = handle.cancel(Default::default()).await;
-            // A job that no worker has taken has nothing to send back.
-            let described = handle.describe(Default::default()).await;
-            let is_taken = described.is_ok_and(|it| it.history_length() > 4);
-            until(|| !is_taken || halt::is_urgent()).await;
+        let ask = async {
+            if !self.withdraw(ticket).await {
+                let _ = self
+                    .client
+                    .get_workflow_handle::<JobWorkflow>(&ticket.id)
+                    .cancel(Default::default())
+                    .await;
+            }
+            std::future::pending().await
         };
-        let _ = timeout(LAST_WAIT, wait).await;
-        anyhow!("the worker has not sent its work back")
+        tokio::select! {
+            () = ask => {}
+            _ = timeout(LAST_WAIT, until(halt::is_urgent)) => {}
+        }
+        bail!("the worker has not sent its work back")
+    }
+
+    /// Ends a job that no worker has seen, and says whether it was one. To cancel it would take a worker.
+    async fn withdraw(&self, ticket: &Ticket) -> bool {
+        let handle = self.client.get_workflow_handle::<JobWorkflow>(&ticket.id);
+        // Starting a workflow writes two events.
+        let is_unseen = handle.describe(Default::default()).await.is_ok_and(|it| it.history_length() <= 2);
+        is_unseen && handle.terminate(Default::default()).await.is_ok()
     }
 
     /// Takes jobs from each queue until a signal arrives.

@@ -104,7 +104,8 @@ fn own_folder() -> Result<(u32, PathBuf, File)> {
 
 impl Worker {
     fn take(&self, url: &str, ticket: &Ticket, delivery: &Delivery) -> Receipt {
-        let done = locked(&self.free).recv().map_err(Into::into).and_then(|mut slot| {
+        let free = locked(&self.free).recv();
+        let done = free.map_err(Into::into).and_then(|mut slot| {
             let done = without_panic(|| self.run(url, ticket, delivery, &mut slot));
             let _ = self.freed.send(slot);
             done
