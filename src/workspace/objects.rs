@@ -120,12 +120,22 @@ impl Objects {
         self.diff(&self.tree_of(old)?, &self.tree_of(new)?)
     }
 
-    /// Skips equal subtrees, which git2's own diff would read in full.
+    /// Every file of a commit, as if it were new.
+    #[cfg(feature = "temporal")]
+    pub(super) fn files_of(&self, commit: &CommitId) -> Result<Vec<Delta>> {
+        let mut files = Vec::new();
+        match self.walk("", None, Some(&self.tree_of(Some(commit))?), &mut files) {
+            Some(()) => Ok(files),
+            None => self.diff_commits(None, Some(commit)),
+        }
+    }
+
     /// What a commit has changed.
     pub fn change_of(&self, commit: &CommitId) -> Result<Vec<Delta>> {
         self.diff_commits(Some(&format!("{commit}^").into()), Some(commit))
     }
 
+    /// Skips equal subtrees, which git2's own diff would read in full.
     fn walk(
         &self,
         prefix: &str,

@@ -3,18 +3,24 @@
 //! A parcel is a commit on no branch. It holds some named files, and the new content of a change. Its parent brings
 //! along the history that the change is made to.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail};
 
 use super::git::Git;
 use super::{CommitId, Delta, Objects, Project, project};
-use crate::base::{files, text};
+use crate::base::{files, locked, text};
 use crate::process::Ending;
 
 /// The folder in a parcel whose files are named by their ids.
 const CONTENT: &str = "content/";
 const REFS: &str = "refs/ralph-flow/jobs/";
+/// Whatever the user's settings, these move the named refs and do nothing else.
+const PUSH: &str = "push -q --no-verify --no-follow-tags --no-signed --no-recurse-submodules";
+const FETCH: &str =
+    "fetch -q --no-tags --no-write-fetch-head --no-recurse-submodules --no-auto-gc --no-prune --refmap=";
 
 pub type Files = Vec<(String, Vec<u8>)>;
 
@@ -22,6 +28,34 @@ pub type Files = Vec<(String, Vec<u8>)>;
 pub struct Remote {
     git: Git,
     place: String,
+    pushes: Batch,
+    fetches: Batch,
+}
+
+/// Lets the transfers that are asked for while one is under way share the next git command, and its connection.
+#[derive(Default)]
+struct Batch {
+    waiting: Mutex<Vec<String>>,
+    /// Locked for as long as a command runs. Holds the refspecs that were sent along for other threads.
+    done: Mutex<HashSet<String>>,
+}
+
+impl Batch {
+    fn run(&self, refspec: String, transfer: impl Fn(&[String]) -> Result<()>) -> Result<()> {
+        locked(&self.waiting).push(refspec.clone());
+        let mut done = locked(&self.done);
+        if done.remove(&refspec) {
+            return Ok(());
+        }
+        let mut all = std::mem::take(&mut *locked(&self.waiting));
+        if all.len() > 1 && all.contains(&refspec) && transfer(&all).is_ok() {
+            all.retain(|other| *other != refspec);
+            done.extend(all);
+            return Ok(());
+        }
+        // After a failure each goes alone, so that one bad ref can't spoil the rest.
+        transfer(&[refspec])
+    }
 }
 
 /// Where workers keep their clones.
@@ -48,7 +82,12 @@ impl Project {
     }
 
     pub fn remote(&self, place: &str) -> Remote {
-        Remote { git: self.git.clone(), place: place.to_owned() }
+        Remote {
+            git: self.git.clone(),
+            place: place.to_owned(),
+            pushes: Batch::default(),
+            fetches: Batch::default(),
+        }
     }
 
     pub fn pack(&self, parent: &CommitId, change: &[Delta], files: &Files) -> Result<CommitId> {
@@ -71,19 +110,6 @@ impl Project {
         self.git.command(["fast-import", "--quiet", "--date-format=now"]).input(script).id()
     }
 
-    /// The named files of a parcel that has been fetched.
-    pub fn unpack(&self, parcel: &CommitId) -> Result<Files> {
-        let objects = Objects::open(self);
-        let listed = self.git.command(["ls-tree", "-z", parcel]).list()?;
-        let read = |record: &String| {
-            let (id, name) = record.strip_prefix("100644 blob ")?.split_once('\t')?;
-            let bytes =
-                objects.blob(&super::Entry { mode: 0o100_644, id: id.to_owned() }, 256 << 20).transpose()?;
-            Some(bytes.map(|bytes| (name.to_owned(), bytes)))
-        };
-        listed.iter().filter_map(read).collect()
-    }
-
     /// Tells this working tree's parcels from those of other clones that share the remote.
     pub fn sender_name(&self) -> String {
         text::digest(format!(
@@ -94,17 +120,27 @@ impl Project {
     }
 }
 
+impl Objects {
+    /// The named files of a parcel that has been fetched.
+    pub fn unpack(&self, parcel: &CommitId) -> Result<Files> {
+        let read = |Delta { path, new, .. }| {
+            let bytes = self.blob(&new.filter(|_| !path.starts_with(CONTENT))?, 256 << 20).transpose()?;
+            Some(bytes.map(|bytes| (path.to_string(), bytes)))
+        };
+        self.files_of(parcel)?.into_iter().filter_map(read).collect()
+    }
+}
+
 impl Remote {
     pub fn push(&self, parcel: &CommitId, name: &str) -> Result<()> {
-        self.push_refs([format!("+{parcel}:{REFS}{name}")])
+        self.pushes.run(format!("+{parcel}:{REFS}{name}"), |refspecs| self.transfer(PUSH, refspecs))
     }
 
     /// `keep_as` names a local ref for it, which spares the next fetch the history that this one brings.
     pub fn fetch(&self, name: &str, keep_as: Option<&str>) -> Result<()> {
         let local = keep_as.map(|local| format!("{REFS}{local}")).unwrap_or_default();
-        let options = "fetch -q --no-tags --no-write-fetch-head --no-recurse-submodules --no-auto-gc --no-prune --refmap=";
-        let args = options.split(' ').chain(["--", &self.place]);
-        self.git.command(args).arg(format!("+{REFS}{name}:{local}")).run().map(drop)
+        let fetch = |refspecs: &[String]| self.transfer(FETCH, refspecs);
+        self.fetches.run(format!("+{REFS}{name}:{local}"), fetch)
     }
 
     /// Removes the parcels whose names begin with `prefix`, apart from those that are still needed.
@@ -113,15 +149,15 @@ impl Remote {
         let names = listed.lines().filter_map(|line| line.split_once('\t')?.1.strip_prefix(REFS));
         let stale: Vec<String> =
             names.filter(|name| !is_needed(name)).map(|name| format!(":{REFS}{name}")).collect();
+        // In one transaction, the remote rewrites its list of refs only once.
         stale
             .chunks(200)
-            .try_for_each(|some| self.push_refs(some.iter().cloned()))
+            .try_for_each(|some| self.transfer(&format!("{PUSH} --atomic"), some))
             .context("cannot remove refs")
     }
 
-    fn push_refs(&self, refs: impl IntoIterator<Item = String>) -> Result<()> {
-        let options = "push -q --no-verify --no-follow-tags --no-signed --no-recurse-submodules --";
-        let args = options.split(' ').chain([&*self.place]).map(str::to_owned).chain(refs);
+    fn transfer(&self, command: &str, refspecs: &[String]) -> Result<()> {
+        let args = command.split(' ').chain(["--", &self.place]).chain(refspecs.iter().map(|it| &**it));
         self.git.command(args).run().map(drop)
     }
 }

@@ -180,7 +180,7 @@ impl Workers {
             .map_err(|why| cut_off(why, cx))?;
         let Receipt::Done { name, parcel } = receipt else { return Ok(Err(receipt)) };
         patiently(&cx.tools.cancel, || self.remote.fetch(&name, None)).map_err(|why| cut_off(why, cx))?;
-        let mut logs = cx.tree.project().unpack(&parcel)?;
+        let mut logs = cx.tree.checkout().objects.unpack(&parcel)?;
         let Report { worker, mut done, progress, edits } = protocol::take_message(&mut logs)?;
 
         cx.tools.host.project.hide_logs();

@@ -32,7 +32,7 @@ use crate::process::{Cancel, halt};
 pub const DELIVERIES: u32 = 3;
 const NAMESPACE: &str = "default";
 /// A heartbeat also brings a worker the news that its job is cancelled.
-const HEARTBEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(3);
 /// A worker that is silent for this long is taken for dead.
 const SILENCE: Duration = Duration::from_secs(30);
 /// How long a run goes on without its server, or without ever having seen a worker.
@@ -133,7 +133,7 @@ impl Server {
         let handle = self.client.get_workflow_handle::<JobWorkflow>(&ticket.id);
         let (started, mut answered, mut shown) = (Instant::now(), Instant::now(), String::new());
         loop {
-            sleep(2 * HEARTBEAT).await;
+            sleep(HEARTBEAT).await;
             let described =
                 timeout(PATIENCE / 3, async { Ok(handle.describe(Default::default()).await?) }).await;
             let line = match described.map_err(anyhow::Error::from).flatten() {
@@ -263,7 +263,7 @@ impl Activities {
         let theirs = delivery.clone();
         let mut work = tokio::task::spawn_blocking(move || (self.0)(&ticket, &theirs));
         loop {
-            if let Ok(ended) = timeout(HEARTBEAT / 2, &mut work).await {
+            if let Ok(ended) = timeout(HEARTBEAT, &mut work).await {
                 return Ok(match ended? {
                     // A job that is stopped fails in whatever it was doing, which is no reason to end the run.
                     Receipt::Refused(_) if delivery.cancel.is_requested() => Receipt::Cancelled,

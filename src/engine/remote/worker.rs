@@ -19,8 +19,8 @@ use crate::process::confine::Confinement;
 use crate::settings::Options;
 use crate::stop::{self, Stop};
 use crate::tree::{Owner, SharedEdit, Tree, Writes};
-use crate::workspace::parcel::{self, Files};
-use crate::workspace::{self, Project};
+use crate::workspace::parcel::{self, Files, Remote};
+use crate::workspace::{self, Objects, Project};
 
 struct Worker {
     name: String,
@@ -28,7 +28,7 @@ struct Worker {
     agents: AgentChain,
     folder: PathBuf,
     /// One clone for each repository and project in it, by its folder.
-    clones: Mutex<HashMap<PathBuf, Arc<Host>>>,
+    clones: Mutex<HashMap<PathBuf, Arc<(Host, Remote)>>>,
     free: Mutex<mpsc::Receiver<Slot>>,
     freed: mpsc::Sender<Slot>,
     say: fn(&str),
@@ -119,11 +119,10 @@ impl Worker {
     fn run(&self, url: &str, ticket: &Ticket, delivery: &Delivery, slot: &mut Slot) -> Result<Receipt> {
         let (theirs, ours) = (&ticket.version, protocol::VERSION);
         ensure!(theirs == ours, "it runs ralph-flow {ours}, and the run {theirs}; install the same on both");
-        let host = self.clone_for(url, ticket)?;
+        let (host, remote) = &*self.clone_for(url, ticket)?;
         let (clone, own_name) = (&host.project, format!("slot-{}", slot.number));
-        let remote = clone.remote(url);
         patiently(&delivery.cancel, || remote.fetch(&ticket.parcel_name(), Some(&own_name)))?;
-        let order: Order = protocol::take_message(&mut clone.unpack(&ticket.parcel)?)?;
+        let order: Order = protocol::take_message(&mut Objects::open(clone).unpack(&ticket.parcel)?)?;
         order.budget.refuse_unmeasured(&self.agents.agents)?;
         let title = title_of(&order);
         (self.say)(&format!("{title}: begun"));
@@ -135,7 +134,7 @@ impl Worker {
         };
         let logs = clone.logs().join(&own_name);
         files::remove(&logs)?;
-        let report = self.work(order, &mut tree, &host, &logs, delivery)?;
+        let report = self.work(order, &mut tree, host, &logs, delivery)?;
         let change = tree.change()?;
         slot.trees.insert(clone.root.clone(), tree);
 
@@ -149,18 +148,18 @@ impl Worker {
         Ok(Receipt::Done { name, parcel })
     }
 
-    fn clone_for(&self, url: &str, ticket: &Ticket) -> Result<Arc<Host>> {
+    fn clone_for(&self, url: &str, ticket: &Ticket) -> Result<Arc<(Host, Remote)>> {
         let root = self.folder.join(text::digest(format!("{url} {}", ticket.prefix)));
         let mut clones = locked(&self.clones);
-        if let Some(host) = clones.get(&root) {
-            return Ok(host.clone());
+        if let Some(known) = clones.get(&root) {
+            return Ok(known.clone());
         }
         let clone = Project::for_parcels(&root, &ticket.prefix, ticket.parcel.len())?;
         clone.prepare()?;
         clone.remove_worktrees()?;
         clone.keep_house();
-        let host = Arc::new(Host::new(&clone, self.options.verifying.confine_checks)?);
-        Ok(clones.entry(root).or_insert(host).clone())
+        let host = Host::new(&clone, self.options.verifying.confine_checks)?;
+        Ok(clones.entry(root).or_insert(Arc::new((host, clone.remote(url)))).clone())
     }
 
     fn work(
