@@ -18,8 +18,6 @@ use world::{BINARY, Project, stories, story};
 
 const RUNS: usize = 5;
 const STORIES: usize = 20;
-/// Twice over: 2 seconds each for the agent, its check, and the check on top of the other stories.
-const TWO_ROUNDS: f64 = 12_000.0;
 const PEERS: [&str; 3] = ["ralphy-cli@4.7.2", "ralph-tui@0.11.0", "bun@1.5.0"];
 
 /// The instant agent. It writes the next story's file, and answers as Claude Code does.
@@ -112,6 +110,11 @@ fn shell_loop() {
     }
 }
 
+/// In milliseconds. A round has three steps: the agent, its check, and the check on top of the other stories.
+fn two_rounds(seconds_a_step: u32) -> f64 {
+    f64::from(2 * 3 * seconds_a_step * 1000)
+}
+
 fn jobs() {
     // Four chains of three 2-second stories.
     let blockers = |n: usize| Vec::from_iter((n > 4).then(|| format!("US-{:03}", n - 4)));
@@ -122,25 +125,34 @@ fn jobs() {
 
     let argv = [BINARY, "--jobs=8", "--no-review", "--check=sleep 2", "--agent-cmd", argv[4]];
     let [ours] = medians([&|| measure(&Project::new(&stories(16), &[]), &argv, 16)]);
-    row("8 jobs, slow checks / ideal", ours.milliseconds, TWO_ROUNDS, "ms", 1.25);
+    row("8 jobs, slow checks / ideal", ours.milliseconds, two_rounds(2), "ms", 1.25);
 }
 
 /// Four workers with four slots each, on this machine.
 #[cfg(feature = "temporal")]
 fn workers() {
-    let run = || {
-        let project = Project::new(&stories(32), &[]);
-        let temporal = temporal::Temporal::start(&project);
-        let _workers = [(); 4]
-            .map(|()| temporal.worker(&project, &["--slots=4"], &format!("sleep 2; {}", world::HONEST)));
-        measure(
-            &project,
-            &[BINARY, "--jobs=16", "--no-review", "--check=sleep 2", "--temporal", &temporal.address],
-            32,
-        )
-    };
-    let [ours] = medians([&run]);
-    row("16 remote slots, slow checks / ideal", ours.milliseconds, TWO_ROUNDS, "ms", 1.5);
+    for seconds in [2, 5] {
+        let (agent, check) =
+            (format!("sleep {seconds}; {}", world::HONEST), format!("--check=sleep {seconds}"));
+        let run = || {
+            let project = Project::new(&stories(32), &[]);
+            let temporal = temporal::Temporal::start(&project);
+            let _workers = [(); 4].map(|()| temporal.worker(&project, &["--slots=4"], &agent));
+            measure(
+                &project,
+                &[BINARY, "--jobs=16", "--no-review", &check, "--temporal", &temporal.address],
+                32,
+            )
+        };
+        let [ours] = medians([&run]);
+        row(
+            &format!("16 remote slots, {seconds}-second steps / ideal"),
+            ours.milliseconds,
+            two_rounds(seconds),
+            "ms",
+            1.5,
+        );
+    }
 }
 
 #[cfg(not(feature = "temporal"))]

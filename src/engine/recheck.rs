@@ -15,6 +15,7 @@ use crate::stop;
 use crate::tree::Writes;
 use crate::verify::toolchain::Tooling;
 use crate::verify::{Baseline, Check, CheckResult, Failure};
+use crate::workspace::TreeId;
 
 /// Each story with the checks that it must still pass, now that `latest` is done.
 fn checks_of<'a>(
@@ -83,6 +84,14 @@ pub(super) struct ClosingPass {
     stories: Vec<Story>,
     /// `None` if this run has not tried the gates.
     baseline: Option<Baseline>,
+    last_in_queue: Option<Checked>,
+}
+
+/// Commands that have passed in the queue, and the files that they passed on.
+#[derive(Clone)]
+pub(super) struct Checked {
+    pub files: TreeId,
+    pub commands: Vec<String>,
 }
 
 /// A story that passed, and the commands of it that now fail.
@@ -92,10 +101,15 @@ pub(super) struct Broken {
 }
 
 impl ClosingPass {
-    pub fn new(options: &Options, records: &Records, baseline: Option<Baseline>) -> Self {
+    pub fn new(
+        options: &Options,
+        records: &Records,
+        baseline: Option<Baseline>,
+        last_in_queue: Option<Checked>,
+    ) -> Self {
         let stories =
             records.known().passed().into_iter().map(|(story, record)| record.amend(story)).collect();
-        Self { rules: options.rules(records.backlog()), stories, baseline }
+        Self { rules: options.rules(records.backlog()), stories, baseline, last_in_queue }
     }
 }
 
@@ -111,6 +125,12 @@ pub(super) fn closing_pass(pass: &ClosingPass, cx: &mut Context) -> stop::Result
     commands.retain(|(_, check)| pass.baseline.is_some() || !check.implied);
     // Nor is a story held to a second language whose tools are not installed.
     commands.retain(|(_, check)| check.part.is_none() || baseline.passed(&check.command) == Some(true));
+    // The last story in the queue was checked on top of all the others, which is what this pass is for.
+    if let Some(checked) = &pass.last_in_queue
+        && cx.tree.has_same_files_as(&checked.files)?
+    {
+        commands.retain(|(_, check)| !checked.commands.contains(&check.command));
+    }
     commands.reverse();
     if commands.is_empty() {
         return Ok(Vec::new());

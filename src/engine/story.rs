@@ -33,6 +33,8 @@ pub struct ActiveStory {
     pub ahead: Option<Ahead>,
     /// The commit that it was last put on in the queue, and the files that it makes of that.
     pub would_land: Option<(Option<CommitId>, TreeId)>,
+    /// Whether the queue has had its commands run again.
+    pub was_checked_in_queue: bool,
     /// How many of the story's [directions](super::briefing::Known::directions) its current attempt was given.
     pub directions_seen: usize,
     /// How often that attempt's commit has had to be tried again.

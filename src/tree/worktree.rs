@@ -61,9 +61,17 @@ impl Tree {
 
     /// Whether `commit` holds what the tree stands on, apart from the run's own files.
     pub fn stands_on_same_as(&self, commit: &CommitId) -> Result<bool> {
-        let differences =
-            self.checkout.objects.diff_commits(self.base().head.commit.as_ref(), Some(commit))?;
-        Ok(differences.iter().all(|delta| self.is_run_file(&delta.path)))
+        let objects = &self.checkout.objects;
+        self.are_alike(&objects.tree_of(self.base().head.commit.as_ref())?, &objects.tree_of(Some(commit))?)
+    }
+
+    /// The same for the commit that is checked out now, and these files.
+    pub fn has_same_files_as(&self, files: &TreeId) -> Result<bool> {
+        self.are_alike(&self.checkout.head_tree()?, files)
+    }
+
+    fn are_alike(&self, one: &TreeId, other: &TreeId) -> Result<bool> {
+        Ok(self.checkout.objects.diff(one, other)?.iter().all(|delta| self.is_run_file(&delta.path)))
     }
 
     /// The commit that the tree stands on, and its files with the story's change and nothing else.

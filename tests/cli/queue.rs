@@ -43,6 +43,9 @@ fn stories_are_checked_while_those_ahead_have_yet_to_land_and_not_again() {
         .filter(|it| it["stage"] == "landing" && it["command"] == "suite");
     assert_eq!((landing.count(), p.calls("implement").len()), (3, 4));
     assert_each_commit_was_checked(&p);
+    let closing = run.events("check_finished").into_iter().filter(|it| it["stage"] == "closing");
+    let closing: Vec<_> = closing.map(|it| it["command"].clone()).collect();
+    assert_eq!(closing, ["test -f US-001.txt", "test -f US-002.txt", "test -f US-003.txt"]);
     assert_eq!(p.sh("git status --porcelain; git log --merges"), "");
 }
 

@@ -59,7 +59,12 @@ impl Dispatcher<'_, '_, '_> {
     }
 
     pub(super) fn closing_pass(&mut self) -> Result<()> {
-        let pass = ClosingPass::new(self.options, self.records, self.memory.baseline.clone());
+        let pass = ClosingPass::new(
+            self.options,
+            self.records,
+            self.memory.baseline.clone(),
+            self.memory.last_in_queue.take(),
+        );
         self.start_between_stories(Job::ClosingPass(pass))
     }
 

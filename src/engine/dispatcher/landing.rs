@@ -8,6 +8,7 @@ use crate::backlog::StoryKey;
 use crate::base::text;
 use crate::engine::commit::{self, Changed, NotLanded};
 use crate::engine::job::Job;
+use crate::engine::recheck::Checked;
 use crate::engine::scheduler::News;
 use crate::journal::Event;
 use crate::stop::{Reason, Stop};
@@ -79,6 +80,9 @@ impl Dispatcher<'_, '_, '_> {
         self.executor.workers().map(|workers| workers.forget(key)).transpose()?;
         let active = self.put_down(key)?;
         let output = active.passed()?;
+        let commands = output.findings.checks().filter(|it| it.passed).map(|it| it.command.clone()).collect();
+        let checked = active.would_land.clone().filter(|_| active.was_checked_in_queue);
+        self.memory.last_in_queue = checked.map(|(_, files)| Checked { files, commands });
         // A gate that this story has made pass guards every story from now on.
         let changed = self.memory.baseline.get_or_insert_default().update(output.baseline.clone());
 

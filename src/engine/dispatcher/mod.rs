@@ -14,6 +14,7 @@ use std::sync::mpsc::Receiver;
 use anyhow::{Context, Result};
 
 use super::executor::{Executor, Message};
+use super::recheck::Checked;
 use super::records::Records;
 use super::scheduler::{Action, News, Scheduler};
 use super::story::ActiveStory;
@@ -43,6 +44,8 @@ pub struct Memory {
     baseline: Option<Baseline>,
     /// The slots that have been set up for a story, or have failed to be.
     used_slots: HashSet<Slot>,
+    /// What the last story to land had passed in the queue.
+    last_in_queue: Option<Checked>,
     steering: Vec<String>,
     /// Whether a revert has written to the user's tree while it was lent out.
     is_users_tree_stale: bool,

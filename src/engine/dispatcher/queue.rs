@@ -91,6 +91,7 @@ impl Dispatcher<'_, '_, '_> {
     fn start_check(&mut self, key: &StoryKey) -> Result<News> {
         let active = self.memory.story(key)?;
         active.would_land = Some(self.pool.tree(active.slot)?.as_it_would_land()?);
+        active.was_checked_in_queue = true;
         self.check_again(key, ON_OTHERS).map(|()| News::Checking)
     }
 
