@@ -71,7 +71,7 @@ fn the_help_groups_the_commands_on_one_screen() {
         command_groups(&help).into_iter().map(|(title, names)| format!("{title}: {}", names.join(" ")));
     let expected = [
         "Start: demo init convert add doctor",
-        "Run: run loop plan hook pr",
+        "Run: run loop plan hook pr worker",
         "Look: status watch report explain validate verify",
         "Step in: answer steer pause resume cancel approve reopen shelf",
         "Other: schema completions man",
