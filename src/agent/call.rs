@@ -150,7 +150,7 @@ impl Agent {
         if self.granted() != Access::Workspace || !self.has_sandbox() || self.sandbox_fault().is_some() {
             return Ok(None);
         }
-        TrialSandbox::new(self.cli(), &self.program, dir, self.config.network)
+        TrialSandbox::new(self.cli(), &self.program, dir, &self.config)
     }
 
     /// Fails only if our own files can't be written, or the system can't start a process.

@@ -10,7 +10,7 @@ use chrono::{DateTime, Local, TimeDelta};
 use super::waits::{Wait, Waits};
 use super::{Activity, Agent, Budget, Config, Outcome, Reply, Request, Role, Unavailable, Usage};
 use crate::base::{locked, text};
-use crate::process::{Cancel, halt};
+use crate::process::halt;
 use crate::stop::{self, Reason, Stop, StopOrFault};
 
 const FIRST_BACKOFF: TimeDelta = TimeDelta::seconds(2);
@@ -106,8 +106,7 @@ impl AgentChain {
     pub fn call(&self, request: &Request, observe: &dyn Fn(Activity)) -> stop::Result<Reply> {
         let mut setbacks = vec![0; self.agents.len()];
         loop {
-            let candidates = self.candidates(request);
-            let number = self.wait_for_turn(&candidates, &request.cancel)?;
+            let number = self.wait_for_turn(request)?;
             self.check_budget()?;
             let agent = &self.agents[number];
             // The story's model means nothing to another agent.
@@ -124,8 +123,11 @@ impl AgentChain {
 
             let now = Local::now();
             setbacks[number] += 1;
-            let others: Vec<usize> =
-                candidates.into_iter().filter(|other| !self.agents[*other].is_same_as(agent)).collect();
+            let others: Vec<usize> = self
+                .candidates(request)
+                .into_iter()
+                .filter(|other| !self.agents[*other].is_same_as(agent))
+                .collect();
             let has_stand_in = locked(&self.waits).turn(&others, now).is_ok();
             let backoff = now + (FIRST_BACKOFF * (1 << (setbacks[number] - 1).min(10))).min(LONGEST_BACKOFF);
             // With no word of when the trouble ends, it is tried less often if the work goes on meanwhile.
@@ -200,10 +202,12 @@ impl AgentChain {
     }
 
     /// Goes by the wall clock, so that time asleep counts towards a reset.
-    fn wait_for_turn(&self, candidates: &[usize], cancel: &Cancel) -> Result<usize, Stop> {
+    fn wait_for_turn(&self, request: &Request) -> Result<usize, Stop> {
         loop {
-            Stop::if_cancelled(cancel)?;
-            if let Ok(number) = locked(&self.waits).turn(candidates, Local::now()) {
+            Stop::if_cancelled(&request.cancel)?;
+            // Another job may have found out meanwhile that the stronger agent can't work.
+            let candidates = self.candidates(request);
+            if let Ok(number) = locked(&self.waits).turn(&candidates, Local::now()) {
                 return Ok(number);
             }
             std::thread::sleep(Duration::from_millis(50));

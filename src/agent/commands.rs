@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::Config;
 use super::cli::Cli;
 use super::placeholders::SandboxPlaceholders;
 use crate::base::files;
@@ -48,10 +49,15 @@ impl<'a> TrialSandbox<'a> {
         cli: &'a dyn Cli,
         program: &'a Path,
         dir: &'a Path,
-        is_online: bool,
+        config: &Config,
     ) -> Result<Option<Self>> {
-        let preload = tempfile::tempdir()?;
-        let needs = needs_in_sandbox(dir, is_online, &preload.path().join("tsx.cjs"))?;
+        let (preload, is_online) = (tempfile::tempdir()?, config.network);
+        let mut needs = needs_in_sandbox(dir, is_online, &preload.path().join("tsx.cjs"))?;
+        // Both CLIs take this flag for more folders to write to.
+        let args: Vec<&str> = config.args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
+        needs
+            .folders
+            .extend(args.windows(2).filter(|pair| pair[0] == "--add-dir").map(|pair| dir.join(pair[1])));
         let wrap: Box<dyn Fn(&str) -> Child> = match cli.sandbox_command(program, &needs, is_online) {
             Some(sandbox) => Box::new(move |command| sandbox.clone().args(["/bin/sh", "-c", command])),
             // Claude Code has no such command. Our own sandbox is built on the same program, and stands in.

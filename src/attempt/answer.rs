@@ -34,7 +34,7 @@ impl Answer {
     pub fn read(structured: Option<Value>, message: String) -> Self {
         let last_line = || serde_json::from_str(message.trim_end().lines().last()?).ok();
         let Some(fields) = structured.or_else(last_line).filter(Value::is_object) else {
-            let summary = text::one_line(text::tail(&text::safe(&message), 400), 400);
+            let summary = text::one_line(&text::safe_tail(&message, 400), 400);
             return Self { message, summary, ..Self::default() };
         };
         Self {

@@ -80,7 +80,7 @@ enum Command {
     Add(Box<add::Args>),
     /// Turn a Markdown PRD into prd.json
     Convert(Box<convert::Args>),
-    /// Check git, the agents, the gates and the browser
+    /// Check git, the agents and the browser, and try the gates in the sandbox
     Doctor(ProjectArgs),
     /// Show every fault in the PRD and the config
     Validate(validate::Args),

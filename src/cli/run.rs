@@ -10,8 +10,7 @@ use crate::engine::{self, RunLock, preview};
 use crate::process::watchdog::Watchdog;
 use crate::report::closing::{COMPLETE, Closing};
 use crate::report::{JsonLines, Notifier, Reporter, Terminal, err, out_json};
-use crate::settings::{self, Flags};
-use crate::settings::{Options, Source};
+use crate::settings::{self, Flags, Options};
 
 /// `adapt` points the resolved options at another backlog than the PRD.
 pub fn run(flags: &Flags, adapt: impl FnOnce(&mut Options) -> Result<()>) -> Result<u8> {
@@ -41,8 +40,7 @@ fn dry_run(options: &Options, as_json: bool) -> Result<u8> {
     let backlog = options.load_backlog()?;
     let first = preview::first_attempt(options, &backlog)?;
     super::validate::warn(options, &backlog)?;
-    let file =
-        if let Source::File(_, path) = &options.source { Some(path.display().to_string()) } else { None };
+    let file = options.backlog_file().map(|path| path.display().to_string());
     let only_is_done =
         options.story.as_ref().is_some_and(|id| backlog.find(id).is_ok_and(|story| story.done));
     let code = u8::from(first.is_none() && !backlog.is_complete() && !only_is_done);

@@ -40,13 +40,15 @@ pub enum Question {
 /// Where a run's agents are.
 pub enum Agents {
     Local(AgentChain),
-    OnWorkers(Workers),
+    OnWorkers(Box<Workers>),
 }
 
 impl Agents {
     pub fn find(options: &Options) -> stop::Result<Self> {
         match &options.remote.temporal {
-            Some(address) => Workers::connect(address, options).map(Self::OnWorkers),
+            Some(address) => {
+                Workers::connect(address, options).map(|workers| Self::OnWorkers(workers.into()))
+            }
             None => options.find_agents().map(Self::Local),
         }
     }

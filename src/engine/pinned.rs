@@ -55,10 +55,8 @@ pub fn paths(project: &Project) -> Vec<PathBuf> {
 /// The config files outside the repository, with those that any config includes.
 fn global_configs(project: &Project) -> Vec<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let home = std::env::home_dir();
-    let folder = variable("XDG_CONFIG_HOME").or(home.as_ref().map(|home| home.join(".config")));
-    let usual =
-        home.map(|home| home.join(".gitconfig")).into_iter().chain(folder.map(|it| it.join("git/config")));
+    let in_home = std::env::home_dir().map(|home| home.join(".gitconfig"));
+    let usual = in_home.into_iter().chain([crate::workspace::users_git_folder().join("config")]);
     let mut configs: Vec<PathBuf> =
         variable("GIT_CONFIG_GLOBAL").map_or_else(|| usual.collect(), |named| vec![named]);
     configs.extend(project.included_configs());
@@ -80,7 +78,7 @@ impl Pinned {
         self.paths.iter().any(|pinned| path.starts_with(pinned))
     }
 
-    /// The same for one file.
+    /// Takes this file as it is now for the one to put back.
     pub fn trust_file(&self, path: &Path) -> Result<()> {
         let copy = self.copies.copy_of(path);
         if path.symlink_metadata().is_ok() { files::copy(path, &copy) } else { files::remove(&copy) }

@@ -210,6 +210,7 @@ fn open(
     let agents = agents?;
     records.arm()?;
     Takeover { options, templates, records, users_tree }.run()?;
+    remote::forget_finished(options, records.backlog())?;
     Ok(agents)
 }
 

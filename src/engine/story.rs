@@ -42,12 +42,13 @@ pub struct ActiveStory {
 }
 
 pub struct Ahead {
-    /// The change as it was before. Put on other stories, it loses whatever they do too.
+    pub own_base: Option<CommitId>,
+    /// The change to that commit. Put on other stories, it loses whatever they do too.
     pub own_change: Vec<Delta>,
     /// What its commands gave there, if they failed.
     pub failure: Option<AttemptOutput>,
-    /// How many ignored files had been delivered to the user's tree by then.
-    pub delivered: usize,
+    /// The pool's [`copies`](crate::tree::Pool::copies) at that time.
+    pub copies: usize,
 }
 
 pub fn logs_folder(of_run: &Path, story: &Story, number: AttemptNumber) -> PathBuf {

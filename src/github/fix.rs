@@ -13,13 +13,12 @@ use crate::base::text;
 use crate::engine::{self, RunLock, editing};
 use crate::process::halt;
 use crate::report::Reporter;
-use crate::settings::{LimitArgs, Options, Source};
+use crate::settings::{DEFAULT_ITERATIONS, LimitArgs, Options, Source};
 use crate::stop::{self, Reason, Stop};
 
 /// How long a commit may have no check before the repository is taken to have no CI.
 const TIME_TO_START: Duration = Duration::from_mins(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-const DEFAULT_ITERATIONS: u32 = 10;
 
 pub struct Fixer<'a> {
     pub gh: &'a Gh,

@@ -19,13 +19,11 @@ use crate::base::{files, text};
 use crate::engine::streak::{Decision, Limits};
 use crate::process::watchdog::Watchdog;
 use crate::process::{self, halt};
-use crate::settings::Options;
+use crate::settings::{DEFAULT_ITERATIONS, Options};
 use crate::verify::{Failure, promise};
 use crate::workspace::{Checkout, Project};
 use phases::Phases;
 use state::{LoopSettings, LoopStore, State};
-
-const DEFAULT_ITERATIONS: u32 = 10;
 
 /// What a loop is to do, besides the prompt, checks and limits of its [`Options`].
 pub struct Task {

@@ -111,7 +111,7 @@ impl LoopStore {
         Self { project: project.clone(), folder: project.scratch().join("hook").join(text::digest(session)) }
     }
 
-    /// Every loop that is kept with this site.
+    /// Every loop that is kept with this project.
     pub fn all(project: &Project) -> Vec<Self> {
         let folders = files::entries(&project.scratch().join("hook")).into_iter();
         folders.map(|folder| Self { project: project.clone(), folder }).filter(Self::exists).collect()
@@ -145,7 +145,7 @@ impl LoopStore {
         files::replace(&self.file(), &serde_json::to_vec(state)?)
     }
 
-    /// The site of the loop's own project.
+    /// The loop's own project.
     pub fn project(&self, settings: &LoopSettings) -> Project {
         let mut project = self.project.clone();
         project.dir = files::resolved(&project.absolute(&settings.project));

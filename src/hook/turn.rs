@@ -84,7 +84,7 @@ impl Turn<'_> {
     fn check(&mut self, answer: Answer, ends_a_phase: bool) -> Result<(Verdict, Findings)> {
         self.measure_from(self.state.origin.clone())?;
         let settings = &self.state.settings;
-        let in_browser = Criterion { text: IN_BROWSER.to_owned(), command: None };
+        let in_browser = Criterion::new(IN_BROWSER);
         let input = AttemptInput {
             story: Story { criteria: Vec::from_iter(ends_a_phase.then_some(in_browser)), ..Story::default() },
             base: self.tree.base().head.commit.clone(),

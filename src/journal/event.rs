@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::agent::Activity;
 use crate::attempt::{CheckPhase, Progress};
 use crate::backlog::{Backlog, Story, StoryId};
-use crate::base::{secrets, text};
+use crate::base::text;
 use crate::stop::Reason;
 use crate::verify::proof::Proof;
 use crate::verify::{CheckResult, CriterionResult, Failure};
@@ -272,7 +272,7 @@ impl Stamped {
     /// The text as an event would hold it.
     pub fn safe(raw: &str) -> String {
         // Scripts look for this tag on stdout, so only the closing report may print it.
-        secrets::mask(&text::printable(raw)).replace("<promise>COMPLETE</promise>", "[promise: COMPLETE]")
+        text::safe(raw).replace("<promise>COMPLETE</promise>", "[promise: COMPLETE]")
     }
 
     pub fn to_json(&self) -> String {

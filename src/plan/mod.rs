@@ -60,7 +60,7 @@ pub struct Planned {
     request: String,
     pub kind: Kind,
     size: Option<Size>,
-    pub slug: String,
+    slug: String,
     /// From `--max-iterations` or the config, which beat the size.
     limit: Option<u32>,
     touches_ui: bool,
@@ -69,7 +69,7 @@ pub struct Planned {
     phases: Vec<Phase>,
     /// Whether the phases come from a handoff file that an earlier run left.
     is_resumed: bool,
-    pub checks: Vec<String>,
+    checks: Vec<String>,
 }
 
 impl Planned {

@@ -59,7 +59,7 @@ pub fn keep_awake() -> Option<Running> {
 
 /// Keeps the machine from sleeping until the file `lease` is gone or `limit` has passed. Best effort.
 ///
-/// This is the one child that outlives us, since nothing of ours runs between a hook loop's turns.
+/// This child outlives us, since nothing of ours runs between a hook loop's turns.
 pub fn keep_awake_while(lease: &Path, limit: Duration) {
     const WAIT: &str =
         r#"left=$1; while [ -e "$0" ] && [ "$left" -gt 0 ] && sleep 1; do left=$((left - 1)); done"#;

@@ -46,10 +46,10 @@ impl Live {
             self.countdown = None;
         }
         match event {
-            Event::RunStarted { stories, open, .. } => {
+            Event::RunStarted { stories, story_list, .. } => {
                 let bar = self.add("{bar:30.green/dim} {pos}/{len} stories  {elapsed_precise}", None);
                 bar.set_length(*stories as u64);
-                bar.set_position((stories - open) as u64);
+                bar.set_position(story_list.iter().filter(|story| story.done).count() as u64);
                 self.stories = Some(bar);
             }
             Event::AttemptStarted { story, .. } => self.job(story).set_message("starting the agent"),

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 pub use flags::{CheckArgs, Flags, LimitArgs, LoopLimitArgs, OnFail, ProjectArgs, WorkerArgs};
-pub use options::{ITERATIONS_PER_STORY, Options, PROMPT_NAME, Source};
+pub use options::{DEFAULT_ITERATIONS, ITERATIONS_PER_STORY, Options, PROMPT_NAME, Source};
 
 use self::who::Who;
 use crate::agent::{self, Lineup, Program};

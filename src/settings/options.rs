@@ -18,6 +18,7 @@ use crate::workspace::Project;
 
 /// What the default limit on iterations allows for each open story.
 pub const ITERATIONS_PER_STORY: u32 = 3;
+pub const DEFAULT_ITERATIONS: u32 = 10;
 
 /// What the journal knows the backlog of any prompt loop by.
 pub const PROMPT_NAME: &str = "the prompt";
@@ -82,7 +83,7 @@ impl Options {
     /// 0 means no limit.
     pub fn iteration_limit(&self, backlog: &Backlog) -> u32 {
         let open = backlog.open().count() as u32;
-        self.limits.basic.max_iterations.unwrap_or((ITERATIONS_PER_STORY * open).max(10))
+        self.limits.basic.max_iterations.unwrap_or((ITERATIONS_PER_STORY * open).max(DEFAULT_ITERATIONS))
     }
 
     pub fn splits_stories(&self) -> bool {

@@ -29,7 +29,7 @@ pub struct LeftOut {
     submodules: BTreeSet<RepoPath>,
 }
 
-/// A log is too, unless it lies somewhere unusual, as a test's fixture does.
+/// Whether nobody would miss the file. That holds for a log, unless it lies somewhere unusual, as a test's fixture does.
 fn is_worthless(path: &str) -> bool {
     let is_usual_place = || matches!(path.rsplit('/').nth(1), None | Some("log" | "logs" | "tmp"));
     WORTHLESS.iter().any(|ending| path.ends_with(ending)) || (path.ends_with(".log") && is_usual_place())

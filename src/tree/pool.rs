@@ -95,6 +95,11 @@ impl Pool {
         std::mem::take(&mut self.trees).into_values().for_each(|tree| self.put_back(tree));
     }
 
+    /// A number that grows whenever [`Self::also_copy`] is given files.
+    pub fn copies(&self) -> usize {
+        self.worktrees.as_ref().map_or(0, Vec::len)
+    }
+
     pub fn tree(&mut self, slot: Slot) -> Result<&mut Tree> {
         self.trees.get_mut(&slot).context("the working tree is in use")
     }

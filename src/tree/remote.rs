@@ -11,6 +11,7 @@ use crate::workspace::{CommitId, Delta, Project};
 impl Tree {
     /// Adds a worktree to a worker's clone.
     pub fn on_worker(clone: &Project, number: usize, commit: &CommitId) -> Result<Self> {
+        clone.set_worktree_aside(number)?;
         let mut tree = Self::worktree(clone, number, commit, Reserved::default(), Vec::new())?;
         if let Kind::Worktree(worktree) = &mut tree.kind {
             worktree.is_remote = true;

@@ -104,7 +104,7 @@ pub struct Salvage {
     pub remarks: Vec<String>,
 }
 
-/// Stores what a worktree holds. Its change since `base` goes to the shelf under the story's `name`.
+/// Stores what a worktree holds. Given a story's name and base, its change since then goes to the shelf.
 pub fn salvage(users: &Project, worktree: Project, story: Option<(&str, &Base)>) -> Result<Salvage> {
     let mut remarks = super::undo_swap(users, &worktree)?;
     if worktree.trace().unstashed_anothers {

@@ -240,8 +240,7 @@ impl Checkout {
         commit: &CommitId,
         onto: Option<&CommitId>,
     ) -> Result<CommitId> {
-        let deltas =
-            self.objects.diff(&self.objects.tree_of(parent)?, &self.objects.tree_of(Some(commit))?)?;
+        let deltas = self.objects.diff_commits(parent, Some(commit))?;
         let tree = self.overlay(&self.objects.tree_of(onto)?, &deltas)?;
         let format = "--format=%an%x00%ae%x00%aI%x00%P%x00%B";
         let fields =
@@ -272,8 +271,7 @@ impl Checkout {
         if let Some([Move { to: arrived, .. }, Move { to: left, .. }]) =
             log.windows(2).find(|pair| pair[0].is_switch())
         {
-            let (arrived, left) = (self.objects.tree_of(Some(arrived))?, self.objects.tree_of(Some(left))?);
-            let back = self.transplant_here(&self.objects.diff(&arrived, &left)?)?;
+            let back = self.transplant_here(&self.objects.diff_commits(Some(arrived), Some(left))?)?;
             self.write(&back.clean)?;
         }
         Ok(())

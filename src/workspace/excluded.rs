@@ -122,9 +122,7 @@ impl Excluded {
             Some((_, path)) => {
                 path.strip_prefix("~/").map_or_else(|| project.root.join(path), |rest| home.join(rest))
             }
-            None => std::env::var_os("XDG_CONFIG_HOME")
-                .map_or(home.join(".config"), PathBuf::from)
-                .join("git/ignore"),
+            None => super::users_git_folder().join("ignore"),
         };
         let mut patterns = files::read(&global).unwrap_or_default();
         let folders = ALWAYS.iter().map(|name| format!("{name}/"));

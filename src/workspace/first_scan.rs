@@ -35,7 +35,7 @@ pub(super) struct FirstScan {
 
 impl FirstScan {
     pub fn take(project: &Project, index: &Path, excluded: &mut Excluded) -> Result<Self> {
-        let real = project.git_dir.join("index");
+        let real = project.real_index();
         let has_attributes = project.common_dir.join("info/attributes").exists()
             || project.root.join(".gitattributes").exists();
         let mut first_scan = Self {

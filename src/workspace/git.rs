@@ -44,6 +44,12 @@ pub fn time_limit() -> Duration {
     TIME_LIMIT.get().copied().unwrap_or_default().max(LEAST_TIME_LIMIT)
 }
 
+/// Where git looks for the user's `config` and `ignore`. To git, an empty variable is unset.
+pub fn users_git_folder() -> PathBuf {
+    let moved = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    moved.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".config")).join("git")
+}
+
 /// Whether git is of this version or a later one.
 pub fn is_at_least(major: u32, minor: u32) -> bool {
     let said = Git::at(Path::new("/")).command(["version"]).run().unwrap_or_default();

@@ -32,7 +32,7 @@ pub use checkout::{Checkout, Snapshot};
 pub use commit::{Commit, Committed, Committer};
 pub use excluded::{is_installed, is_installed_or_built, output_folder};
 pub use first_scan::{Stamp, stamp};
-pub use git::{allow_git, forget_inherited_repository};
+pub use git::{allow_git, forget_inherited_repository, users_git_folder};
 pub use ids::{CommitId, RepoPath, ShelfId, TreeId};
 pub use objects::{Delta, Entry, Objects};
 pub use project::Project;

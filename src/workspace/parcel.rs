@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::git::Git;
 use super::{CommitId, Delta, Objects, Project, project};
@@ -63,13 +63,13 @@ pub fn workers_folder() -> PathBuf {
     project::cache_for(Path::new("")).with_file_name("workers")
 }
 
-/// Tells why the repository at `url` can't be read, if it can't.
-pub fn probe(url: &str, from: &Path) -> Result<()> {
-    let asking = Git::at(from).command(["ls-remote", "--", url, "HEAD"]).child()?;
-    match asking.env("GIT_TERMINAL_PROMPT", "0").probe()? {
-        (Ending::Exited(0), _) => Ok(()),
-        (ending, said) => bail!("{}", text::one_line(&format!("{ending}: {said}"), 400)),
-    }
+/// The text with no user name or password in any URL.
+pub fn without_login(text: &str) -> String {
+    let cut = |word: &str| match word.split_once("://").zip(word.rsplit_once('@')) {
+        Some(((scheme, _), (_, place))) => format!("{scheme}://{place}"),
+        None => word.to_owned(),
+    };
+    text.split_inclusive(char::is_whitespace).map(cut).collect()
 }
 
 impl Project {
@@ -82,12 +82,7 @@ impl Project {
     }
 
     pub fn remote(&self, place: &str) -> Remote {
-        Remote {
-            git: self.git.clone(),
-            place: place.to_owned(),
-            pushes: Batch::default(),
-            fetches: Batch::default(),
-        }
+        Remote { git: self.git.clone(), ..Remote::at(place, &self.root) }
     }
 
     pub fn pack(&self, parent: &CommitId, change: &[Delta], files: &Files) -> Result<CommitId> {
@@ -132,6 +127,29 @@ impl Objects {
 }
 
 impl Remote {
+    /// Says why it can't be read, if it can't, without waiting long.
+    pub fn probe(&self) -> Result<()> {
+        let asking = self.git.command(["ls-remote", "--", &self.place, "HEAD"]).child()?;
+        match asking.env("GIT_TERMINAL_PROMPT", "0").probe()? {
+            (Ending::Exited(0), _) => Ok(()),
+            (ending, said) => bail!("{}", text::one_line(&without_login(&format!("{ending}: {said}")), 400)),
+        }
+    }
+
+    /// One that no repository here knows of.
+    pub fn at(url: &str, folder: &Path) -> Self {
+        Self {
+            git: Git::at(folder),
+            place: url.to_owned(),
+            pushes: Batch::default(),
+            fetches: Batch::default(),
+        }
+    }
+
+    fn run<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Result<String> {
+        self.git.command(args).run().map_err(|why| anyhow!(without_login(&format!("{why:#}"))))
+    }
+
     pub fn push(&self, parcel: &CommitId, name: &str) -> Result<()> {
         self.pushes.run(format!("+{parcel}:{REFS}{name}"), |refspecs| self.transfer(PUSH, refspecs))
     }
@@ -145,7 +163,7 @@ impl Remote {
 
     /// Removes the parcels whose names begin with `prefix`, apart from those that are still needed.
     pub fn remove(&self, prefix: &str, is_needed: impl Fn(&str) -> bool) -> Result<()> {
-        let listed = self.git.command(["ls-remote", "--", &self.place, &format!("{REFS}{prefix}*")]).run()?;
+        let listed = self.run(["ls-remote", "--", &self.place, &format!("{REFS}{prefix}*")])?;
         let names = listed.lines().filter_map(|line| line.split_once('\t')?.1.strip_prefix(REFS));
         let stale: Vec<String> =
             names.filter(|name| !is_needed(name)).map(|name| format!(":{REFS}{name}")).collect();
@@ -158,6 +176,6 @@ impl Remote {
 
     fn transfer(&self, command: &str, refspecs: &[String]) -> Result<()> {
         let args = command.split(' ').chain(["--", &self.place]).chain(refspecs.iter().map(|it| &**it));
-        self.git.command(args).run().map(drop)
+        self.run(args).map(drop)
     }
 }

@@ -296,7 +296,7 @@ impl Project {
         let is_include = |(key, _): &&(String, String)| key.starts_with("include") && key.ends_with(".path");
         let home = std::env::home_dir().unwrap_or_default();
         // A relative path starts at the file that names it, which is one of these.
-        let starts = [&home, &home.join(".config/git"), &self.common_dir];
+        let starts = [&home, &git::users_git_folder(), &self.common_dir];
         let found = |(_, path): &(String, String)| match path.strip_prefix("~/") {
             Some(in_home) => Some(home.join(in_home)),
             None => starts.iter().map(|start| start.join(path)).find(|path| path.is_file()),

@@ -79,6 +79,17 @@ impl Project {
         Ok(worktree)
     }
 
+    /// Frees the place of a worktree in which something went wrong, and keeps its files beside it.
+    #[cfg(feature = "temporal")]
+    pub fn set_worktree_aside(&self, slot: usize) -> Result<()> {
+        let root = self.worktree_root(slot);
+        let aside = root.with_extension(chrono::Local::now().format("faulty-%Y%m%d-%H%M%S%3f").to_string());
+        if root.exists() {
+            std::fs::rename(&root, aside).with_context(|| format!("cannot move {}", root.display()))?;
+        }
+        Ok(())
+    }
+
     /// Removes our worktrees, and git's record of them. What they held must be stored first.
     pub fn remove_worktrees(&self) -> Result<()> {
         // Not `git worktree prune`, which would also forget the user's worktrees on an unplugged disk.
@@ -130,7 +141,7 @@ impl Checkout {
 
     fn check_out(&self, commit: &CommitId, force: &str) -> Result<()> {
         self.git(&["checkout", "-q", "--no-recurse-submodules", force, "--detach", commit]).run()?;
-        files::copy(&self.index, &self.project.git_dir.join("index"))
+        files::copy(&self.index, &self.project.real_index())
     }
 
     /// Gives the files on disk the content of `tree`, in one process. They must be as in the last snapshot.

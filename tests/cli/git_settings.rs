@@ -172,3 +172,12 @@ fn a_rename_of_case_alone_is_committed_where_git_ignores_case() {
     project.run(&["--commit"], &format!("mv app.txt App.txt; {HONEST}")).exits(0);
     assert_eq!(project.sh("git ls-tree --name-only HEAD | grep -i app"), "App.txt");
 }
+
+#[test]
+fn the_global_ignore_file_holds_when_its_variable_is_empty() {
+    let mut project = Project::new(&stories(1), &[]);
+    project.env.insert("XDG_CONFIG_HOME".into(), String::new());
+    project.sh("mkdir -p ~/.config/git; echo '*.private' > ~/.config/git/ignore");
+    project.run(&["--commit"], &format!("touch notes.private; {HONEST}")).exits(0);
+    assert_lacks(&project.sh("git ls-files"), &["notes.private"]);
+}

@@ -73,3 +73,35 @@ fn when_the_first_is_refused_the_rest_keep_their_own_change_and_nothing_of_its()
     assert_eq!(p.sh("git log --format=%s -- same refused").trim(), "feat: [US-002] - Story 2");
     assert_each_commit_was_checked(&p);
 }
+
+#[test]
+fn a_story_that_is_shelved_from_the_queue_keeps_what_another_did_too() {
+    let p = Project::new(&stories(2), &[]);
+    p.hook("pre-commit", WAIT_FOR_GO);
+    let agent = format!(
+        r#"[ $RALPH_STORY_ID = US-001 ] || until [ -e "$SIDE/waiting" ]; do sleep 0.02; done; echo help > helper; {HONEST}"#
+    );
+    let check = format!("[ ! -f US-001.txt -o ! -f US-002.txt ] || {{ {HANG}; }}");
+    let run = p.start(&["--jobs=2", "--no-review", "--check", &check], &agent);
+    p.reach("hanging");
+    run.signal(libc::SIGINT);
+    run.wait_for("US-002: its unfinished work is on the shelf as s1");
+    p.go();
+    run.finish();
+    assert_has(&p.cli(&["shelf", "show", "s1"]).out, &["+help", "US-002.txt"]);
+}
+
+#[test]
+fn a_story_is_checked_again_with_the_ignored_files_that_one_ahead_has_brought() {
+    let p = Project::new(&stories(3), &[(".gitignore", "*.env\n")]);
+    p.hook("pre-commit", r#"touch "$SIDE/committing"; until [ -e "$SIDE/all" ]; do sleep 0.02; done"#);
+    let agent = format!(
+        r#"case $RALPH_STORY_ID in
+            US-002) until [ -e "$SIDE/committing" ]; do sleep 0.02; done; touch test.env;;
+            US-003) until [ -e "$SIDE/two" ]; do sleep 0.02; done;;
+        esac; {HONEST}"#
+    );
+    let check = r#"case $(ls US-* | wc -l) in *2) touch "$SIDE/two";; *3) touch "$SIDE/all"; test ! -f test.env;; esac"#;
+    p.run(&["--jobs=3", "--no-review", "--max-attempts=1", "--check", check], &agent).exits(1);
+    assert_eq!(p.passed(), ["US-001", "US-002"]);
+}

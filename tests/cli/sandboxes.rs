@@ -40,10 +40,12 @@ fn the_agent_builds_and_writes_nowhere_else(agent: &str) {
 }
 
 fn doctor_tries_the_gates_in_the_sandbox(agent: &str) {
-    let gates =
-        format!("agent = '{agent}'\n[gates]\nbuild = '{BUILD}'\ntest = 'touch ~/results'\nlint = 'false'");
+    let gates = format!(
+        "agent = '{agent}'\n[gates]\nbuild = '{BUILD}'\ntest = 'touch ~/out/results'\nlint = 'false'"
+    );
     let (mut p, _home) = project(&gates);
     let _model = scripted_model(&mut p, agent, &[]);
+    p.sh("mkdir ~/out");
     let said = p.cli(&["doctor"]).exits(1).out;
     assert_has(
         &said,
@@ -55,6 +57,8 @@ fn doctor_tries_the_gates_in_the_sandbox(agent: &str) {
             "1 problem",
         ],
     );
+    p.write("ralph-flow.toml", format!("agent_args = ['--add-dir={}/out']\n{gates}", p.home.display()));
+    p.cli(&["doctor"]).exits(0);
 }
 
 #[test]

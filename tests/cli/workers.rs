@@ -213,3 +213,34 @@ fn a_story_is_split_on_a_worker() {
     let run = run(&p, &temporal, &["--auto-split", "--max-attempts=1", "--max-iterations=1"]).finish();
     assert_eq!(run.events("story_split")[0]["parts"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+#[ignore = "needs $TEMPORAL_PROGRAM"]
+fn a_story_may_edit_a_file_that_setup_writes_and_a_fault_spoils_no_slot() {
+    let config = "setup = 'grep -q set-up app.txt || echo set-up >> app.txt'";
+    let p = Project::new(&stories(1), &[("ralph-flow.toml", config)]);
+    let temporal = Temporal::start(&p);
+    let wreck = r#"mkdir "$SIDE/wrecked" && rm -r "$(git rev-parse --git-dir)""#;
+    let _worker = temporal.worker(&p, &[], &format!("{wreck}; echo mine >> app.txt; {HONEST}"));
+    run(&p, &temporal, &[]).finish().exits(3);
+    run(&p, &temporal, &[]).finish().stops("complete", 1);
+    assert!(p.read("app.txt").ends_with("set-up\nmine\n"));
+}
+
+#[test]
+#[ignore = "needs $TEMPORAL_PROGRAM"]
+fn an_earlier_result_that_cannot_be_used_is_given_up() {
+    let p = Project::new(&stories(1), &[]);
+    let temporal = Temporal::start(&p);
+    let _worker = temporal.worker(&p, &[], &format!("{WAIT_FOR_GO}; touch golden; {HONEST}"));
+    let killed = run(&p, &temporal, &[]);
+    p.reach("waiting");
+    killed.signal(libc::SIGKILL);
+    killed.finish();
+    p.go();
+    assert_has(
+        &run(&p, &temporal, &["--protect=golden"]).finish().stops("complete", 1).out,
+        &["starts anew"],
+    );
+    assert!(!p.has("golden"));
+}

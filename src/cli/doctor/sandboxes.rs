@@ -21,8 +21,12 @@ pub(super) fn try_gates(findings: &mut Findings, options: &Options) -> Result<()
     let commands = gates.values().chain(&options.verifying.basic.checks);
     let commands: Vec<_> =
         commands.filter(|command| verify::missing_tool(command, &project.dir).is_none()).collect();
+    if commands.is_empty() {
+        return Ok(());
+    }
     // What the gates wrote would become part of the live run's story.
-    if commands.is_empty() || Lock::holder(&project.scratch()).is_some() {
+    if Lock::holder(&project.scratch()).is_some() {
+        findings.lacks(false, "sandbox", "the gates are not tried there while a run is live", "");
         return Ok(());
     }
     let _watchdog = Watchdog::start()?;
@@ -69,12 +73,18 @@ fn diagnosis(output: &str, agent: Option<&Agent>) -> (String, &'static str) {
     let refused_write =
         output.lines().find(|line| READ_ONLY.iter().any(|sign| line.to_lowercase().contains(sign)));
     let fix = match (agent, refused_write) {
-        (None, _) => "make it write inside the project or $TMPDIR, or turn confine-checks off",
-        (Some(_), Some(_)) => {
-            "make it write inside the project, or pass --agent-arg=--add-dir=FOLDER for that folder"
+        (None, _) => {
+            "make it write inside the project or $TMPDIR, or set confine_checks = false in ralph-flow.toml"
         }
-        (Some(agent), None) if agent.is_offline() => "pass --network, which also lets it use local sockets",
-        (Some(_), None) => "pass --sandbox danger-full-access, if this machine is itself a sandbox",
+        (Some(_), Some(_)) => {
+            "make it write inside the project, or set agent_args = ['--add-dir=FOLDER'] in ralph-flow.toml"
+        }
+        (Some(agent), None) if agent.is_offline() => {
+            "let it use sockets, local ones too: --network, or network = true in ralph-flow.toml"
+        }
+        (Some(_), None) => {
+            "if this machine is itself a sandbox, set sandbox = 'danger-full-access' in ralph-flow.toml"
+        }
     };
     (refused_write.map_or_else(|| text::safe_tail(output, 300), str::to_owned), fix)
 }

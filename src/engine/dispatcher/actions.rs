@@ -14,9 +14,9 @@ use crate::engine::job::Job;
 use crate::engine::prepare::{self, Preparation};
 use crate::engine::recheck::ClosingPass;
 use crate::engine::scheduler::{News, Why};
-use crate::engine::story::{ActiveStory, logs_folder};
+use crate::engine::story::{ActiveStory, Ahead, logs_folder};
 use crate::engine::story_job::{Kind, StoryJob};
-use crate::engine::{preview, split};
+use crate::engine::{preview, rebase, split};
 use crate::journal::{Event, Step};
 use crate::stop;
 use crate::tree::Slot;
@@ -196,6 +196,10 @@ impl Dispatcher<'_, '_, '_> {
     pub(super) fn leave(&mut self, key: &StoryKey) -> Result<()> {
         let active = self.put_down(key)?;
         let tree = self.pool.tree(active.slot)?;
+        if let Some(Ahead { own_base: Some(base), own_change, .. }) = &active.ahead {
+            // What goes to the shelf must be whole without the stories that it stood on.
+            rebase::try_onto(base, &active, self.records, tree, own_change)?;
+        }
         if self.records.record(&active.name).start.is_none() {
             Ok(())
         } else if active.slot.is_worktree() || active.is_withdrawn(self.records.backlog()) {

@@ -23,13 +23,9 @@ impl Dispatcher<'_, '_, '_> {
             return Ok(News::Interrupted(key.clone(), stop));
         }
         let slot = active.slot;
-        let delivered = self.records.history().delivered.len();
-        // It may have failed only for lack of the ignored files that another story has since brought.
-        let is_unsure = |ahead: &Ahead| ahead.failure.is_some() && ahead.delivered != delivered;
-        let may_reuse = !active.ahead.as_ref().is_some_and(is_unsure);
         let Some(other) = other else {
             return match self.pool.tree(slot)?.newer_tip()? {
-                Some(tip) if !(may_reuse && self.settle_on(key, &tip)?) => self.check_on_tip(key, &tip),
+                Some(tip) if !self.settle_on(key, &tip)? => self.check_on_tip(key, &tip),
                 _ => self.known_result(key),
             };
         };
@@ -37,25 +33,34 @@ impl Dispatcher<'_, '_, '_> {
             self.memory.story(other)?.would_land.clone().context("it has not been checked")?;
         let guess =
             self.records.project.commit_aside(&files, parent.as_ref(), "The stories ahead in the queue")?;
-        let (active, tree) = (self.memory.story(key)?, self.pool.tree(slot)?);
-        if may_reuse && active.ahead.is_some() && tree.stands_on_same_as(&guess)? {
+        if self.was_checked_on(key, &guess)? {
             return self.known_result(key);
         }
+        let copies = self.pool.copies();
+        let (active, tree) = (self.memory.story(key)?, self.pool.tree(slot)?);
+        let own_base = active.ahead.as_ref().map_or(&active.passed()?.base, |ahead| &ahead.own_base).clone();
         let own_change = active.own_change()?.to_vec();
         if !rebase::try_onto(&guess, active, self.records, tree, &own_change)?.is_empty() {
             return Ok(News::FailedAhead(key.clone()));
         }
-        active.ahead = Some(Ahead { own_change, failure: None, delivered });
+        active.ahead = Some(Ahead { own_base, own_change, failure: None, copies });
         self.start_check(key)
+    }
+
+    /// Whether it was checked ahead on what `commit` holds, and no story has brought ignored files since.
+    fn was_checked_on(&mut self, key: &StoryKey, commit: &CommitId) -> Result<bool> {
+        let active = self.memory.story(key)?;
+        let has_same_copies = active.ahead.as_ref().is_some_and(|ahead| ahead.copies == self.pool.copies());
+        Ok(has_same_copies && self.pool.tree(active.slot)?.stands_on_same_as(commit)?)
     }
 
     /// Moves a story that was checked ahead to `tip`, if that has turned out as guessed. Says whether it has.
     pub(super) fn settle_on(&mut self, key: &StoryKey, tip: &CommitId) -> Result<bool> {
-        let active = self.memory.story(key)?;
-        let tree = self.pool.tree(active.slot)?;
-        if active.ahead.is_none() || !tree.stands_on_same_as(tip)? {
+        if !self.was_checked_on(key, tip)? {
             return Ok(false);
         }
+        let active = self.memory.story(key)?;
+        let tree = self.pool.tree(active.slot)?;
         tree.rebase(tip, &tree.change()?)?;
         active.begin_again(self.records, tree)?;
         let output = active.ahead.take().and_then(|ahead| ahead.failure).or(active.passed.take());

@@ -33,6 +33,10 @@ impl Workers {
     }
 }
 
+pub fn forget_finished(_: &Options, _: &Backlog) -> Result<()> {
+    Ok(())
+}
+
 pub fn clear_up(_: &Options, _: &Backlog) -> Option<String> {
     None
 }

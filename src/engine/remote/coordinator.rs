@@ -16,7 +16,8 @@ use crate::engine::story_job::{Kind, StoryDone, StoryJob};
 use crate::settings::Options;
 use crate::stop::{self, Reason, Stop, StopOrFault};
 use crate::verify::Failure;
-use crate::workspace::parcel::{self, Remote};
+use crate::workspace::Delta;
+use crate::workspace::parcel::Remote;
 
 /// The workers that serve this project's repository.
 pub struct Workers {
@@ -52,7 +53,9 @@ impl Workers {
         let url = project.push_url(name).map_err(|_| {
             anyhow!("--temporal sends work through the git remote `{name}`, and there is none; add it, or use --remote")
         })?;
-        parcel::probe(&url, &project.root)
+        project
+            .remote(&url)
+            .probe()
             .map_err(|why| unreachable(format!("cannot reach the remote `{name}` ({why})")))?;
         let is_relative = project.root.join(&url).exists();
         let url = if is_relative { project.root.join(url).display().to_string() } else { url };
@@ -106,12 +109,12 @@ impl Workers {
         // Only an attempt is worth taking up after a restart.
         let pending = matches!(job.kind, Kind::Attempt).then_some(&self.pending);
         let terms = pending::terms(&job.input)?;
-        for _ in 0..DELIVERIES {
+        loop {
             Stop::if_cancelled(&cx.tools.cancel)?;
-            let sent = match pending
-                .and_then(|pending| pending.get(story))
-                .filter(|sent| sent.queue == self.queue)
-            {
+            let earlier =
+                pending.and_then(|pending| pending.get(story)).filter(|sent| sent.queue == self.queue);
+            let is_earlier = earlier.is_some();
+            let sent = match earlier {
                 Some(sent) => {
                     let id = &job.input.story.id;
                     cx.tools.tell(Progress::Note(format!(
@@ -127,7 +130,16 @@ impl Workers {
                 },
             };
             pending.map(|pending| pending.put(story, &sent)).transpose()?;
-            let done = self.receive(&sent, cx)?;
+            let done = match self.receive(&sent, cx) {
+                // It would stand in the way of every later run too.
+                Err(StopOrFault::Fault(why)) if is_earlier => {
+                    cx.tools.tell(Progress::Remark(format!(
+                        "Its earlier attempt can't be used, so it starts anew: {why:#}"
+                    )));
+                    Err(Receipt::Cancelled)
+                }
+                done => done?,
+            };
             // What has no verdict to give, or one on other terms, leaves only its edits, and the tree has those now.
             let is_stopped = |stop: &Stop| matches!(stop.reason, Reason::Interrupted | Reason::Cancelled);
             let is_whole =
@@ -146,7 +158,6 @@ impl Workers {
                 _ => {}
             }
         }
-        Ok(Stop::if_cancelled(&cx.tools.cancel).map(|()| None)?)
     }
 
     fn send(&self, job: &StoryJob, cx: &Context) -> stop::Result<Ticket> {
@@ -179,7 +190,12 @@ impl Workers {
             .run(&self.queue, &sent.ticket, &cx.tools.cancel, &doing)
             .map_err(|why| cut_off(why, cx))?;
         let Receipt::Done { name, parcel } = receipt else { return Ok(Err(receipt)) };
-        patiently(&cx.tools.cancel, || self.remote.fetch(&name, None)).map_err(|why| cut_off(why, cx))?;
+        patiently(&cx.tools.cancel, || self.remote.fetch(&name, None)).map_err(|why| {
+            match self.remote.probe() {
+                Ok(()) if !cx.tools.cancel.is_requested() => StopOrFault::Fault(why),
+                _ => cut_off(why, cx),
+            }
+        })?;
         let mut logs = cx.tree.checkout().objects.unpack(&parcel)?;
         let Report { worker, mut done, progress, edits } = protocol::take_message(&mut logs)?;
 
@@ -189,7 +205,8 @@ impl Workers {
             let _ = files::store(&cx.tools.logs.join(name.replace('/', "-")), &bytes);
         }
         if let StoryDone::Attempted(output) | StoryDone::CheckedAgain(output) = &mut done {
-            take_change(output, cx)?;
+            take_change(output, cx)
+                .with_context(|| format!("cannot take in the result, which is commit {parcel}"))?;
             if let Err(stop) = &mut output.end {
                 stop.message.insert_str(0, &format!("On {worker}: "));
             }
@@ -238,7 +255,11 @@ fn take_change(output: &mut AttemptOutput, cx: &mut Context) -> Result<()> {
     cx.tree.take_change(base, &output.files, cx.owner)?;
     let checked = std::mem::replace(&mut output.files, cx.tree.change()?);
     output.tree = cx.tree.snapshot().tree.clone();
-    if output.end == Ok(Verdict::Pass) && checked != output.files {
+    // The worker measures from what its `setup` left, so only the new side of each file can be compared.
+    let is_here = |delta: &Delta| {
+        cx.tree.checkout().objects.file(&output.tree, &delta.path).is_ok_and(|here| here == delta.new)
+    };
+    if output.end == Ok(Verdict::Pass) && !checked.iter().all(is_here) {
         let detail = "A submodule or a nested repository can't travel between machines.";
         output.end = Ok(Verdict::Fail(Failure::new(
             "not all that passed has come back",
@@ -247,6 +268,11 @@ fn take_change(output: &mut AttemptOutput, cx: &mut Context) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+/// Forgets what was sent for stories that are done, as when this run has finished a killed one's landing.
+pub fn forget_finished(options: &Options, backlog: &Backlog) -> Result<()> {
+    Pending::of(options).keep_open(backlog).map(drop)
 }
 
 /// Removes this project's refs from the remote, apart from those that a later run will ask for. Says so if it can't.

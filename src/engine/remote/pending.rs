@@ -57,6 +57,9 @@ impl Pending {
 
     /// Forgets those of stories that are no longer open, and gives the ids of the rest.
     pub fn keep_open(&self, backlog: &Backlog) -> Result<Vec<String>> {
+        if !self.0.exists() {
+            return Ok(Vec::new());
+        }
         let open: Vec<PathBuf> = backlog.open().map(|story| self.file(&story.key)).collect();
         files::entries(&self.0)
             .iter()

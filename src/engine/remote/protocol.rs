@@ -13,7 +13,7 @@ use crate::engine::story_job::{StoryDone, StoryJob};
 use crate::process::Cancel;
 use crate::settings::Options;
 use crate::tree::{Reserved, SharedEdit};
-use crate::workspace::parcel::Files;
+use crate::workspace::parcel::{self, Files};
 use crate::workspace::{CommitId, Delta};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -87,6 +87,7 @@ pub fn queue(options: &Options, url: &str) -> String {
 
 /// The same for every way of writing a repository's URL, and with no login in it.
 pub fn repository(url: &str) -> String {
+    let url = &*parcel::without_login(url);
     let scp_like = url.split_once(':').filter(|(host, path)| !host.contains('/') && !path.starts_with("//"));
     let with_scheme = scp_like
         .map_or(url.to_owned(), |(host, path)| format!("ssh://{host}/{}", path.trim_start_matches('/')));
@@ -99,7 +100,7 @@ pub fn repository(url: &str) -> String {
             files::resolved(&path).display().to_string()
         }
     };
-    text::safe(place.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/'))
+    text::printable(place.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/'))
 }
 
 /// Tries for half a minute, since a remote that fails once is usually back by then.
@@ -128,6 +129,7 @@ mod tests {
             "https://me:secret@Example.com/Team/shop.git/",
             "ssh://git@example.com:2222/team/shop.git",
             "git@example.com:team/shop.git",
+            "https://me:se/cr#et@example.com/team/shop",
         ] {
             assert_eq!(repository(url), "example.com/team/shop");
         }

@@ -41,7 +41,9 @@ struct Slot {
 }
 
 /// Works until it is signalled.
-pub fn serve(options: Options, repos: &[String], slots: usize, say: fn(&str)) -> stop::Result<()> {
+pub fn serve(mut options: Options, repos: &[String], slots: usize, say: fn(&str)) -> stop::Result<()> {
+    // A budget is for one run, and comes with its jobs.
+    (options.limits.max_tokens, options.limits.max_cost) = (None, None);
     let agents = options.find_agents()?;
     options.verifying.confine_checks.then(|| Confinement::new(&options.project.dir)).transpose()?;
     let mut urls = Vec::new();
@@ -52,7 +54,7 @@ pub fn serve(options: Options, repos: &[String], slots: usize, say: fn(&str)) ->
             url.clone()
         };
         let failed = |why| Stop::unavailable(format!("cannot reach {} ({why})", protocol::repository(&url)));
-        parcel::probe(&url, &options.project.dir).map_err(failed)?;
+        Remote::at(&url, &options.project.dir).probe().map_err(failed)?;
         urls.push(url);
     }
     let address = options.remote.temporal.as_deref().unwrap_or_default();

@@ -16,7 +16,7 @@ const STATES: &[&str] = &["checked", "disabled", "expanded", "invalid", "pressed
 
 /// One line a node, such as `checkbox "Agree" checked`. The first node is the root.
 pub(super) fn outline(nodes: &[Value]) -> String {
-    let mut excluded: HashMap<&str, &Value> =
+    let mut unvisited: HashMap<&str, &Value> =
         nodes.iter().filter_map(|node| Some((node["nodeId"].as_str()?, node))).collect();
     let mut pending = Vec::from_iter(nodes.first().map(|root| (root, 0, "")));
     let mut outline = String::new();
@@ -34,7 +34,7 @@ pub(super) fn outline(nodes: &[Value]) -> String {
         }
         let children = node["childIds"].as_array().into_iter().flatten().rev();
         pending.extend(
-            children.filter_map(|id| excluded.remove(id.as_str()?)).map(|child| (child, depth, context)),
+            children.filter_map(|id| unvisited.remove(id.as_str()?)).map(|child| (child, depth, context)),
         );
     }
     outline
