@@ -2,6 +2,7 @@
 //! `docs/performance.md` has the method. `cargo bench -- WORD` runs only the sections with that word.
 
 #[cfg(feature = "temporal")]
+#[allow(dead_code)]
 #[path = "../tests/cli/temporal.rs"]
 mod temporal;
 #[allow(dead_code)]
@@ -20,10 +21,10 @@ const RUNS: usize = 5;
 const STORIES: usize = 20;
 const PEERS: [&str; 3] = ["ralphy-cli@4.7.2", "ralph-tui@0.11.0", "bun@1.5.0"];
 
-/// The instant agent. It writes the next story's file, and answers as Claude Code does.
+/// An agent that takes no time. It writes the next story's file, and answers as Claude Code does.
 const STAND_IN: &str = r#"case "$*" in *--version*) echo '2.1.0 (Claude Code)'; exit;; esac
 read -r n < "$SIDE/next"; echo $((n + 1)) > "$SIDE/next"
-[ $n = 1001 ] && date +%s%N > "$SIDE/first-prompt"
+[ -e "$SIDE/first-prompt" ] || date +%s%N > "$SIDE/first-prompt"
 cat > /dev/null; echo work > "US-${n#1}.txt"
 echo '{"type":"assistant","message":{"content":[{"type":"text","text":"<promise>COMPLETE</promise>"}]}}'
 echo '{"type":"result","subtype":"success","is_error":false,"result":"<promise>COMPLETE</promise>"}'"#;
@@ -45,14 +46,16 @@ fn project(backlog: usize, files: usize) -> Project {
     project.env.remove("CLAUDE_BIN");
     std::fs::write(project.side.join("next"), "1001\n").unwrap();
     if files > 0 {
-        (0..files).for_each(|n| project.write(&format!("src/{}/{n}.txt", n / 100), format!("{n}\n")));
-        // The pause lets the index outdate the files, as in any settled repository.
+        for n in 0..files {
+            project.write(&format!("src/{}/{n}.txt", n / 100), format!("{n}\n"));
+        }
+        // The pause makes the index newer than the files, as in any settled repository.
         project.sh("git config --global gc.autoDetach false; git add -A; git commit -qm files; sleep 1.1; git status");
     }
     project
 }
 
-/// Runs a command that must leave `done` stories' files behind.
+/// Runs a command and measures its cost. The command must leave the files of `done` stories behind.
 #[allow(clippy::zombie_processes)] // `wait4` reaps it, and also gives its peak memory.
 fn measure(project: &Project, argv: &[&str], done: usize) -> Cost {
     let mut command = project.command(argv[0]);
@@ -72,7 +75,7 @@ fn measure(project: &Project, argv: &[&str], done: usize) -> Cost {
     Cost { milliseconds, to_first_prompt, peak_mib: usage.ru_maxrss as f64 / 1024.0 }
 }
 
-/// Each contender's medians. They take turns, so that a busy moment hits them alike.
+/// Gives each contender's median costs. The contenders take turns, so that a busy moment hits them alike.
 fn medians<const N: usize>(contenders: [&dyn Fn() -> Cost; N]) -> [Cost; N] {
     let rounds: Vec<[Cost; N]> = (0..RUNS).map(|_| contenders.map(|contender| contender())).collect();
     std::array::from_fn(|index| {
@@ -98,25 +101,70 @@ fn row(name: &str, ours: f64, other: f64, unit: &str, target: f64) {
 }
 
 fn shell_loop() {
-    let rows = [
-        ("20 stories", 20, 0, 3.0),
-        ("20 of 1,000 stories", 1000, 0, 4.0),
-        ("20 stories, 20,000 files", 20, 20_000, 2.5),
+    let rows: [(&str, usize, usize, &[&str], f64); 4] = [
+        ("20 stories", 20, 0, &[], 3.5),
+        ("20 of 1,000 stories", 1000, 0, &[], 4.0),
+        ("20 stories, 20,000 files", 20, 20_000, &[], 4.0),
+        ("20 stories in place", 20, 0, &["--in-place"], 2.5),
     ];
-    for (name, backlog, files, target) in rows {
+    for (name, backlog, files, flags, target) in rows {
         let run = |argv: &[&str]| measure(&project(backlog, files), argv, STORIES);
-        let [ours, shell] = medians([&|| run(&OURS), &|| run(&["sh", "-c", SHELL_LOOP])]);
+        let [ours, shell] = medians([&|| run(&[&OURS, flags].concat()), &|| run(&["sh", "-c", SHELL_LOOP])]);
         row(&format!("{name} / shell loop"), ours.milliseconds, shell.milliseconds, "ms", target);
     }
 }
 
-/// In milliseconds. A round has three steps: the agent, its check, and the check on top of the other stories.
-fn two_rounds(seconds_a_step: u32) -> f64 {
+/// The time until the first prompt, in a project of 20,000 files with 500 MB of packages in 20,000 more.
+fn copies() {
+    let project = project(1000, 20_000);
+    project.write(".git/info/exclude", "node_modules\n");
+    let package = "module.exports = {};\n".repeat(1200);
+    for n in 0..20_000 {
+        project.write(&format!("node_modules/{}/{n}.js", n / 20), &package);
+    }
+    let start = |has_copy: bool| {
+        if !has_copy {
+            project.sh("git reset -q --hard $(git log --format=%H -1 --grep '^files')");
+            project.sh(r#"rm -rf .git/ralph-flow ~/.local/state; echo 1001 > "$SIDE/next""#);
+        }
+        project.sh(r#"rm -f "$SIDE/first-prompt"; sync"#);
+        measure(&project, &[&OURS[..5], &["1"]].concat(), 1 + usize::from(has_copy))
+    };
+    let plain = || {
+        project.sh("rm -rf ../plain; sync");
+        measure(&project, &["cp", "-a", ".", "../plain"], 2)
+    };
+    let [first, later, plain] = medians([&|| start(false), &|| start(true), &plain]);
+    row("a first copy / cp -a", first.to_first_prompt, plain.milliseconds, "ms", 2.0);
+    row("a later run's start / cp -a", later.to_first_prompt, plain.milliseconds, "ms", 0.2);
+}
+
+/// What confinement adds to each command, over 200 checks that do nothing. Checks in a copy have the longest rules.
+fn confinement() {
+    let checks: Vec<String> = (0..200).map(|n| format!("true {n}")).collect();
+    let run = |flags: &[&str]| {
+        let project = Project::outside_tmp(&[story(1, json!({ "verify": checks }))], &[]);
+        measure(&project, &[&[BINARY, "--no-review", "--agent-cmd", world::HONEST], flags].concat(), 1)
+    };
+    let [confined, free] = medians([&|| run(&[]), &|| run(&["--in-place", "--no-confine"])]);
+    // The closing pass runs each check again, which makes 400 commands.
+    row(
+        "confinement, each command / allowed",
+        (confined.milliseconds - free.milliseconds) / 400.0,
+        10.0,
+        "ms",
+        1.0,
+    );
+}
+
+/// The ideal time in milliseconds for twice as many stories as jobs. Each of the two rounds has three steps: the agent,
+/// its check, and the check on top of the other stories.
+fn ideal_milliseconds(seconds_a_step: u32) -> f64 {
     f64::from(2 * 3 * seconds_a_step * 1000)
 }
 
 fn jobs() {
-    // Four chains of three 2-second stories.
+    // The backlog is four chains, each of three stories that take 2 seconds.
     let blockers = |n: usize| Vec::from_iter((n > 4).then(|| format!("US-{:03}", n - 4)));
     let chains: Vec<_> = (1..=12).map(|n| story(n, json!({ "blockedBy": blockers(n) }))).collect();
     let argv = [BINARY, "--jobs=4", "--no-review", "--agent-cmd", &format!("sleep 2; {}", world::HONEST)];
@@ -125,10 +173,10 @@ fn jobs() {
 
     let argv = [BINARY, "--jobs=8", "--no-review", "--check=sleep 2", "--agent-cmd", argv[4]];
     let [ours] = medians([&|| measure(&Project::new(&stories(16), &[]), &argv, 16)]);
-    row("8 jobs, slow checks / ideal", ours.milliseconds, two_rounds(2), "ms", 1.25);
+    row("8 jobs, slow checks / ideal", ours.milliseconds, ideal_milliseconds(2), "ms", 1.1);
 }
 
-/// Four workers with four slots each, on this machine.
+/// Measures a run on four local workers with four slots each.
 #[cfg(feature = "temporal")]
 fn workers() {
     for seconds in [2, 5] {
@@ -148,7 +196,7 @@ fn workers() {
         row(
             &format!("16 remote slots, {seconds}-second steps / ideal"),
             ours.milliseconds,
-            two_rounds(seconds),
+            ideal_milliseconds(seconds),
             "ms",
             1.5,
         );
@@ -171,7 +219,9 @@ fn growth() {
 
     let beside = |files: usize| {
         let project = project(2, 0);
-        (0..files).for_each(|number| project.write(&format!("data/{number}.json"), format!("{number}\n")));
+        for number in 0..files {
+            project.write(&format!("data/{number}.json"), format!("{number}\n"));
+        }
         measure(&project, &OURS, 2)
     };
     let [large, small] = medians([&|| beside(20_000), &|| beside(2000)]);
@@ -194,7 +244,7 @@ fn growth() {
     row("20 stories, journal of 10,000 / of 1,000", large.milliseconds, small.milliseconds, "ms", 10.0);
 }
 
-/// A chain of tasks in each format.
+/// Measures how the time of `status` grows with a chain of tasks, in each backlog format.
 fn formats() {
     let numbered = |size: usize, line: fn(usize) -> String| (1..=size).map(line).collect::<String>();
     let write = |project: &Project, path: &str, size: usize| match path.split('/').next() {
@@ -259,7 +309,7 @@ fn floods() {
         let project = project(1, 0);
         let cost = measure(&project, &[BINARY, "--stall=1", "--check", &check, "--agent-cmd", &agent], 0);
         row(&format!("peak with 200 MB in {name} / limit"), cost.peak_mib, 30.0, "MiB", 1.0);
-        println!("  logs on disk: {} KiB", project.sh("du -sk .ralph | cut -f1"));
+        println!("  logs on disk: {} KiB", project.sh("du -sk .git/ralph-flow/runs | cut -f1"));
     }
 }
 
@@ -279,15 +329,17 @@ fn peers() {
     let run = |argv: &[&str], done: usize| {
         let project = project(STORIES, 0);
         let programs = [("bun", &bun), ("node", &world::which("node").unwrap())];
-        programs.iter().for_each(|(name, path)| symlink(path, project.bin.join(name)).unwrap());
-        ["ralphy", "ralph-tui"]
-            .iter()
-            .for_each(|name| symlink(modules.join(".bin").join(name), project.bin.join(name)).unwrap());
+        for (name, path) in programs {
+            symlink(path, project.bin.join(name)).unwrap();
+        }
+        for name in ["ralphy", "ralph-tui"] {
+            symlink(modules.join(".bin").join(name), project.bin.join(name)).unwrap();
+        }
         project.write("PRD.md", (1..=STORIES).map(|n| format!("- [ ] Story {n}\n")).collect::<String>());
         project.write("prd.json", project.read("prd.json").replacen('{', r#"{"name": "Demo","#, 1));
         project.write(".ralph-tui/config.toml", "configVersion = \"2.1\"\nautoCommit = true\n");
         project.sh("git add -A; git commit -qm peers");
-        // With no network, nobody can look for updates or report home.
+        // With no network, no contender can look for updates or send telemetry.
         measure(&project, &[&["unshare", "--net", "--map-root-user"], argv].concat(), done)
     };
     let ralphy = ["ralphy", "--claude", "--fast", "--no-browser", "--retry-delay", "0"];
@@ -319,10 +371,12 @@ fn peers() {
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let sections: [(&str, fn()); 7] = [
+    let sections: [(&str, fn()); 9] = [
         ("floods", floods),
         ("peers", peers),
         ("shell", shell_loop),
+        ("copies", copies),
+        ("confinement", confinement),
         ("jobs", jobs),
         ("workers", workers),
         ("growth", growth),

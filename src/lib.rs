@@ -5,8 +5,10 @@ mod agent;
 mod attempt;
 mod backlog;
 mod base;
+mod browser;
 mod cli;
 mod engine;
+mod git;
 mod github;
 mod hook;
 mod journal;
@@ -14,11 +16,12 @@ mod plan;
 mod process;
 mod progress;
 mod report;
+mod sandbox;
 mod settings;
 mod stop;
+mod toolchain;
 mod tree;
 mod verify;
-mod workspace;
 
 /// Runs the command that the process's arguments give.
 ///
@@ -28,7 +31,7 @@ mod workspace;
 pub unsafe fn main() -> std::process::ExitCode {
     // SAFETY: passed on to the caller.
     unsafe {
-        workspace::forget_inherited_repository();
+        git::forget_inherited_repository();
         // Last, because it starts a thread.
         process::launcher::follow();
     }

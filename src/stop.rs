@@ -21,8 +21,17 @@ pub enum Reason {
 
 impl std::fmt::Display for Reason {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let name = serde_json::to_value(self).unwrap_or_default();
-        formatter.write_str(&name.as_str().unwrap_or_default().replace('_', " "))
+        formatter.write_str(match self {
+            Self::Complete => "complete",
+            Self::MaxIterations => "max iterations",
+            Self::Timeout => "timeout",
+            Self::Budget => "budget",
+            Self::Cancelled => "cancelled",
+            Self::Convergence => "stalled",
+            Self::Blocked => "blocked",
+            Self::AgentUnavailable => "agent unavailable",
+            Self::Interrupted => "interrupted",
+        })
     }
 }
 
@@ -32,11 +41,23 @@ pub struct Stop {
     pub reason: Reason,
     pub message: String,
     pub next_step: String,
+    /// Whether the project has been shown not to work in a copy. The run then goes on in place, if it may.
+    #[serde(default)]
+    pub is_immovable: bool,
+    /// Whether nothing was left to run. The message then tells only how the stories stood, which may soon change.
+    #[serde(default)]
+    pub is_out_of_work: bool,
 }
 
 impl Stop {
     pub fn new(reason: Reason, message: impl Into<String>, next_step: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), next_step: next_step.into() }
+        Self {
+            reason,
+            message: message.into(),
+            next_step: next_step.into(),
+            is_immovable: false,
+            is_out_of_work: false,
+        }
     }
 
     pub fn resumable(reason: Reason, message: impl Into<String>) -> Self {
@@ -48,9 +69,18 @@ impl Stop {
         Self::new(Reason::AgentUnavailable, cause, next_step)
     }
 
-    pub fn branch_changed() -> Self {
-        let message = "The project is no longer on the branch that the run began on.";
+    /// The stop for a switch of branch during the run. `now` is the branch that is checked out.
+    pub fn branch_changed(now: Option<&str>) -> Self {
+        let now = now.map_or("a detached HEAD".to_owned(), |branch| format!("branch {branch}"));
+        let message = format!("The project is on {now}, and no longer on the branch that the run began on.");
         Self::new(Reason::Blocked, message, "Switch back, and run again.")
+    }
+
+    /// `why` completes the sentence "The project can't work in a copy, because …".
+    pub fn immovable(why: impl std::fmt::Display) -> Self {
+        let message = format!("The project can't work in a copy, because {why}.");
+        let next_step = "Run one story at a time on this machine, with --in-place.";
+        Self { is_immovable: true, ..Self::new(Reason::Blocked, message, next_step) }
     }
 
     /// The stop that a signal, `cancel` or the deadline has asked for, if any has.
@@ -90,7 +120,7 @@ pub enum StopOrFault {
 
 pub type Result<T> = std::result::Result<T, StopOrFault>;
 
-/// Tells the two apart: a stop becomes a value, and a fault stays an error.
+/// Tells a stop from a fault: a stop becomes a value, and a fault stays an error.
 pub fn as_value<T>(result: Result<T>) -> anyhow::Result<std::result::Result<T, Stop>> {
     match result {
         Ok(value) => Ok(Ok(value)),

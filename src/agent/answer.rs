@@ -7,7 +7,7 @@ use serde_json::Value;
 
 pub(super) fn find(structured: Option<Value>, message: &str, schema: &Value) -> Option<Value> {
     let mut answer = structured.or_else(|| last_object(message.trim()))?;
-    // A line of JSON logging has none of the keys that were asked for.
+    // A line of JSON logging is no answer, and has none of the keys that were asked for.
     if !schema["properties"].as_object().is_none_or(|known| known.keys().any(|key| answer.get(key).is_some()))
     {
         return None;
@@ -22,7 +22,7 @@ fn fits_loosely(value: &Value, schema: &Value) -> bool {
     jsonschema::validator_for(&schema).is_ok_and(|validator| validator.is_valid(value))
 }
 
-/// The last object that has a line, or a run of lines, to itself.
+/// Finds the last JSON object in the message that has a line, or a run of lines, to itself.
 fn last_object(message: &str) -> Option<Value> {
     if let Ok(whole @ Value::Object(_)) = serde_json::from_str(message) {
         return Some(whole);
@@ -46,7 +46,7 @@ fn last_object(message: &str) -> Option<Value> {
     last
 }
 
-/// The schema with its optional keys made required, since Codex's API takes no other.
+/// Makes the schema's optional keys required, because Codex's API accepts no schema with optional keys.
 pub(super) fn all_required(mut schema: Value) -> Value {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         properties.values_mut().for_each(|property| *property = all_required(property.take()));
@@ -61,7 +61,7 @@ pub(super) fn all_required(mut schema: Value) -> Value {
 fn loosen(schema: &mut Value) {
     match schema {
         Value::Object(keywords) => {
-            // The shapes tell these keywords from properties of the same names.
+            // A property may have the same name as one of these keywords, so the type of the value tells them apart.
             keywords.retain(|key, value| match key.as_str() {
                 "required" => !value.is_array(),
                 "additionalProperties" => !value.is_boolean(),
@@ -74,8 +74,8 @@ fn loosen(schema: &mut Value) {
     }
 }
 
-/// Takes `null` for a missing key, where the schema wants a value of just one other type. An optional key in
-/// another shape is dropped too, since an agent may have used its name before the schema did.
+/// Drops a key whose value is `null` where the schema wants one other type. An optional key whose value has the wrong
+/// shape is dropped too, so that a custom agent's slip in a side remark does not cost its whole answer.
 fn drop_misfits(answer: &mut Value, schema: &Value) {
     match answer {
         Value::Object(fields) => fields.retain(|key, value| {
@@ -88,6 +88,24 @@ fn drop_misfits(answer: &mut Value, schema: &Value) {
         }),
         Value::Array(items) => items.iter_mut().for_each(|item| drop_misfits(item, &schema["items"])),
         _ => {}
+    }
+}
+
+/// Hides the lines of a JSON answer among an agent's own words, because the code that asked for the answer reports it.
+#[derive(Default)]
+pub(super) struct AnswerFilter {
+    is_inside: bool,
+}
+
+impl AnswerFilter {
+    pub fn hides(&mut self, line: &str) -> bool {
+        let text = line.trim();
+        let starts =
+            text == "{" || text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'));
+        let goes_on =
+            self.is_inside && (text.starts_with(['"', '[', ']', '}']) || line.starts_with([' ', '\t']));
+        self.is_inside = starts || goes_on;
+        self.is_inside || text.starts_with("```")
     }
 }
 

@@ -14,7 +14,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn check(self, Usage { tokens, cost_usd }: Usage) -> Result<(), Stop> {
+    pub fn check(self, Usage { tokens, cost_usd, .. }: Usage) -> Result<(), Stop> {
         let spent = match (self.tokens, self.cost_usd.zip(cost_usd)) {
             (Some(most), _) if tokens >= most => {
                 format!("{} tokens reach --max-tokens.", text::thousands(tokens))
@@ -25,7 +25,7 @@ impl Budget {
         Err(Stop::resumable(Reason::Budget, spent))
     }
 
-    /// Refuses an agent that does not report what this limits.
+    /// Fails if the budget limits tokens or cost, and one of the agents does not report that figure.
     pub fn refuse_unmeasured(self, agents: &[Agent]) -> Result<()> {
         for agent in agents {
             let name = agent.name();

@@ -1,31 +1,42 @@
-//! Letting the commands that an agent runs do what the checks can.
+//! What an agent's own commands need to work as the checks do, and a sandbox in which to try that.
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::Config;
+use super::AgentConfig;
 use super::cli::Cli;
 use super::placeholders::SandboxPlaceholders;
 use crate::base::files;
-use crate::process::confine::Confinement;
-use crate::process::toolchains::{Needs, search_path};
-use crate::process::{Child, which};
+use crate::base::relocation::Relocation;
+use crate::process::{Child, Ending, search_path, which};
+use crate::sandbox::{Bounds, Needs, Sandbox, WriteRules};
 
-/// For any agent: it finds the programs that the checks find.
+/// What every agent needs: a PATH on which it finds the same programs as the checks.
 pub(super) fn needs(project: &Path) -> Needs {
     let path = env::join_paths(search_path(project)).ok().and_then(|path| path.into_string().ok());
     let changed = path.filter(|path| env::var("PATH").as_ref() != Ok(path));
     Needs { folders: Vec::new(), variables: changed.map(|path| ("PATH", path)).into_iter().collect() }
 }
 
-/// For an agent in a sandbox. A project with tsx gets a script for Node, which is written to `preload`.
-pub(super) fn needs_in_sandbox(project: &Path, is_online: bool, preload: &Path) -> Result<Needs> {
-    let mut all = Needs::of(project, is_online);
+pub(super) fn caches(dir: &Path, relocation: Option<&Relocation>, is_online: bool) -> Result<Needs> {
+    Needs::of(&relocation.map_or(dir.to_owned(), |relocation| relocation.back(dir)), dir, is_online)
+}
+
+/// What an agent in a sandbox needs. A project with tsx also gets a script for Node, which is written to `preload`.
+pub(super) fn needs_in_sandbox(
+    project: &Path,
+    relocation: Option<&Relocation>,
+    is_online: bool,
+    preload: &Path,
+) -> Result<Needs> {
+    let mut all = caches(project, relocation, is_online)?;
     all.variables.extend(needs(project).variables);
+    all.variables.extend(crate::sandbox::NO_TELEMETRY.map(|(name, value)| (name, value.to_owned())));
     let hoisted = project.ancestors().map(|folder| folder.join("node_modules/.bin"));
     if hoisted.chain(search_path(project)).any(|folder| which(folder.join("tsx")).is_some()) {
         files::store(preload, include_bytes!("tsx.cjs"))?;
@@ -38,7 +49,8 @@ pub(super) fn needs_in_sandbox(project: &Path, is_online: bool, preload: &Path) 
 
 /// An implementer's sandbox with no agent in it.
 pub struct TrialSandbox<'a> {
-    wrap: Box<dyn Fn(&str) -> Child + 'a>,
+    /// A command that runs any arguments added to it inside the sandbox.
+    sandbox: Child,
     dir: &'a Path,
     _preload: TempDir,
     _placeholders: SandboxPlaceholders,
@@ -49,27 +61,45 @@ impl<'a> TrialSandbox<'a> {
         cli: &'a dyn Cli,
         program: &'a Path,
         dir: &'a Path,
-        config: &Config,
+        config: &AgentConfig,
     ) -> Result<Option<Self>> {
         let (preload, is_online) = (tempfile::tempdir()?, config.network);
-        let mut needs = needs_in_sandbox(dir, is_online, &preload.path().join("tsx.cjs"))?;
-        // Both CLIs take this flag for more folders to write to.
+        let mut needs = needs_in_sandbox(dir, None, is_online, &preload.path().join("tsx.cjs"))?;
+        // Both Codex and Claude Code take `--add-dir` for more folders to write to.
         let args: Vec<&str> = config.args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
         needs
             .folders
             .extend(args.windows(2).filter(|pair| pair[0] == "--add-dir").map(|pair| dir.join(pair[1])));
-        let wrap: Box<dyn Fn(&str) -> Child> = match cli.sandbox_command(program, &needs, is_online) {
-            Some(sandbox) => Box::new(move |command| sandbox.clone().args(["/bin/sh", "-c", command])),
-            // Claude Code has no such command. Our own sandbox is built on the same program, and stands in.
-            None => match Confinement::granting(needs, !is_online) {
-                Ok(ours) => Box::new(move |command| ours.apply(Child::shell(command), dir, &[])),
-                Err(_) => return Ok(None),
-            },
+        let Some(sandbox) =
+            cli.sandbox_command(program, &needs, is_online).or_else(|| stand_in(&needs, dir, is_online))
+        else {
+            return Ok(None);
         };
-        Ok(Some(Self { wrap, dir, _preload: preload, _placeholders: SandboxPlaceholders::expect_in(dir) }))
+        Ok(Some(Self { sandbox, dir, _preload: preload, _placeholders: SandboxPlaceholders::expect_in(dir) }))
     }
 
-    pub fn child(&self, command: &str) -> Child {
-        (self.wrap)(command).dir(self.dir).env("CI", "true")
+    pub fn child(&self, shell: &OsStr, arguments: &[String]) -> Child {
+        self.sandbox.clone().args([shell]).args(arguments).dir(self.dir).env("CI", "true")
     }
+}
+
+/// Claude Code has no command that runs something in its sandbox, so one that is built in the same way stands in.
+fn stand_in(needs: &Needs, dir: &Path, is_online: bool) -> Option<Child> {
+    let own = [&needs.folders[..], &[dir.to_owned()]].concat();
+    let sandbox = if cfg!(target_os = "macos") {
+        let bounds =
+            Bounds { dir, own, sealed: Vec::new(), is_always_sealed: false, reading: WriteRules::all(true) };
+        Child::new("/usr/bin/env").fenced(Sandbox::default().fence("", &bounds).ok()?)
+    } else {
+        // Root keeps its capabilities unless told, and could mount everything writable again.
+        let fixed = "--ro-bind / / --dev /dev --unshare-pid --proc /proc --die-with-parent --cap-drop ALL";
+        let writable =
+            own.into_iter().chain([env::temp_dir()]).flat_map(|it| ["--bind".into(), it.clone(), it]);
+        Child::new(which("bwrap")?)
+            .args(fixed.split(' '))
+            .args((!is_online).then_some("--unshare-net"))
+            .args(writable)
+    };
+    let (ending, _) = sandbox.clone().args(["true"]).probe().ok()?;
+    (ending == Ending::Exited(0)).then(|| sandbox.envs(&needs.variables))
 }

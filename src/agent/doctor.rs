@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
-use super::cli::{Cli, Confinement};
-use super::{Diagnosis, Kind};
+use super::cli::Cli;
+use super::facts::Confinement;
+use super::{AgentKind, Diagnosis};
 use crate::base::text;
 use crate::process::{self, Child, Ending};
 
 pub(super) const SANDBOX_FIX: &str = "allow unprivileged user namespaces or, inside a container that is \
                                       itself the sandbox, pass --sandbox danger-full-access";
 
-/// Whether it is installed and, if so, whether it has a login and a sandbox. Topics that the CLI
-/// can't be asked about are left out.
-pub fn diagnose(kind: Kind) -> Vec<Diagnosis> {
+/// Finds out whether the agent is installed and, if so, whether it has a login and a sandbox. Topics that the CLI can't
+/// be asked about are left out.
+pub fn diagnose(kind: AgentKind) -> Vec<Diagnosis> {
     let Some(program) = kind.locate() else {
         return vec![bad("installed", absence(kind), installation(kind))];
     };
@@ -52,14 +53,14 @@ fn sandbox(cli: &dyn Cli, program: &Path) -> Diagnosis {
     }
 }
 
-pub(super) fn absence(kind: Kind) -> String {
+pub(super) fn absence(kind: AgentKind) -> String {
     match kind.named_program() {
         Some(path) => format!("{} names {}, which is not a program", kind.variable(), path.display()),
         None => format!("{kind} is not on PATH"),
     }
 }
 
-pub(super) fn installation(kind: Kind) -> String {
+pub(super) fn installation(kind: AgentKind) -> String {
     format!("run `npm install -g {}`, or set {} to its path", kind.cli().facts().package, kind.variable())
 }
 

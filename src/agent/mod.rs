@@ -1,22 +1,25 @@
-//! Calling a coding agent: argv out, activity and outcome in.
+//! Calling a coding agent: building its command line, and reading its activity and outcome from its output.
 //!
 //! Each CLI is one file in `cli/` that implements [`cli::Cli`]. [`Agent`] launches it, reads its stream, and
 //! takes the fallbacks that should cost no attempt.
 
 mod answer;
 mod budget;
-mod call;
 mod chain;
 mod cli;
 mod commands;
 mod doctor;
+mod facts;
 mod fault;
 pub mod hooks;
 mod placeholders;
+mod ready;
 #[cfg(test)]
 mod recordings;
 mod reset;
+mod sessions;
 mod stream;
+mod usage;
 mod waits;
 
 use std::fmt;
@@ -27,23 +30,25 @@ use chrono::{DateTime, Local, Utc};
 use serde::{Deserialize, Serialize};
 
 pub use budget::Budget;
-pub use call::Agent;
 pub use chain::{AgentChain, Lineup};
 pub use doctor::diagnose;
+pub use ready::Agent;
+pub use usage::{Usage, Window};
 
-use crate::process::{self, Cancel};
+use crate::base::relocation::Relocation;
+use crate::process::{self, Cancel, Fence};
 
 /// An agent CLI with built-in support.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum AgentKind {
     Codex,
     Claude,
     Gemini,
     Opencode,
 }
 
-impl Kind {
+impl AgentKind {
     fn cli(self) -> &'static dyn cli::Cli {
         match self {
             Self::Codex => &cli::codex::Codex,
@@ -58,7 +63,7 @@ impl Kind {
         process::which(self.named_program().unwrap_or_else(|| self.to_string().into()))
     }
 
-    /// The agent of a run that names none. A wrong `CODEX_BIN` still means Codex, so that it gets reported.
+    /// The agent of a run that names none. A wrong `CODEX_BIN` still means Codex, so that the mistake gets reported.
     pub fn by_default() -> Option<Self> {
         let is_there = |kind: &Self| kind.named_program().is_some() || kind.locate().is_some();
         [Self::Codex, Self::Claude].into_iter().find(is_there)
@@ -73,7 +78,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for AgentKind {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.pad(self.cli().facts().name)
     }
@@ -81,7 +86,7 @@ impl fmt::Display for Kind {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub enum Sandbox {
+pub enum SandboxMode {
     ReadOnly,
     #[default]
     WorkspaceWrite,
@@ -92,7 +97,7 @@ pub enum Sandbox {
 pub enum Program {
     /// Codex if it is installed, else Claude Code.
     Auto,
-    Known(Kind),
+    Known(AgentKind),
     Shell(String),
     /// A shell command that speaks the Agent Client Protocol.
     Acp(String),
@@ -109,10 +114,16 @@ impl Program {
 }
 
 #[derive(Clone, Debug)]
-pub struct Config {
+pub struct AgentConfig {
     pub program: Program,
     pub model: Option<String>,
-    pub sandbox: Sandbox,
+    /// The effort for a story's first attempt, its second and so on. The last one holds for all later attempts.
+    pub efforts: Vec<String>,
+    /// Whether every call starts a conversation of its own.
+    pub is_always_fresh: bool,
+    /// The percentage of a subscription's window that counts as its limit.
+    pub max_usage: Option<f64>,
+    pub sandbox: SandboxMode,
     pub dangerous: bool,
     pub network: bool,
     pub browser_tools: bool,
@@ -152,21 +163,34 @@ impl fmt::Display for Unavailable {
 impl std::error::Error for Unavailable {}
 
 #[derive(Clone)]
-pub struct Request<'a> {
+pub struct AgentRequest<'a> {
     pub role: Role,
     pub prompt: &'a str,
+    /// The line of the prompt at which its story begins. What comes before is the same for every story.
+    pub heading: Option<&'a str>,
+    /// A shorter prompt, which is used instead if the agent that gets the call can continue its conversation.
+    pub sequel: Option<Sequel<'a>>,
+    /// Which of a story's attempts it is, from 1. That decides an implementer's effort.
+    pub attempt: u32,
+    /// How many more stories the run has that will need a call like this one.
+    pub stories_to_come: usize,
+    /// The folder that the agent works in.
     pub dir: &'a Path,
+    /// Set if `dir` is in a copy of the project.
+    pub relocation: Option<&'a Relocation>,
     pub env: &'a [(&'static str, String)],
     /// The JSON Schema of the answer, in the strict form: no other keys allowed, and only those at its top optional.
     pub schema: Option<&'a str>,
-    /// The story's model. [`Config::model`] wins over it.
+    /// The story's model. [`AgentConfig::model`] wins over it.
     pub model: Option<&'a str>,
-    /// What Claude Code may run where it has no sandbox.
+    /// The commands that Claude Code may run where it has no sandbox.
     pub checks: &'a [String],
-    /// Attached where the CLI can do that, else made readable. The prompt should name them.
+    /// These images are attached where the CLI can do that, and else made readable. The prompt should name them.
     pub images: &'a [PathBuf],
     /// Paths that the agent may not write to, where its sandbox can see to that.
     pub sealed: &'a [PathBuf],
+    /// Confines an agent whose own sandbox can't start. It is given the places where that agent keeps its state.
+    pub confine: &'a dyn Fn(Vec<PathBuf>) -> anyhow::Result<Fence>,
     /// The prompt, the schema and the log are kept in files whose names start with this.
     pub log_stem: &'a Path,
     /// The story is close to being parked, so the stronger agent takes the call, if there is one.
@@ -174,8 +198,23 @@ pub struct Request<'a> {
     pub cancel: Cancel,
 }
 
-impl Request<'_> {
-    /// Not `with_extension`, as a story's id may hold a dot. Absolute, as the agent runs elsewhere.
+/// A prompt that continues an earlier conversation, and so says only what is new.
+#[derive(Clone, Copy)]
+pub struct Sequel<'a> {
+    /// See [`Reply::conversation`].
+    pub conversation: &'a str,
+    pub prompt: &'a str,
+}
+
+impl<'a> AgentRequest<'a> {
+    /// The prompt in two parts, of which the first is the same for every story.
+    fn rules_and_story(&self) -> Option<(&'a str, &'a str)> {
+        let at = self.prompt.find(&format!("\n{}\n", self.heading?))?;
+        Some(self.prompt.split_at(at + 1)).filter(|(rules, _)| !rules.trim().is_empty())
+    }
+
+    /// The path of one of the call's files. The extension is added, because a story's id may hold a dot. The path is
+    /// absolute, because the agent runs in another folder.
     fn file(&self, extension: &str) -> PathBuf {
         let path = self.log_stem.with_added_extension(extension);
         std::path::absolute(&path).unwrap_or(path)
@@ -188,24 +227,12 @@ pub enum Activity {
     Doing(String),
     /// A fallback was taken.
     Warning(String),
+    /// What the call that is under way has spent so far.
+    Spending(Usage),
     /// One call has ended.
     Finished { role: Role, agent: String, model: Option<String>, usage: Usage },
     /// A usage limit or an outage is being waited out.
     Waiting { reason: String, until: DateTime<Local> },
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Usage {
-    /// Input, cached or not, plus output.
-    pub tokens: u64,
-    pub cost_usd: Option<f64>,
-}
-
-impl Usage {
-    pub fn add(&mut self, more: Self) {
-        self.tokens = self.tokens.saturating_add(more.tokens);
-        self.cost_usd = self.cost_usd.into_iter().chain(more.cost_usd).reduce(|sum, cost| sum + cost);
-    }
 }
 
 #[derive(Debug)]
@@ -213,18 +240,22 @@ pub struct Reply {
     pub outcome: Outcome,
     /// The final message, or its end if it is very long.
     pub message: String,
-    /// Fits the request's schema, except that keys may be missing or extra.
+    /// The JSON answer. It fits the request's schema, except that keys may be missing or extra.
     pub answer: Option<serde_json::Value>,
     pub usage: Usage,
     /// The tool calls that the CLI refused.
     pub denied: Vec<String>,
     /// The model that was asked for, if one was.
     pub model: Option<String>,
+    /// The id by which a later call may continue this one.
+    pub conversation: Option<String>,
+    /// What the CLI has said of the subscription's windows.
+    pub windows: Vec<Window>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// It ended in order, which says nothing of its work.
+    /// The call ended normally, which says nothing of the quality of the work.
     Finished,
     Failed(String),
     TimedOut(String),
@@ -233,7 +264,7 @@ pub enum Outcome {
     Limited(Option<DateTime<Utc>>),
     /// An overload, or a server or network error.
     Outage(String),
-    /// The cause and the fix.
+    /// The agent can't work at all. Holds the cause and the fix.
     Unavailable(String),
 }
 
@@ -244,4 +275,11 @@ pub struct Diagnosis {
     pub ok: bool,
     pub detail: String,
     pub fix: String,
+}
+
+impl AgentConfig {
+    /// Whether the user has let the agent use the network. An agent with no sandbox can do so regardless.
+    pub fn may_use_network(&self) -> bool {
+        self.network || self.dangerous || self.sandbox == SandboxMode::DangerFullAccess
+    }
 }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use crate::base::files;
 
-/// Where an empty, read-only file is a placeholder. So is any such file in `.claude`.
+/// An empty, read-only file with one of these names is a placeholder. So is any such file in `.claude`.
 const FILES: &str = ".agents .aws .bash_profile .bashrc .codex .gitconfig .gitmodules .idea .mcp.json .profile \
                      .ripgreprc .vscode .zprofile .zshrc";
-/// Children before parents.
+/// The folders that a sandbox may create. Children come before their parents, so that both can be removed.
 const FOLDERS: [&str; 5] = [".claude/.cc-writes", ".claude", ".agents", ".aws", ".codex"];
 
-/// Sweeps when dropped.
+/// A guard that removes the placeholders from a folder when it is dropped.
 pub(super) struct SandboxPlaceholders {
     dir: PathBuf,
     absent_folders: Vec<PathBuf>,
@@ -26,7 +26,7 @@ impl SandboxPlaceholders {
 }
 
 impl Drop for SandboxPlaceholders {
-    /// Files go whether or not they were there before, as a killed run may have left them.
+    /// Placeholder files are removed even if they were there before, because a killed run may have left them.
     fn drop(&mut self) {
         let named = FILES.split_whitespace().map(|name| self.dir.join(name));
         for path in named.chain(files::entries(&self.dir.join(".claude"))) {
@@ -37,7 +37,7 @@ impl Drop for SandboxPlaceholders {
             }
         }
         for folder in &self.absent_folders {
-            // This fails for one that holds anything, as it should.
+            // `remove_dir` fails for a folder that holds anything, so such a folder stays.
             let _ = fs::remove_dir(folder);
         }
     }

@@ -8,8 +8,8 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::stream::Stream;
-use super::{Activity, Kind, Outcome, Reply, answer};
-use crate::process::{Ending, Line};
+use super::{Activity, AgentKind, Outcome, Reply, answer};
+use crate::process::{Ending, OutputLine};
 
 /// Each recording, its outcome, words that the outcome must hold, its tokens and its denials.
 const CASES: &[(&str, &str, &str, u64, usize)] = &[
@@ -96,19 +96,19 @@ fn index() -> Value {
 
 /// The reply and the activity, with `edit` applied to stdout first.
 fn play(case: &str, ending: Ending, edit: impl Fn(String) -> String) -> (Reply, Vec<String>) {
-    let kind = Kind::from_str(case.split_once('/').unwrap().0, false).unwrap();
+    let kind = AgentKind::from_str(case.split_once('/').unwrap().0, false).unwrap();
     let seen = RefCell::new(Vec::new());
     let observe = |activity| {
         if let Activity::Doing(line) | Activity::Warning(line) = activity {
             seen.borrow_mut().push(line);
         }
     };
-    let mut stream = Stream::new(kind.cli(), Path::new("/project"), &observe);
+    let mut stream = Stream::new(kind.cli().facts(), Path::new("/project"), &observe);
     for (output, is_stderr) in
         [(read(&format!("{case}.stderr")), true), (edit(read(&format!("{case}.jsonl"))), false)]
     {
         for text in output.split_inclusive('\n') {
-            stream.hear(&Line { text, is_stderr });
+            kind.cli().hear(&OutputLine { text, is_stderr }, &mut stream);
         }
     }
     (stream.finish(ending), seen.take())

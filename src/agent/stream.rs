@@ -3,26 +3,29 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use serde_json::Value;
 
-use super::cli::{Cli, Output};
+use super::answer::AnswerFilter;
+use super::facts::{Facts, Output};
 use super::fault::{Cause, Fault};
-use super::{Activity, Outcome, Reply, Usage};
+use super::sessions::Reported;
+use super::{Activity, Outcome, Reply, Usage, Window};
 use crate::base::text;
-use crate::process::{Ending, Flow, Line};
+use crate::process::{Ending, Flow, OutputLine};
 
 const LONGEST_MESSAGE: usize = 256 << 10;
 const LONGEST_STDERR: usize = 8 << 10;
 const MOST_DENIALS: usize = 20;
-/// The most activity lines shown in one second. The log has the rest.
-const MOST_LINES: u32 = 20;
+/// The most activity lines that are shown in one second. The log has the rest.
+const MOST_LINES_PER_SECOND: u32 = 20;
 
 /// The keys of a tool's input that say what it works on, the most telling first.
 const SUBJECTS: &[&str] =
     &["command", "file_path", "filePath", "notebook_path", "pattern", "path", "url", "query", "description"];
 
 pub(super) struct Stream<'a> {
-    cli: &'a dyn Cli,
+    facts: &'static Facts,
     observe: &'a dyn Fn(Activity),
     /// The working directory with a closing slash, which is left out of activity lines.
     dir: String,
@@ -35,16 +38,20 @@ pub(super) struct Stream<'a> {
     has_worked: bool,
     /// An error that the CLI may still get over.
     trouble: Option<Fault>,
+    json: AnswerFilter,
     result: Option<Result<(), Fault>>,
     flow: Flow,
-    pub usage: Usage,
+    /// The id that the launch asked for, and then the one that the CLI has given.
+    pub conversation: Option<String>,
+    pub spent: Reported,
+    pub windows: Vec<Window>,
     pub structured: Option<Value>,
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(cli: &'a dyn Cli, dir: &Path, observe: &'a dyn Fn(Activity)) -> Self {
+    pub fn new(facts: &'static Facts, dir: &Path, observe: &'a dyn Fn(Activity)) -> Self {
         Self {
-            cli,
+            facts,
             observe,
             dir: dir.join("").display().to_string(),
             pace: (Instant::now(), 0),
@@ -54,47 +61,55 @@ impl<'a> Stream<'a> {
             reply_id: String::new(),
             has_worked: false,
             trouble: None,
+            json: AnswerFilter::default(),
             result: None,
             flow: Flow::Continue,
-            usage: Usage::default(),
+            conversation: None,
+            spent: Reported::default(),
+            windows: Vec::new(),
             structured: None,
         }
     }
 
-    pub fn hear(&mut self, line: &Line) -> Flow {
-        let is_text = self.cli.facts().output == Output::Text;
-        if is_text {
+    /// Keeps and shows a line of output. A JSON event is given back instead, for [`Cli::read`](super::cli::Cli::read).
+    pub fn hear(&mut self, line: &OutputLine) -> Option<Value> {
+        let is_text = self.facts.output == Output::Text;
+        if is_text && (line.is_stderr || !self.json.hides(line.text)) {
             self.show("", line.text);
         }
         if line.is_stderr {
             append(&mut self.stderr, line.text, LONGEST_STDERR);
-            self.cli.read_stderr(line.text, self);
         } else if is_text {
             self.add_to_message(line.text);
         } else if self.flow != Flow::Abort
-            && self.cli.facts().output != Output::Conversation
+            && self.facts.output != Output::Conversation
             && line.text.starts_with('{')
-            && let Ok(event) = serde_json::from_str(line.text)
         {
-            self.cli.read(&event, self);
+            return serde_json::from_str(line.text).ok();
         }
+        None
+    }
+
+    /// Whether the CLI should go on being listened to.
+    pub fn flow(&self) -> Flow {
         self.flow
     }
 
-    /// The model did something, so any earlier trouble is over.
+    /// Notes and shows that the model did something, which means that any earlier trouble is over.
     pub fn act(&mut self, verb: &str, subject: &str) {
         (self.has_worked, self.trouble) = (true, None);
         if self.flow == Flow::Busy {
             self.flow = Flow::Continue;
         }
-        // Codex puts its remarks in the form of the answer too. Only the last word is the answer.
+        // Codex gives its passing remarks the JSON form of the answer too. One that a tool call follows is not the
+        // answer.
         if !verb.is_empty() && self.message.starts_with('{') {
             self.message.clear();
         }
         self.show(verb, subject);
     }
 
-    /// It will be silent until it next acts, though it is at work.
+    /// Notes that the agent is waiting, so that its silence until it next acts does not count as idleness.
     pub fn wait_for(&mut self, what: &str) {
         self.act("wait for", what);
         self.flow = Flow::Busy;
@@ -105,11 +120,11 @@ impl<'a> Stream<'a> {
         self.act(&verb, subject);
     }
 
-    /// A whole message, which is the final one unless another follows.
+    /// Notes a whole message, which is the final one unless another follows.
     pub fn say(&mut self, message: &str) {
         self.set_message(message);
-        // An answer in JSON is reported by whoever asked for it.
-        self.act("", if message.starts_with('{') { "" } else { message });
+        let mut json = AnswerFilter::default();
+        self.act("", &message.lines().filter(|line| !json.hides(line)).join(" "));
     }
 
     pub fn set_message(&mut self, message: &str) {
@@ -143,40 +158,43 @@ impl<'a> Stream<'a> {
         std::mem::replace(&mut self.reply_id, id.to_owned()) != id
     }
 
-    pub fn spend(&mut self, tokens: u64, cost_usd: Option<f64>) {
-        self.usage.tokens = self.usage.tokens.saturating_add(tokens);
-        if let Some(cost) = cost_usd {
-            *self.usage.cost_usd.get_or_insert(0.0) += cost;
-        }
+    pub fn spend(&mut self, usage: Usage) {
+        self.spent.seen.add(usage);
+        (self.observe)(Activity::Spending(self.spent.seen));
     }
 
-    /// An error after which the CLI carries on.
+    pub fn has_worked(&self) -> bool {
+        self.has_worked
+    }
+
+    /// Notes an error after which the CLI carries on.
     pub fn stumble(&mut self, fault: Fault) {
         self.show("", &fault.message);
-        self.trouble = Some(self.best_account(fault));
+        self.trouble = Some(self.most_exact(fault));
     }
 
-    /// An error that the CLI's retries can't fix.
+    /// Notes an error that the CLI's retries can't fix, so that the launch is aborted.
     pub fn abandon(&mut self, fault: Fault) {
         (self.result, self.flow) = (Some(Err(fault)), Flow::Abort);
     }
 
     pub fn end(&mut self, result: Result<(), Fault>) {
-        self.result = Some(result.map_err(|fault| self.best_account(fault)));
-        if self.cli.facts().output != Output::OpenEndedEvents {
+        self.result = Some(result.map_err(|fault| self.most_exact(fault)));
+        if self.facts.output != Output::OpenEndedEvents {
             self.flow = Flow::Finished;
         }
     }
 
-    /// One failure comes as several events, and an earlier one may have the exact cause.
-    fn best_account(&mut self, fault: Fault) -> Fault {
+    /// Picks between this fault and the previous one. One failure comes as several events, and an earlier event may
+    /// have the more exact cause.
+    fn most_exact(&mut self, fault: Fault) -> Fault {
         match (self.trouble.take(), fault.cause) {
             (Some(earlier), Cause::Limit(_) | Cause::Outage)
                 if matches!(earlier.cause, Cause::Limit(Some(_))) =>
             {
                 earlier
             }
-            (Some(earlier), Cause::Outage) if earlier.cause == Cause::Limit(None) => earlier,
+            (Some(earlier), Cause::Outage) if earlier.cause.is_used_up() => earlier,
             (Some(earlier), _) if earlier.message == fault.message => earlier,
             _ => fault,
         }
@@ -186,7 +204,7 @@ impl<'a> Stream<'a> {
         if self.pace.0.elapsed() >= Duration::from_secs(1) {
             self.pace = (Instant::now(), 0);
         }
-        if self.pace.1 < MOST_LINES && !(verb.is_empty() && subject.trim_start().is_empty()) {
+        if self.pace.1 < MOST_LINES_PER_SECOND && !(verb.is_empty() && subject.trim_start().is_empty()) {
             self.pace.1 += 1;
             (self.observe)(Activity::Doing(self.line(verb, subject)));
         }
@@ -208,7 +226,7 @@ impl<'a> Stream<'a> {
             (None, _) if self.trouble.is_some() => {
                 self.trouble.clone().filter(|fault| fault.cause != Cause::Other)
             }
-            (None, Ending::Exited(1..)) if !self.has_worked && self.cli.facts().output != Output::Text => {
+            (None, Ending::Exited(1..)) if !self.has_worked && self.facts.output != Output::Text => {
                 Some(Fault::from_start_up(&self.stderr)).filter(|fault| fault.cause != Cause::Other)
             }
             (None, _) => None,
@@ -216,7 +234,7 @@ impl<'a> Stream<'a> {
     }
 
     fn outcome(&self, ending: Ending) -> Outcome {
-        let facts = self.cli.facts();
+        let facts = self.facts;
         if let Some(fault) = self.fault(ending) {
             return fault.outcome(facts);
         }
@@ -246,9 +264,11 @@ impl<'a> Stream<'a> {
             outcome: self.outcome(ending),
             message: text::tail(&self.message, LONGEST_MESSAGE).to_owned(),
             answer: self.structured,
-            usage: self.usage,
+            usage: self.spent.total.unwrap_or(self.spent.seen),
             denied: self.denied,
             model: None,
+            conversation: self.conversation,
+            windows: self.windows,
         }
     }
 }
@@ -271,6 +291,7 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
+    use crate::agent::cli::Cli;
     use crate::agent::cli::custom::Custom;
 
     #[test]
@@ -278,16 +299,16 @@ mod tests {
         let cli = Custom(String::new());
         let shown = Cell::new(0);
         let count = |_| shown.set(shown.get() + 1);
-        let mut stream = Stream::new(&cli, Path::new("/project"), &count);
+        let mut stream = Stream::new(cli.facts(), Path::new("/project"), &count);
         let started = Instant::now();
         let text = "한글 ".repeat(100) + "\n";
         for is_stderr in [true, false].repeat(5000) {
-            stream.hear(&Line { text: &text, is_stderr });
+            stream.hear(&OutputLine { text: &text, is_stderr });
             assert!(stream.message.len() <= 2 * LONGEST_MESSAGE && stream.stderr.len() <= 2 * LONGEST_STDERR);
         }
-        stream.hear(&Line { text: "last", is_stderr: false });
+        stream.hear(&OutputLine { text: "last", is_stderr: false });
         let message = stream.finish(Ending::Exited(0)).message;
         assert!(message.len() <= LONGEST_MESSAGE && message.ends_with("\nlast"));
-        assert!(shown.get() <= u64::from(MOST_LINES) * (started.elapsed().as_secs() + 1));
+        assert!(shown.get() <= u64::from(MOST_LINES_PER_SECOND) * (started.elapsed().as_secs() + 1));
     }
 }

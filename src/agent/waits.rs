@@ -10,18 +10,19 @@ pub(super) enum Wait {
     Brief(DateTime<Local>),
     /// The next agent takes its place until then.
     Long(DateTime<Local>),
-    /// The same, until a time that the agent itself has given.
+    /// Like `Long`, but until a time that the agent itself has given.
     Reset(DateTime<Local>),
-    /// It can't work at all.
+    /// The agent can't work at all.
     Forever,
 }
 
-/// Agents are known by their numbers.
+/// The wait of each agent that has one, by the agent's index in the chain.
 #[derive(Default)]
 pub(super) struct Waits(HashMap<usize, Wait>);
 
 impl Waits {
-    /// Several jobs may meet the same trouble, and the one that learns most of it decides.
+    /// Several jobs may meet the same trouble, so the weightiest wait is kept: one that is still on, then the more
+    /// lasting kind, then the later end.
     pub fn add(&mut self, agent: usize, wait: Wait, now: DateTime<Local>) {
         let weight = |wait: &Wait| match *wait {
             Wait::Brief(until) => (until > now, 0, until),
@@ -53,10 +54,15 @@ impl Waits {
         Err(ends.into_iter().min().unwrap_or(now))
     }
 
-    /// Ends every wait that has an end, and says whether one was still on.
+    /// Ends every wait but [`Wait::Forever`], and says whether any of them was still on.
     pub fn end(&mut self, now: DateTime<Local>) -> bool {
         let ended = self.0.extract_if(|_, wait| *wait != Wait::Forever);
-        ended.filter(|(_, wait)| matches!(wait, Wait::Brief(until) | Wait::Long(until) | Wait::Reset(until) if *until > now)).count() > 0
+        let is_on = |wait: &Wait| match *wait {
+            Wait::Brief(until) | Wait::Long(until) | Wait::Reset(until) => until > now,
+            Wait::Forever => false,
+        };
+        // `count` drains the iterator. `any` would stop early, and leave the other waits in place.
+        ended.filter(|(_, wait)| is_on(wait)).count() > 0
     }
 }
 

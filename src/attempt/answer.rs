@@ -9,19 +9,19 @@ use crate::verify::{Failure, FailureKind};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Answer {
-    /// Its whole final message.
+    /// The agent's whole final message.
     pub message: String,
     pub summary: String,
     pub learnings: Vec<String>,
-    /// What it decided where the story was silent.
+    /// What the agent decided where the story was silent.
     pub assumptions: Vec<String>,
-    /// How to try the work in the browser, as it was given.
+    /// The steps for trying the work in the browser, as the agent gave them and not yet validated.
     pub browser: Vec<Value>,
-    status: Status,
+    status: AnswerStatus,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-enum Status {
+enum AnswerStatus {
     #[default]
     Done,
     Partial,
@@ -44,15 +44,19 @@ impl Answer {
             assumptions: short_list(&fields["assumptions"]),
             browser: fields["browser"].as_array().cloned().unwrap_or_default(),
             status: match &*fields["status"].as_str().unwrap_or_default().trim().to_lowercase() {
-                "blocked" => Status::Blocked,
-                "partial" => Status::Partial,
-                _ => Status::Done,
+                "blocked" => AnswerStatus::Blocked,
+                "partial" => AnswerStatus::Partial,
+                _ => AnswerStatus::Done,
             },
         }
     }
 
+    pub(super) fn is_partial(&self) -> bool {
+        self.status == AnswerStatus::Partial
+    }
+
     pub fn why_blocked(&self) -> Option<String> {
-        (self.status == Status::Blocked)
+        (self.status == AnswerStatus::Blocked)
             .then(|| format!("the agent is blocked: {}", text::one_line(&self.summary, 500)))
     }
 
@@ -62,7 +66,7 @@ impl Answer {
             let failure = Failure::new("the agent has done only part of it", "", "do the rest");
             Verdict::Fail(Failure { kind: FailureKind::Partial, ..failure })
         };
-        self.why_blocked().map(Verdict::Park).or_else(|| (self.status == Status::Partial).then(partial))
+        self.why_blocked().map(Verdict::Park).or_else(|| self.is_partial().then(partial))
     }
 }
 

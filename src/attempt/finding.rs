@@ -5,7 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::Stage;
 use crate::base::text;
 use crate::verify::proof::Proof;
-use crate::verify::{self, CheckResult, CriterionResult, Failure, Plan, PlannedCriterion};
+use crate::verify::{
+    self, CheckResult, CriterionResult, Failure, FailureKind, LeftFailing, Plan, PlannedCriterion, Reviewed,
+};
+
+/// The subject of the proof stage's finding.
+pub const NOTICED: &str = "The tests notice this change";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
@@ -21,19 +26,19 @@ pub struct Finding {
     pub stage: Stage,
     /// A command, or a statement that should be true.
     pub subject: String,
-    /// The criterion that the statement is, by its place in the plan.
+    /// The index in the plan of the criterion that the statement is about.
     pub criterion: Option<usize>,
     pub standing: Standing,
-    /// Whether meeting it shows that the work was done, and not only that a rule was kept.
+    /// Whether meeting the statement shows that the work was done, and not only that a rule was kept.
     pub is_proof: bool,
-    pub evidence: Evidence,
+    pub evidence: Seen,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Standing {
     Met,
     NotMet(Failure),
-    /// It showed nothing either way, like a test run that ran no test.
+    /// The check showed nothing either way, like a test run that ran no test.
     Unchecked,
     /// Only the reviewer can settle it.
     AskReviewer(Ask),
@@ -44,32 +49,36 @@ pub enum Standing {
 /// How much hangs on the reviewer's answer. A no always fails the attempt.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Ask {
-    /// It must answer, if only that it can't tell.
+    /// The reviewer must answer, if only to say that it can't tell.
     Must,
-    /// Anything but a yes is this failure.
+    /// Any answer but a yes gives this failure.
     MustVouch(Failure),
-    /// It is asked, and may fail to answer.
+    /// The reviewer is asked, but a missing answer fails nothing.
     IfAble,
-    /// The same, and only if it is asked something else too.
+    /// Like `IfAble`, but the question is asked only if another one needs a review anyway.
     InPassing,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Evidence {
+pub enum Seen {
     None,
     Check(CheckResult),
-    Page(CheckResult, Page),
+    Page(CheckResult, SeenPage),
     /// The reviewer's words.
     Review(String),
+    /// The reviewer has found a criterion true.
+    Backed(Reviewed),
+    /// The story's own new tests fail in this result.
+    LeftFailing(CheckResult, LeftFailing),
 }
 
 /// What the browser saw.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Page {
+pub struct SeenPage {
     pub url: String,
     /// The accessibility tree.
     pub outline: String,
-    /// What was done on it first.
+    /// The steps that were played on the page first.
     pub steps: Vec<String>,
     /// The name of a file among the attempt's logs.
     pub screenshot: Option<String>,
@@ -83,24 +92,38 @@ impl Finding {
             criterion: None,
             standing,
             is_proof: false,
-            evidence: Evidence::None,
+            evidence: Seen::None,
         }
     }
 
     pub fn of_check(stage: Stage, result: CheckResult) -> Self {
-        let standing = match (result.passed, result.ran_no_tests) {
+        let standing = match (result.passed || result.is_excused, result.ran_no_tests) {
             (true, false) => Standing::Met,
             (true, true) => Standing::Unchecked,
             (false, _) => Standing::NotMet(Failure::of_check(&result)),
         };
         let finding = Self::new(stage, &result.command, standing);
-        Self { is_proof: true, evidence: Evidence::Check(result), ..finding }
+        Self { is_proof: !result.is_excused, evidence: Seen::Check(result), ..finding }
+    }
+
+    /// The question whether a criterion is true. `criterion` is its index in the plan, or `None` if it is not there.
+    pub fn of_criterion(text: &str, criterion: Option<usize>, ask: Ask) -> Self {
+        Self { criterion, is_proof: true, ..Self::new(Stage::Criteria, text, Standing::AskReviewer(ask)) }
+    }
+
+    /// Attaches an earlier review to a question that is asked again, so that its files stay if the reviewer names none.
+    pub fn once_backed_by(self, reviewed: Reviewed) -> Self {
+        Self { evidence: Seen::Backed(reviewed), ..self }
+    }
+
+    pub fn reviewed(&self) -> Option<&Reviewed> {
+        if let Seen::Backed(reviewed) = &self.evidence { Some(reviewed) } else { None }
     }
 
     pub fn check(&self) -> Option<&CheckResult> {
         match &self.evidence {
-            Evidence::Check(result) | Evidence::Page(result, _) => Some(result),
-            Evidence::None | Evidence::Review(_) => None,
+            Seen::Check(result) | Seen::Page(result, _) | Seen::LeftFailing(result, _) => Some(result),
+            Seen::None | Seen::Review(_) | Seen::Backed(_) => None,
         }
     }
 
@@ -108,7 +131,7 @@ impl Finding {
         if let Standing::AskReviewer(ask) = &self.standing { Some(ask) } else { None }
     }
 
-    fn failure(&self) -> Option<&Failure> {
+    pub fn failure(&self) -> Option<&Failure> {
         if let Standing::NotMet(failure) = &self.standing { Some(failure) } else { None }
     }
 }
@@ -133,10 +156,10 @@ impl Findings {
         self.all.iter().filter_map(Finding::check)
     }
 
-    pub fn pages(&self) -> impl Iterator<Item = &Page> {
+    pub fn pages(&self) -> impl Iterator<Item = &SeenPage> {
         self.all
             .iter()
-            .filter_map(|it| if let Evidence::Page(_, page) = &it.evidence { Some(page) } else { None })
+            .filter_map(|it| if let Seen::Page(_, page) = &it.evidence { Some(page) } else { None })
     }
 
     pub fn page_results(&self) -> impl Iterator<Item = &CheckResult> {
@@ -161,11 +184,14 @@ impl Findings {
     }
 
     pub fn proof(&self) -> Proof {
-        if self.of(Stage::Proof).any(|finding| finding.standing == Standing::Met) {
-            Proof::Tested
-        } else {
-            Proof::None
-        }
+        let is_met = |finding: &Finding| finding.subject == NOTICED && finding.standing == Standing::Met;
+        if self.of(Stage::Proof).any(is_met) { Proof::Tested } else { Proof::None }
+    }
+
+    pub fn left_failing(&self) -> impl Iterator<Item = &LeftFailing> {
+        self.all
+            .iter()
+            .filter_map(|it| if let Seen::LeftFailing(_, left) = &it.evidence { Some(left) } else { None })
     }
 
     fn command(&self, command: &str) -> Option<&Standing> {
@@ -186,42 +212,53 @@ impl Findings {
         !criterion.review && criterion.commands.iter().all(|command| self.has_passed(command))
     }
 
+    /// The result of each criterion in the plan, and of the story's title if that had to stand in for criteria.
     pub fn criteria(&self) -> Vec<CriterionResult> {
-        self.plan.criteria.iter().enumerate().map(|(index, planned)| self.criterion(index, planned)).collect()
+        let asked = |index| self.all.iter().find(|finding| finding.criterion == Some(index));
+        let planned =
+            self.plan.criteria.iter().enumerate().map(|(index, it)| self.criterion(it, asked(index)));
+        let others = self.of(Stage::Criteria).filter(|finding| finding.criterion.is_none());
+        planned
+            .chain(others.map(|it| self.criterion(&PlannedCriterion::for_review(&it.subject), Some(it))))
+            .collect()
     }
 
-    fn criterion(&self, index: usize, planned: &PlannedCriterion) -> CriterionResult {
-        let asked = self.all.iter().find(|finding| finding.criterion == Some(index));
+    fn criterion(&self, planned: &PlannedCriterion, asked: Option<&Finding>) -> CriterionResult {
         let reviewed = asked.map(|finding| &finding.standing);
         let pages = self.of(Stage::Browser).filter(|_| planned.browser).map(|finding| &finding.standing);
         let mut standings =
             planned.commands.iter().filter_map(|command| self.command(command)).chain(reviewed).chain(pages);
         let standing = if standings.any(|standing| matches!(standing, Standing::NotMet(_))) {
-            verify::Standing::NotMet
+            verify::CriterionStanding::NotMet
         } else if planned.browser && self.of(Stage::Browser).next().is_none() {
             // Only the browser check can show what a page does.
-            verify::Standing::Unchecked
+            verify::CriterionStanding::Unchecked
         } else if reviewed == Some(&Standing::Met) || self.commands_settle(planned) {
-            verify::Standing::Met
+            verify::CriterionStanding::Met
         } else {
-            verify::Standing::Unchecked
+            verify::CriterionStanding::Unchecked
         };
         CriterionResult {
             text: planned.text.clone(),
             standing,
             commands: planned.commands.clone(),
             review: match asked.map(|finding| &finding.evidence) {
-                Some(Evidence::Review(words)) => Some(words.clone()),
+                Some(Seen::Review(words) | Seen::Backed(Reviewed { words, .. })) => Some(words.clone()),
                 _ => None,
             },
             browser: planned.browser,
+            test: asked.and_then(|finding| finding.reviewed()?.test.clone()),
         }
+    }
+
+    pub fn unchecked_criteria(&self) -> Vec<String> {
+        let criteria = self.criteria().into_iter();
+        criteria.filter(|it| it.standing == verify::CriterionStanding::Unchecked).map(|it| it.text).collect()
     }
 
     /// The criteria that nothing has settled, and the proof if there was no time for it.
     pub fn unchecked(&self) -> Vec<String> {
-        let criteria = self.criteria().into_iter();
-        let criteria = criteria.filter(|it| it.standing == verify::Standing::Unchecked).map(|it| it.text);
+        let criteria = self.unchecked_criteria().into_iter();
         let proof = self.of(Stage::Proof).filter(|finding| finding.standing == Standing::Unchecked);
         criteria.chain(proof.map(|finding| finding.subject.clone())).collect()
     }
@@ -233,10 +270,13 @@ impl Findings {
             _ => None,
         });
         if let Some(failure) = Failure::merged(&failures).or(unvouched) {
-            return Verdict::Fail(failure);
+            return match failure.kind {
+                FailureKind::Stopped => Verdict::Park(failure.summary),
+                _ => Verdict::Fail(failure),
+            };
         }
         if !self.all.iter().any(|finding| finding.is_proof && finding.standing == Standing::Met) {
-            return match self.checks().find(|result| result.passed) {
+            return match self.checks().find(|result| result.passed && result.ran_no_tests) {
                 Some(result) => Verdict::Fail(Failure::new(
                     format!("`{}` ran no test, so it proves nothing", text::one_line(&result.command, 120)),
                     "The checks found no test to run.",

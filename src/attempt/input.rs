@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Briefing, Finding, Stage, Templates};
-use crate::backlog::{Story, StoryId};
-use crate::verify::browser::Browser;
-use crate::verify::gate::{Gate, Gates};
-use crate::verify::toolchain::{self, Tooling};
-use crate::verify::{self, Baseline, Plan, proof};
-use crate::workspace::{CommitId, RepoPath, TreeId};
+use super::{Briefing, Conversations, Finding, Stage, Templates};
+use crate::backlog::{BrowserStep, Story, StoryId};
+use crate::base::text;
+use crate::browser::Browser;
+use crate::toolchain::gate::{Gate, Gates};
+use crate::toolchain::install::{self, Install};
+use crate::toolchain::{self, Tooling};
+use crate::verify::{self, Baseline, Check, Plan, PlannedCriterion, Reviewed, proof};
 
 const IMPLEMENT_SCHEMA: &str = include_str!("../../schemas/implement.schema.json");
 
@@ -19,36 +20,62 @@ const IMPLEMENT_SCHEMA: &str = include_str!("../../schemas/implement.schema.json
 pub struct AttemptInput {
     pub story: Story,
     pub number: AttemptNumber,
-    /// The commit that the work stands on. `None` outside git, and before the first commit.
-    pub base: Option<CommitId>,
-    /// The files as the attempt finds them, with what earlier attempts left.
-    pub start: TreeId,
     pub rules: Rules,
-    /// As it was when the story began.
+    /// The project's tooling as it was when the story began.
     pub tooling: Tooling,
     pub baseline: Baseline,
     /// The stories that this one could break, the latest first.
     pub passed: Vec<EarlierStory>,
-    /// Whether the story passed once and was then broken. Its commands alone decide now.
+    /// Whether the story passed once and was then broken. Only its commands and what was broken then judge it.
     pub is_repair: bool,
-    /// Whether a person has sent it back, so that doing nothing can't be right.
+    #[serde(default)]
+    pub broken: Broken,
+    /// Whether this is the closing pass, whose one review is of the criteria of several stories.
+    #[serde(default)]
+    pub is_closing: bool,
+    /// Whether a person has sent the story back, so that an attempt which changes nothing can't pass.
     pub must_change: bool,
     pub stages: Vec<Stage>,
     /// Findings that still stand, from stages that are not run again.
     pub earlier: Vec<Finding>,
     pub templates: Templates,
     pub briefing: Briefing,
+    #[serde(default)]
+    pub conversations: Conversations,
 }
 
 impl AttemptInput {
+    /// A digest of what the agents are asked for. `None` for work whose conversations are never continued.
+    pub(super) fn terms(&self) -> Option<String> {
+        let Self { story, briefing, rules, .. } = self;
+        let asked = || format!("{:?}", (story.as_text(), &story.verify, &briefing.words, &briefing.steering));
+        matches!(rules.task, Task::Story).then(|| text::digest(asked()))
+    }
+
     pub fn plan(&self, tooling: &Tooling, changed: &[String]) -> Plan {
-        let plan = self.rules.plan_for_change(&self.story, tooling, &self.baseline, changed);
-        if self.is_repair && !plan.checks.is_empty() { Plan { criteria: Vec::new(), ..plan } } else { plan }
+        let mut plan = self.rules.plan_for_change(&self.story, tooling, &self.baseline, changed);
+        if !self.is_repair {
+            return plan;
+        }
+        let Broken { checks, criteria, .. } = &self.broken;
+        plan.checks.retain(|check| checks.iter().all(|broken| broken.command != check.command));
+        plan.checks.extend(checks.iter().cloned());
+        if !plan.checks.is_empty() || !criteria.is_empty() {
+            plan.criteria.retain(|criterion| criteria.contains(&criterion.text));
+            let is_planned = |text: &&String| plan.criteria.iter().any(|criterion| criterion.text == **text);
+            let others: Vec<_> = criteria
+                .iter()
+                .filter(|text| !is_planned(text))
+                .map(|it| PlannedCriterion::for_review(it))
+                .collect();
+            plan.criteria.extend(others);
+        }
+        plan
     }
 
     /// Whether the implementer is asked how to try its work in the browser.
     pub(super) fn wants_browser_steps(&self, plan: &Plan) -> bool {
-        self.rules.browser.is_some() && plan.needs_browser() && self.story.browser.is_empty()
+        plan.needs_browser() && self.story.browser.is_empty() && self.rules.may_browse()
     }
 
     /// The JSON Schema of the implementer's answer.
@@ -63,14 +90,25 @@ impl AttemptInput {
     }
 }
 
+/// What the closing pass has found broken in a story.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Broken {
+    /// The checks that fail, each with the known failures that the closing pass would excuse.
+    pub checks: Vec<Check>,
+    pub criteria: Vec<String>,
+    /// The browser steps that no longer pass.
+    pub steps: Vec<BrowserStep>,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct EarlierStory {
     pub id: StoryId,
-    pub criteria: Vec<String>,
-    /// Whether the story in hand had to wait for it.
+    /// Whether the current story had to wait for this one.
     pub blocks: bool,
-    /// The files that it changed.
-    pub files: Vec<RepoPath>,
+    /// Its criteria that the reviewer has found true.
+    #[serde(default)]
+    pub reviewed: Vec<Reviewed>,
 }
 
 /// Both numbers count from 1 in each run.
@@ -79,6 +117,9 @@ pub struct AttemptNumber {
     pub of_story: u32,
     /// Also called the iteration.
     pub of_run: u32,
+    /// How many of the story's attempts only lost a race with other work.
+    #[serde(default)]
+    pub races: u32,
     /// Whether the story has come to an attempt after which it could be parked.
     pub escalates: bool,
 }
@@ -109,20 +150,32 @@ impl Task {
     }
 }
 
+/// Whether the lock file's install command stands in for `setup`, and whether the packages' own scripts then run.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Installs {
+    #[default]
+    Never,
+    WithoutScripts,
+    WithScripts,
+}
+
 /// How every story of a run is judged.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Rules {
     pub task: Task,
     /// The commands that every story must pass.
     pub checks: Vec<String>,
-    /// What the backlog calls commands for every story, which may be prose too.
+    /// The commands that the backlog lists for every story. Some of them may be prose.
     pub declared: Vec<String>,
     /// The config's gates. An empty command turns a gate off.
     pub gates: Gates,
     /// The gates that guard a story whether it names them or not.
     pub always: Vec<Gate>,
+    /// Missing browser settings are [detected](Self::browser_in). `None` turns the browser check off.
     pub browser: Option<Browser>,
     pub setup: Option<String>,
+    #[serde(default)]
+    pub installs: Installs,
     pub has_reviewer: bool,
     pub strict: bool,
     pub allow_test_edits: bool,
@@ -131,9 +184,31 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// What is detected in this folder, with the config's gates.
+    /// The tooling that is detected in this folder, with the config's gates applied.
     pub fn tooling_in(&self, folder: &Path) -> Tooling {
         toolchain::detect(folder, &[]).configured(&self.gates)
+    }
+
+    /// The browser check, if the config or the project says what to open.
+    pub fn browser_in(&self, tooling: &Tooling) -> Option<Browser> {
+        self.browser.as_ref()?.with_site(tooling.site.as_ref())
+    }
+
+    /// Whether there is a browser check, or will be once a story has made a site.
+    pub fn may_browse(&self) -> bool {
+        self.browser.as_ref().is_some_and(|browser| browser.is_configured() || browser.locate().is_ok())
+    }
+
+    /// The command that prepares the project in this folder, given the files that have `changed`.
+    pub fn setup_in(&self, folder: &Path, changed: &[String]) -> Option<Install> {
+        match self.installs {
+            Installs::Never => self.setup.clone().map(|command| Install { command, must_succeed: true }),
+            installs => install::due(folder, changed, installs == Installs::WithScripts),
+        }
+    }
+
+    pub fn has_setup(&self) -> bool {
+        self.setup.is_some() || self.installs != Installs::Never
     }
 
     /// The plan before the story has changed anything.
@@ -141,7 +216,8 @@ impl Rules {
         self.plan_for_change(story, tooling, baseline, &[])
     }
 
-    fn plan_for_change(
+    /// `changed` are the files that the story has changed, from the project's folder.
+    pub fn plan_for_change(
         &self,
         story: &Story,
         tooling: &Tooling,
@@ -149,14 +225,15 @@ impl Rules {
         changed: &[String],
     ) -> Plan {
         let Self { checks, declared, always, .. } = self;
-        let rules = verify::Rules {
+        let rules = verify::CommonChecks {
             checks,
             declared,
             tooling,
             always,
             baseline,
             changed,
-            has_browser: self.browser.is_some(),
+            has_browser: self.browser_in(tooling).is_some(),
+            has_reviewer: self.has_reviewer,
         };
         match &self.task {
             Task::Story => Plan::new(story, &rules),

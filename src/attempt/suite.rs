@@ -1,115 +1,158 @@
-//! The commands that ran a story's tests, run again on other code and within a limit on their time.
+//! A story's commands, run again on other files and within a limit on their time.
 
 use std::time::Duration;
 
-use super::{Attempt, CheckPhase, Stage};
-use crate::base::swap::Replacement;
-use crate::base::text;
-use crate::stop;
-use crate::tree::Writes;
-use crate::verify::gate::Gate;
-use crate::verify::output::Summary;
-use crate::verify::proof::{self, AddedTests};
-use crate::verify::{Check, CheckResult};
+use itertools::Itertools;
 
-/// For all of these runs together.
+use super::{Attempt, CheckPhase, Stage};
+use crate::base::text;
+use crate::git::RepoPath;
+use crate::sandbox::{Level, Sandbox};
+use crate::stop;
+use crate::toolchain::gate::Gate;
+use crate::tree::{PrivateCopy, Replacement, Writes};
+use crate::verify::output::TestSummary;
+use crate::verify::{Check, CheckResult, Counts, Runner, proof};
+
+/// The time limit for all the runs of one suite together.
 const TIME_IN_ALL: Duration = Duration::from_mins(10);
-/// A suite that takes longer is narrowed to the story's own test files, where its runner allows that.
-const SLOW: f64 = 60.0;
-/// The run on the true source may have found everything compiled already.
-const LEAST_PATIENCE: Duration = Duration::from_secs(20);
+/// A mutant gets three times as long as the true code took, and this much more.
+const GRACE: Duration = Duration::from_secs(4);
+/// A mutant in a compiled language gets this instead, because the run on the true code may have compiled nothing.
+const GRACE_TO_COMPILE: Duration = Duration::from_secs(20);
+/// Old tests may hang on new code, but may also be slower than the story has left them.
+const GRACE_FOR_OLD_FILES: Duration = Duration::from_secs(30);
+/// Other code may take this many times the memory of the true code, and at least the amount below.
+const MEMORY_FACTOR: u64 = 3;
+const LEAST_MEMORY: u64 = 512 << 20;
+/// The least memory for a run that may compile afresh, which takes more than running tests that are compiled already.
+const LEAST_MEMORY_TO_COMPILE: u64 = 2 << 30;
 
 pub struct Suite {
-    /// Each with its result on the true source.
+    /// Each check, with its result on the story's own files.
     checks: Vec<(Check, CheckResult)>,
     pub identities: Vec<String>,
+    /// The test files that its commands are limited to, where their runners allow that.
+    narrowed_to: Vec<String>,
     time_left: Duration,
+    /// How the names of its logs start.
+    name: &'static str,
     runs: usize,
 }
 
-pub enum Outcome {
+pub enum SuiteOutcome {
+    /// `more` is how many more tests ran than on the story's own files.
     Passed {
-        ran_fewer: bool,
+        more: i64,
     },
-    /// With the summary that the same command had on the true source.
+    /// `before` is the summary that the same command had on the story's own files.
     Failed {
-        now: CheckResult,
-        before: Summary,
+        now: Box<CheckResult>,
+        before: TestSummary,
     },
     OutOfTime,
+    /// Running out of memory shows nothing, since it may have been the compiler that needed it.
+    OutOfMemory,
 }
 
 impl Suite {
-    pub fn of(attempt: &Attempt) -> Self {
+    /// The suite of the `wanted` checks, among those that have run and are not held against the story.
+    pub fn of(attempt: &Attempt, name: &'static str, wanted: impl Fn(&Check) -> bool) -> Self {
         let with_result = |check: &Check| {
             let mut results = attempt.findings.of(Stage::Commands).filter_map(|finding| finding.check());
-            Some((
-                check.clone(),
-                results.find(|result| result.command == check.command && result.passed)?.clone(),
-            ))
+            let result = results.find(|result| result.command == check.command && check.accepts(result))?;
+            // A test that the story has mended must not fail again unnoticed.
+            let known_failures = check
+                .known_failures
+                .as_ref()
+                .filter(|_| !result.passed)
+                .map(|_| result.summary.failed.clone());
+            Some((Check { known_failures, ..check.clone() }, result.clone()))
         };
-        let mut checks: Vec<_> =
-            attempt.plan().checks.iter().filter(|check| check.runs_tests()).filter_map(with_result).collect();
-        // The project that the story has changed is the likeliest to notice.
+        let checks = attempt.plan().checks.iter().filter(|check| wanted(check)).filter_map(with_result);
+        Self::with(attempt, name, checks.collect())
+    }
+
+    pub fn with(attempt: &Attempt, name: &'static str, mut checks: Vec<(Check, CheckResult)>) -> Self {
+        // The checks of a nested project come first, because the story has changed it and so they are likeliest to
+        // notice.
         checks.sort_by_key(|(check, _)| check.part.as_ref().is_none_or(String::is_empty));
         let identities = checks.iter().map(|(check, _)| attempt.tooling.identity(&check.command)).collect();
-        Self { checks, identities, time_left: TIME_IN_ALL, runs: 0 }
+        Self { checks, identities, narrowed_to: Vec::new(), time_left: TIME_IN_ALL, name, runs: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
         self.checks.is_empty()
     }
 
-    pub fn has_run_tests(&self) -> bool {
-        self.checks.iter().any(|(_, result)| result.is_evidence())
+    pub fn results(&self) -> impl Iterator<Item = &CheckResult> {
+        self.checks.iter().map(|(_, result)| result)
     }
 
-    /// Its commands, for a prompt.
+    pub fn is_confined(&self, sandbox: &Sandbox) -> bool {
+        sandbox.why_off().is_none()
+            && self.results().all(|it| sandbox.level(&it.command) != Level::Unconfined)
+    }
+
+    /// Whether more tests were skipped than before the story.
+    pub fn skips_more(&self, attempt: &Attempt) -> bool {
+        self.with_baseline(attempt).any(|(now, before)| now.skipped > before.skipped)
+    }
+
+    /// Whether more tests ran than before the story.
+    pub fn runs_more(&self, attempt: &Attempt) -> bool {
+        self.with_baseline(attempt).any(|(now, before)| now.size > before.ran)
+    }
+
+    fn with_baseline(&self, attempt: &Attempt) -> impl Iterator<Item = (&TestSummary, Counts)> {
+        self.results().map(|it| (&it.summary, attempt.counts_before(&it.command).unwrap_or_default()))
+    }
+
+    /// The suite's commands, as a code block for a prompt.
     pub fn shown(&self) -> String {
-        text::fenced(
-            &self.checks.iter().map(|(check, _)| &*check.command).collect::<Vec<_>>().join("\n"),
-            "sh",
-        )
+        text::fenced(&self.results().map(|result| &*result.command).join("\n"), "sh")
     }
 
     fn time(&self) -> Duration {
-        Duration::from_secs_f64(self.checks.iter().map(|(_, result)| result.seconds).sum())
+        self.results().map(CheckResult::time).fold(Duration::ZERO, Duration::saturating_add)
     }
 
-    /// How long a run may take before it counts as hung.
-    pub fn patience(&self) -> Duration {
-        (self.time() * 3).max(LEAST_PATIENCE)
+    /// Limits later runs to these test files. An empty list lifts the limit.
+    pub fn narrow(&mut self, files: Vec<String>) {
+        self.narrowed_to = files;
     }
 
-    pub fn narrow_if_slow(&mut self, attempt: &mut Attempt, added: &AddedTests) -> stop::Result<()> {
-        for index in 0..self.checks.len() {
-            let (check, result) = &self.checks[index];
-            let narrowed = proof::narrowed(&check.command, &self.identities[index], &added.files);
-            if let Some(command) = narrowed.filter(|_| added.exist && result.seconds > SLOW) {
-                let check = Check { command, ..check.clone() };
-                let results = self.run_on_true_source(attempt, std::slice::from_ref(&check))?;
-                if let Some(result) = results.into_iter().find(CheckResult::is_evidence) {
-                    self.checks[index] = (check, result);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Has the project's build run before the tests from now on. Says whether it has one that works.
+    /// Makes later runs start with the project's build. Says whether the project has a build that works.
     pub fn build_first(&mut self, attempt: &mut Attempt) -> stop::Result<bool> {
-        let Some(build) = attempt.tooling.gates.get(&Gate::Build).map(|command| Check::new(command)) else {
+        let is_confined =
+            |command: &&String| attempt.cx.tree.project().sandbox.level(command) != Level::Unconfined;
+        let Some(build) =
+            attempt.tooling.gates.get(&Gate::Build).filter(is_confined).map(|it| Check::new(it))
+        else {
             return Ok(false);
         };
-        let built =
-            self.run_on_true_source(attempt, std::slice::from_ref(&build))?.pop().filter(|it| it.passed);
-        Ok(built.map(|result| self.checks.insert(0, (build, result))).is_some())
+        let built = self.run_on_true_source(attempt, std::slice::from_ref(&build))?.pop();
+        let Some(result) = built.filter(|result| result.passed) else { return Ok(false) };
+        self.identities.insert(0, String::new());
+        self.checks.insert(0, (build, result));
+        Ok(true)
     }
 
-    /// Replaces what was built from other code.
-    pub fn rebuild(&mut self, attempt: &mut Attempt) -> stop::Result<()> {
-        let checks: Vec<Check> = self.checks.iter().map(|(check, _)| check.clone()).collect();
-        self.run_on_true_source(attempt, &checks).map(drop)
+    /// Does `work`. If that has changed the built files, the checks run on the true source to build them again.
+    pub fn then_rebuild<T>(
+        &mut self,
+        attempt: &mut Attempt,
+        work: impl FnOnce(&mut Self, &mut Attempt) -> stop::Result<T>,
+    ) -> stop::Result<T> {
+        let built_files =
+            |attempt: &mut Attempt| attempt.cx.tree.as_copy().map(PrivateCopy::built_files).transpose();
+        let built = built_files(attempt)?;
+        let outcome = work(self, attempt)?;
+        if built_files(attempt)? != built {
+            let checks: Vec<Check> = self.checks.iter().map(|(check, _)| check.clone()).collect();
+            self.run_on_true_source(attempt, &checks)?;
+        }
+        Ok(outcome)
     }
 
     fn run_on_true_source(
@@ -126,42 +169,83 @@ impl Suite {
         Ok(results)
     }
 
-    /// Runs its commands with these files replaced, until one fails. One that takes over `patience` has failed.
+    /// Whether its commands load any of these files, which they show by failing once the files are garbled.
+    pub fn loads(&mut self, attempt: &mut Attempt, files: &[RepoPath]) -> stop::Result<Option<bool>> {
+        let garbled: Vec<Replacement> = files.iter().map(PrivateCopy::garbled).collect();
+        Ok(match self.run_with(attempt, &garbled, CheckPhase::Garbled)? {
+            SuiteOutcome::Passed { .. } => Some(false),
+            SuiteOutcome::Failed { .. } => Some(true),
+            SuiteOutcome::OutOfTime | SuiteOutcome::OutOfMemory => None,
+        })
+    }
+
+    /// Runs its commands with these files replaced, until one fails. A mutant that takes far too long has failed.
     pub fn run_with(
         &mut self,
         attempt: &mut Attempt,
         replacements: &[Replacement],
         phase: CheckPhase,
-        patience: Duration,
-    ) -> stop::Result<Outcome> {
-        if self.time() > self.time_left {
-            return Ok(Outcome::OutOfTime);
+    ) -> stop::Result<SuiteOutcome> {
+        if self.time() > self.time_left && self.narrowed_to.is_empty() {
+            return Ok(SuiteOutcome::OutOfTime);
         }
-        let patience = patience.min(attempt.input.rules.check_timeout);
+        let is_mutant = phase == CheckPhase::Mutant;
+        let is_compiled = replacements.iter().any(|it| proof::is_compiled(&it.path.to_string_lossy()));
+        let time_limit = self.time() * 3
+            + match (is_mutant, is_compiled) {
+                (true, false) => GRACE,
+                (true, true) => GRACE_TO_COMPILE,
+                (false, false) => GRACE_FOR_OLD_FILES,
+                (false, true) => TIME_IN_ALL,
+            };
+        let time_limit = time_limit.min(attempt.input.rules.check_timeout);
+        let least = if is_mutant && !is_compiled { LEAST_MEMORY } else { LEAST_MEMORY_TO_COMPILE };
+        let memory = least.max(self.results().map(|it| it.peak_memory).max().unwrap_or(0) * MEMORY_FACTOR);
+
         attempt.with_files(replacements, |tools, project| {
-            let mut ran_fewer = false;
-            for (check, before) in self.checks.clone() {
-                let timeout = patience.min(self.time_left);
-                let now = tools.run_check(project, &check, timeout, phase, &self.next_log())?;
-                self.spend(&now);
-                if now.exit_code.is_none() && timeout < patience {
-                    return Ok(Outcome::OutOfTime);
+            let mut more = 0;
+            for ((check, before), identity) in self.checks.clone().into_iter().zip(self.identities.clone()) {
+                let timeout = time_limit.min(self.time_left);
+                let is_one_enough = is_mutant && check.known_failures.is_none();
+                let narrowed = proof::narrowed(&check.command, &identity, &self.narrowed_to, is_one_enough);
+                let mut run = |check: &Check| {
+                    let runner = Runner { memory: Some(memory), ..tools.runner(project, timeout) };
+                    tools.run_with(runner, check, phase, &self.next_log()).inspect(|now| self.spend(now))
+                };
+                // A narrowed run may fail only because it is narrow, as below a threshold of coverage. It then names no
+                // failed test, and the whole command is run instead.
+                let is_conclusive = |now: &CheckResult| {
+                    now.is_evidence() || now.summary.has_failures || now.exit_code.is_none()
+                };
+                let few = narrowed.map(|command| run(&Check { command, ..check.clone() })).transpose()?;
+                let (now, is_whole) = match few.filter(is_conclusive) {
+                    Some(now) => (now, false),
+                    None => (run(&check)?, true),
+                };
+
+                if now.peak_memory > memory {
+                    return Ok(SuiteOutcome::OutOfMemory);
                 }
-                if !now.passed {
-                    return Ok(Outcome::Failed { now, before: before.summary });
+                if now.exit_code.is_none() && (timeout < time_limit || !is_mutant) {
+                    return Ok(SuiteOutcome::OutOfTime);
                 }
-                ran_fewer |= now.summary.size < before.summary.size;
+                if !check.accepts(&now) {
+                    let before =
+                        if is_whole { before.summary } else { TestSummary { size: 0, ..before.summary } };
+                    return Ok(SuiteOutcome::Failed { now: now.into(), before });
+                }
+                more += if is_whole { now.summary.size as i64 - before.summary.size as i64 } else { 0 };
             }
-            Ok(Outcome::Passed { ran_fewer })
+            Ok(SuiteOutcome::Passed { more })
         })
     }
 
     fn spend(&mut self, result: &CheckResult) {
-        self.time_left = self.time_left.saturating_sub(Duration::from_secs_f64(result.seconds));
+        self.time_left = self.time_left.saturating_sub(result.time());
     }
 
     fn next_log(&mut self) -> String {
         self.runs += 1;
-        format!("proof-{}", self.runs)
+        format!("{}-{}", self.name, self.runs)
     }
 }

@@ -10,40 +10,41 @@ use crate::base::encoding::Encoding;
 pub struct Document {
     pub text: String,
     pub encoding: Encoding,
-    /// One for each story, in the same order.
+    /// Where each story is in `text`, in the order of the backlog's stories.
     pub places: Vec<Place>,
     pub parents: Vec<Parent>,
 }
 
-/// An item that is no story, and is ticked with the last of its children.
+/// A task that only groups others, as in Kiro. It is not a story, and is ticked when its last child is.
 #[derive(Clone, Debug)]
 pub struct Parent {
-    /// The name of its marker, which is among those of its first child.
+    /// The name of the parent's marker, which is stored with the markers of its first child.
     pub marker: String,
     pub children: Range<usize>,
 }
 
+/// Where one story and its done markers are in the text.
 #[derive(Clone, Debug, Default)]
 pub struct Place {
     pub span: Range<usize>,
     pub markers: Vec<Marker>,
-    /// Where a JSON property can be added, and what must come before it.
+    /// Where a new key can be added to the story, and the `separator` that must come before that key.
     pub append_at: usize,
     pub separator: String,
-    /// What to add when no marker decides yet.
+    /// The marker to add when the story is first marked, if none of its markers decides whether it is done.
     pub template: Option<Template>,
 }
 
 /// A value that tells whether a story is done.
 #[derive(Clone, Debug, Default)]
 pub struct Marker {
-    /// Tells the markers of one story apart.
+    /// The name tells the markers of one story apart.
     pub name: Cow<'static, str>,
-    /// Where its key starts; for a box, where its value does.
+    /// Where the marker's key starts. A box has no key, so there this is where its value starts.
     pub start: usize,
     pub value: Range<usize>,
     pub says_done: bool,
-    /// False for one that another outranks, such as `status` beside `passes`. Marking leaves it alone.
+    /// False if another marker outranks this one, as `passes` outranks `status`. Marking then leaves this one alone.
     pub decides: bool,
     pub is_parent: bool,
     pub words: Words,
@@ -56,10 +57,11 @@ pub struct Words {
     pub open: String,
 }
 
+/// A marker that is yet to be added to a story.
 #[derive(Clone, Debug)]
 pub struct Template {
     pub name: &'static str,
-    /// The quoted key and its colon.
+    /// The text before the value, such as the quoted key and its colon.
     pub lead: String,
     pub words: Words,
 }
@@ -77,7 +79,8 @@ impl Marker {
         }
     }
 
-    /// As the marker of the story's `nth` part, which is set with it. One that was done first stays so.
+    /// Makes this the marker of the story's `nth` part, such as a subtask, which is marked along with the story. A part
+    /// that was done while its story was open stays done when the story is unmarked.
     pub fn following(mut self, nth: usize, is_story_done: bool) -> Self {
         if self.says_done && !is_story_done {
             self.words.open.clone_from(&self.words.done);
@@ -127,15 +130,15 @@ impl Document {
         self.text.get(self.places[index].span.clone())
     }
 
-    /// Ticks those parents of the story at `index` that have no child left to run, or unticks them all.
+    /// If the story at `index` is done, ticks those of its parents that have no open child. Otherwise unticks them all.
     pub fn mark_parents(&mut self, index: usize, stories: &[Story]) {
         let done = stories[index].done;
         let parents: Vec<Parent> =
             self.parents.iter().filter(|it| it.children.contains(&index)).cloned().collect();
         for Parent { marker, children } in parents {
             let position = self.places[children.start].markers.iter().position(|it| it.name == marker);
-            if let Some(position) =
-                position.filter(|_| !done || !stories[children.clone()].iter().any(Story::is_open))
+            if let Some(position) = position
+                && (!done || !stories[children.clone()].iter().any(Story::is_open))
             {
                 self.set(children.start, position, done);
             }
@@ -147,7 +150,9 @@ impl Document {
         let word = marker.words.say(done).to_owned();
         marker.says_done = word == marker.words.done;
         let value = marker.value.clone();
-        self.splice(value, &word);
+        self.splice(value.clone(), &word);
+        // `splice` does not move the end of an empty range, such as that of a heading with no box, so set the end here.
+        self.places[index].markers[position].value.end = value.start + word.len();
     }
 
     fn add_marker(&mut self, index: usize, Template { name, lead, words }: Template) {
@@ -164,8 +169,7 @@ impl Document {
     /// Replaces a range of the text, and moves every offset that is past its start.
     pub fn splice(&mut self, range: Range<usize>, replacement: &str) {
         self.text.replace_range(range.clone(), replacement);
-        let moved = self.places.iter_mut().filter(|place| place.span.end > range.start);
-        let offsets = moved.flat_map(Place::offsets);
+        let offsets = self.places.iter_mut().flat_map(Place::offsets);
         for offset in offsets.filter(|offset| **offset > range.start) {
             *offset = *offset + replacement.len() - range.len();
         }

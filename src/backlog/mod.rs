@@ -5,6 +5,7 @@ mod document;
 mod formats;
 mod guard;
 mod notices;
+pub mod order;
 mod prd;
 mod status;
 mod steps;
@@ -18,17 +19,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use crate::base::diagnostic::{self, Fault, Faulty};
+use self::convert::{Draft, DraftStory};
+use self::document::{Document, Place};
+use self::formats::{Related, folder, handoff};
+use self::notices::Notice;
+use crate::base::diagnostic::{self, Diagnostic, Faulty};
 use crate::base::encoding::{self, Charset};
 use crate::base::text;
-use crate::workspace::shelf;
-use convert::{Draft, DraftStory};
-use document::{Document, Place};
+use crate::git::shelf_owners;
 pub use formats::Format;
 pub use formats::handoff::{Phase, new_handoff, remove_handoff};
-use formats::{Related, folder, handoff};
-pub use guard::Reconciled;
-use notices::Notice;
+pub use guard::{Editor, Reconciled};
 pub use steps::BrowserStep;
 pub use story::{Criterion, Story, StoryId, StoryKey, TestGate};
 
@@ -40,22 +41,23 @@ pub struct Backlog {
     pub stories: Vec<Story>,
     pub project: String,
     pub description: String,
-    /// What holds for every story.
+    /// The rules that hold for every story.
     pub ground_rules: Vec<String>,
     pub branch: Option<String>,
     pub verify: Vec<String>,
+    /// The top-level commands under other dialects' keys, such as `testCommands`.
     pub declared: Vec<String>,
-    /// Whether any story has a dependency key. If none has, the order is all there is to go by.
+    /// Whether any story has a dependency key. If none has, only the stories' order shows what needs what.
     pub has_dependencies: bool,
     /// The stories that were for a person, who has since handed them to the agent.
     handed_over: Vec<Story>,
-    /// `None` when no file is behind it.
+    /// The file's format, or `None` if the backlog has no file.
     format: Option<Format>,
     document: Document,
     related: Related,
     /// A digest of the file's other lists of stories, which are not this run's to change.
     other_lists: String,
-    warnings: Vec<Fault>,
+    warnings: Vec<Diagnostic>,
     notices: Vec<Notice>,
     keys: HashMap<StoryKey, usize>,
     ids: HashMap<StoryId, usize>,
@@ -69,12 +71,12 @@ impl Backlog {
         Self::parse(format, path, &format.read_bytes(path)?)
     }
 
-    /// `path` is where the bytes belong, and is not read. The files around it may be.
+    /// Parses `bytes` as the backlog at `path`. That file is not read, but related files, such as a spec, may be.
     pub fn parse(format: &Format, path: &Path, bytes: &[u8]) -> Result<Self> {
         Self::read(format, format.related(path), path, bytes)
     }
 
-    /// Other bytes in its place, with the files around it as they were when it was loaded.
+    /// Parses other bytes as a version of this backlog, with the related files as they were when it was loaded.
     pub fn other_version(&self, path: &Path, bytes: &[u8]) -> Result<Self> {
         Self::read(
             self.format.as_ref().context("the backlog has no file")?,
@@ -96,7 +98,8 @@ impl Backlog {
         if encoding.charset == Charset::Windows1252 {
             let at = text.find(|c: char| !c.is_ascii()).unwrap_or(0);
             let message = "this file is not UTF-8, so it is read as Windows-1252";
-            faults.push(Fault::new(at..at, message, "save it as UTF-8 if its text looks wrong").warning());
+            faults
+                .push(Diagnostic::new(at..at, message, "save it as UTF-8 if its text looks wrong").warning());
         }
         let mut backlog = format.read(&text, &related, &mut faults);
         if faults.iter().any(|fault| !fault.is_warning) {
@@ -147,7 +150,8 @@ impl Backlog {
         self.format == Some(Format::BacklogMd)
     }
 
-    /// Its bytes if one of its files had this content. `None` if nothing would be left of it.
+    /// The backlog's bytes if `file` had this content, or were deleted. Returns `None` if no readable backlog would be
+    /// left.
     pub fn bytes_with(&self, file: &Path, content: Option<&[u8]>) -> Option<Vec<u8>> {
         if self.is_folder() {
             folder::with_file(&self.document.text, file, content).ok()
@@ -163,7 +167,7 @@ impl Backlog {
         files.find(|file| Some(file.span.start) == start).map_or(path.to_owned(), |file| path.join(file.name))
     }
 
-    /// What must be moved out of the way to put it back at `path`.
+    /// The files that must be moved out of the way before this backlog can be written back to `path`.
     pub fn in_the_way(&self, path: &Path) -> Vec<PathBuf> {
         if self.is_folder() && path.is_dir() {
             folder::differing(path, &self.document.text)
@@ -177,7 +181,7 @@ impl Backlog {
         &self.related.documents
     }
 
-    /// The other files that its criteria and settings come from.
+    /// The other files that the backlog's criteria and settings come from.
     pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.related.inputs.keys()
     }
@@ -187,13 +191,11 @@ impl Backlog {
         (!self.warnings.is_empty()).then(|| diagnostic::render(path, &self.document.text, &self.warnings))
     }
 
-    /// Holds a PRD to the house rules.
+    /// Checks a PRD against the house rules of `validate --strict`. Any other format passes.
     pub fn check_strict(&self, path: &Path) -> Result<()> {
         let text = &self.document.text;
-        match (self.format == Some(Format::Prd)).then(|| prd::house_faults(text)) {
-            Some(faults) if !faults.is_empty() => Err(Faulty::new(path, text, &faults).into()),
-            _ => Ok(()),
-        }
+        let faults = if self.format == Some(Format::Prd) { prd::house_faults(text) } else { Vec::new() };
+        if faults.is_empty() { Ok(()) } else { Err(Faulty::new(path, text, &faults).into()) }
     }
 
     pub fn by_key(&self, key: &StoryKey) -> Option<&Story> {
@@ -241,7 +243,7 @@ impl Backlog {
         Ok(())
     }
 
-    /// Whether its file has served its purpose and should go, as a plan's does after its last phase.
+    /// Whether the backlog's file should be removed, which is so for a plan's handoff file after its last phase.
     pub fn is_used_up(&self) -> bool {
         self.format == Some(Format::Handoff) && self.is_complete()
     }
@@ -262,12 +264,18 @@ impl Backlog {
         self.stories.iter().filter(|story| story.is_open())
     }
 
-    /// Its stories as the shelf knows them. `name` is what the journal knows the backlog by.
-    pub fn for_shelf(&self, name: &str) -> shelf::Stories {
-        shelf::Stories::new(name, self.stories.iter().map(|it| (&*it.id, &*it.title, it.criteria_digest())))
+    /// The stories in the form by which the shelf identifies them. `name` is the backlog's name in the journal.
+    pub fn for_shelf(&self, name: &str) -> shelf_owners::Stories {
+        let digests = |story: &Story| shelf_owners::Digests {
+            title: text::digest(&story.title),
+            description: text::digest(&story.description),
+            criteria: story.criteria_digest(),
+        };
+        let stories = self.stories.iter().map(|story| (&*story.id, digests(story)));
+        shelf_owners::Stories::new(name, self.branch.as_deref().unwrap_or_default(), stories)
     }
 
-    /// Becomes a later version of the same file.
+    /// Replaces this backlog with a later version of its file, and remembers which stories were handed over.
     pub fn update(&mut self, later: Self) {
         *self = Self { handed_over: std::mem::take(&mut self.handed_over), ..later };
     }
@@ -314,14 +322,14 @@ impl Backlog {
 
     fn edited(&self, mut edits: Vec<(Range<usize>, String)>) -> Result<Self> {
         if self.document.encoding.charset == Charset::Windows1252 {
-            // That charset lacks most characters.
+            // Windows-1252 lacks most characters, so the new JSON is written with escapes.
             edits.iter_mut().for_each(|(_, json)| *json = escaped_to_ascii(json));
         }
         let bytes = self.document.encoding.encode(&self.document.edited(edits));
         Self::parse(&Format::Prd, Path::new("the PRD with the new stories"), &bytes)
     }
 
-    fn open_blockers<'a>(&'a self, story: &'a Story) -> impl Iterator<Item = &'a StoryId> {
+    pub fn open_blockers<'a>(&'a self, story: &'a Story) -> impl Iterator<Item = &'a StoryId> {
         story.blocked_by.iter().filter(|id| !self.by_id(id).is_some_and(|blocker| blocker.done))
     }
 
@@ -338,7 +346,7 @@ impl Backlog {
         by_priority(self.stories.iter().filter(is_ready).collect())
     }
 
-    /// The batch whose turn it is: the first with a story that waits for no other.
+    /// The batch whose turn it is: the first that has an open story with no open blocker.
     pub fn current_batch(&self) -> Option<u32> {
         self.open().filter(|story| self.open_blockers(story).next().is_none()).map(|story| story.batch).min()
     }

@@ -1,4 +1,4 @@
-//! What a file holds that a run will not act on. It is always named, so that COMPLETE hides no work.
+//! Notices about work in a backlog's file that a run will not do, so that COMPLETE never hides any.
 
 use super::status::Status;
 use super::{Backlog, Story};
@@ -6,10 +6,11 @@ use crate::base::text;
 
 #[derive(Clone, Debug)]
 pub struct Notice {
-    /// The start of a sentence, which all those of one kind share.
+    /// The start of the sentence, which all notices of one kind share.
     why: &'static str,
     what: String,
-    /// The place of the story whose verdict covers it, if it has one.
+    /// The index of the story that the work belongs to, if any. The notice is then shown only if that story is done and
+    /// ralph-flow has not judged it.
     story: Option<usize>,
 }
 
@@ -18,9 +19,13 @@ impl Backlog {
         self.notices.push(Notice { why, what: what.to_owned(), story: None });
     }
 
-    /// Names an open box that is nested under the latest story, which is ticked.
+    /// Adds a notice for an open box under the latest story, which is ticked.
     pub(super) fn notice_open_box(&mut self, what: &str) {
-        let why = "These open boxes are not run, because they are under a ticked item";
+        self.notice_if_done("These open boxes are not run, because they are under a ticked item", what);
+    }
+
+    /// Adds a notice that is shown only if something other than a run has marked the latest story done.
+    pub(super) fn notice_if_done(&mut self, why: &'static str, what: &str) {
         self.notices.push(Notice { why, what: what.to_owned(), story: self.stories.len().checked_sub(1) });
     }
 
@@ -33,7 +38,7 @@ impl Backlog {
         }
     }
 
-    /// A sentence for each kind. `was_judged` says whether ralph-flow itself has passed a story.
+    /// One sentence for each kind of notice. `was_judged` says whether ralph-flow itself has passed a story.
     pub fn notices(&self, was_judged: impl Fn(&Story) -> bool) -> Vec<String> {
         let mut kinds: Vec<(&str, Vec<String>)> = Vec::new();
         let is_covered = |story: &Story| !story.done || was_judged(story);

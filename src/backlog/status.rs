@@ -7,7 +7,7 @@ pub enum Status {
     Done,
     NotBegun,
     Started,
-    /// It is not done, and something other than work holds it up.
+    /// The story is not done, and waits for something other than work, such as a review.
     Held,
     Skipped,
     Unknown,
@@ -36,7 +36,7 @@ impl Status {
     }
 }
 
-/// Why a story with this status is not to be run, if it isn't.
+/// The status in lower case, if it says that the story is to be skipped.
 pub fn reason_to_skip(word: &str) -> Option<String> {
     (Status::of(word) == Status::Skipped).then(|| word.trim().to_lowercase())
 }

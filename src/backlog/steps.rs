@@ -1,9 +1,9 @@
-//! What a story does in the browser.
+//! The steps that a story's browser check plays.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Each is written as an object whose key is the verb, such as `{"fill": "Name", "with": "Ada"}`.
+/// A step is written as an object whose key is the verb, such as `{"fill": "Name", "with": "Ada"}`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 pub enum BrowserStep {
@@ -20,7 +20,7 @@ pub enum BrowserStep {
 impl BrowserStep {
     pub const FORMS: &str = r#"{"goto": PATH}, {"fill": NAME, "with": TEXT}, {"click": NAME}, {"select": NAME, "with": TEXT}, {"press": KEY}, {"viewport": [WIDTH, HEIGHT]}, {"expect": TEXT} or {"expect_no": TEXT}"#;
 
-    /// `None` if it is no step. A number counts as text, as it would for a person.
+    /// Returns `None` if the value is not a step. A number is read as text, so `{"expect": 3}` looks for "3".
     pub fn read(mut value: Value) -> Option<Self> {
         for field in value.as_object_mut()?.values_mut().filter(|field| field.is_number()) {
             *field = field.to_string().into();

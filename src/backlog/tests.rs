@@ -1,3 +1,5 @@
+//! Tests of reading, marking and guarding a PRD, in its various dialects and encodings.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -171,9 +173,9 @@ fn a_marker_is_written_in_the_files_own_form() {
     }
 }
 
-/// The file after the guard and the ids put back, or why it was rejected.
+/// The file's text after the guard, with the ids whose markers were put back, or else why the file was rejected.
 fn guarded(before: &str, after: &str) -> Result<(String, Vec<String>), String> {
-    match parse(before).unwrap().reconcile(path(), Some(json(after).as_bytes())) {
+    match parse(before).unwrap().reconcile(path(), Some(json(after).as_bytes()), Editor::Agent) {
         Reconciled::Unchanged => Ok((json(after), Vec::new())),
         Reconciled::Edited { backlog, unmarked } => Ok((backlog.document.text, unmarked)),
         Reconciled::Rejected(why) => Err(why),
@@ -217,7 +219,10 @@ fn the_guard_rejects_changed_terms() {
     ] {
         assert!(guarded(before, &before.replace(&json(from), to)).unwrap_err().contains(why), "{why}");
     }
-    assert!(matches!(parse(CANONICAL).unwrap().reconcile(path(), None), Reconciled::Rejected(_)));
+    assert!(matches!(
+        parse(CANONICAL).unwrap().reconcile(path(), None, Editor::Agent),
+        Reconciled::Rejected(_)
+    ));
 }
 
 /// The text with every done marker taken out, by a rule that shares nothing with the code under test.
@@ -264,7 +269,7 @@ proptest! {
         let mut damaged = sample.replace("false", "true").into_bytes();
         let start = at.index(damaged.len());
         damaged.splice(start..damaged.len().min(start + length), insert.bytes());
-        if let Reconciled::Edited { backlog, .. } = original.reconcile(path(), Some(&damaged)) {
+        if let Reconciled::Edited { backlog, .. } = original.reconcile(path(), Some(&damaged), Editor::Agent) {
             let done = |backlog: &Backlog| backlog.stories.iter().filter(|story| story.done).count();
             prop_assert_eq!(done(&backlog), done(&original));
         }

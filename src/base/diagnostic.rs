@@ -7,22 +7,22 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::text;
 
-/// More than this many faults have one cause, as a rule.
+/// Only this many faults are shown, because a longer list usually has a single cause.
 const MOST_SHOWN: usize = 100;
 /// How much of a long line is shown on either side of a fault.
 const CONTEXT: usize = 100;
-/// How much of it is searched for secrets. A whole file may be on one line.
+/// How much of a long line is searched for secrets. There is a limit because a whole file may be on one line.
 const SEARCHED: usize = 4000;
 
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct Diagnostic {
     pub span: Range<usize>,
     pub message: String,
     pub fix: String,
     pub is_warning: bool,
 }
 
-impl Fault {
+impl Diagnostic {
     pub fn new(span: Range<usize>, message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { span, message: message.into(), fix: fix.into(), is_warning: false }
     }
@@ -61,9 +61,9 @@ impl Fault {
     }
 }
 
-/// Every fault, in file order.
-pub fn render(path: &Path, source: &str, faults: &[Fault]) -> String {
-    let mut sorted: Vec<&Fault> = faults.iter().collect();
+/// Renders the faults in file order, up to [`MOST_SHOWN`] of them.
+pub fn render(path: &Path, source: &str, faults: &[Diagnostic]) -> String {
+    let mut sorted: Vec<&Diagnostic> = faults.iter().collect();
     sorted.sort_by_key(|fault| fault.span.start);
     let mut parts: Vec<String> =
         sorted.iter().take(MOST_SHOWN).map(|fault| fault.render(path, source)).collect();
@@ -82,7 +82,7 @@ pub struct Faulty {
 }
 
 impl Faulty {
-    pub fn new(path: &Path, source: &str, faults: &[Fault]) -> Self {
+    pub fn new(path: &Path, source: &str, faults: &[Diagnostic]) -> Self {
         let first = faults.iter().min_by_key(|fault| (fault.is_warning, fault.span.start));
         Self {
             headline: first.map(|fault| fault.headline(path, source)).unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! Text as editors save it, read so that it can be written back the same.
+//! Reading text in the encodings that editors save, so that it can be written back unchanged.
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use serde::{Deserialize, Serialize};
@@ -21,19 +21,21 @@ pub struct Encoding {
 
 impl Encoding {
     /// Tells the encoding from a file's first bytes. Anything unmarked is taken for UTF-8.
+    ///
+    /// The manual promises that UTF-16 opens without a mark too, and encoding_rs does not recognise that.
     pub fn sniff(bytes: &[u8]) -> Self {
-        let (charset, byte_order_mark) = match bytes {
-            [0xef, 0xbb, 0xbf, ..] => (Charset::Utf8, true),
-            [0xff, 0xfe, ..] => (Charset::Utf16Le, true),
-            [0xfe, 0xff, ..] => (Charset::Utf16Be, true),
-            [1..=255, 0, 1..=255, 0, ..] => (Charset::Utf16Le, false),
-            [0, 1..=255, 0, 1..=255, ..] => (Charset::Utf16Be, false),
-            _ => (Charset::Utf8, false),
+        let marked = encoding_rs::Encoding::for_bom(bytes).map(|(codec, _)| codec);
+        let charset = match (marked, bytes) {
+            (Some(codec), _) if codec == UTF_16LE => Charset::Utf16Le,
+            (Some(codec), _) if codec == UTF_16BE => Charset::Utf16Be,
+            (None, [1..=255, 0, 1..=255, 0, ..]) => Charset::Utf16Le,
+            (None, [0, 1..=255, 0, 1..=255, ..]) => Charset::Utf16Be,
+            _ => Charset::Utf8,
         };
-        Self { charset, byte_order_mark }
+        Self { charset, byte_order_mark: marked.is_some() }
     }
 
-    /// The bytes of a whole file.
+    /// Encodes the text as a whole file, with its byte order mark if it has one.
     pub fn encode(self, text: &str) -> Vec<u8> {
         let mark = if self.byte_order_mark { "\u{feff}" } else { "" };
         let mut bytes = self.charset.encode(mark);

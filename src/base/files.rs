@@ -16,6 +16,11 @@ pub const SIZE_LIMIT: u64 = 32 << 20;
 /// How the names of half-written files start. Snapshots skip them, and recovery removes them.
 pub const TEMPORARY_PREFIX: &str = ".ralph-flow-tmp";
 
+/// Whether this is a temporary file that a killed write has left behind.
+pub fn is_half_written(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()))
+}
+
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let failed = || format!("cannot read {}", path.display());
     let metadata = fs::metadata(path).with_context(failed)?;
@@ -40,15 +45,15 @@ pub fn read_text(path: &Path) -> Result<String> {
 
 /// Replaces a user's file atomically and durably, keeping its mode and any symlink to it.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    swap_in(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), bytes, true)
+    write_atomically(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), bytes, true)
 }
 
 /// Replaces one of our own files atomically, without waiting for the disk.
 pub fn store(path: &Path, bytes: &[u8]) -> Result<()> {
-    swap_in(path, bytes, false)
+    write_atomically(path, bytes, false)
 }
 
-fn swap_in(path: &Path, bytes: &[u8], durable: bool) -> Result<()> {
+fn write_atomically(path: &Path, bytes: &[u8], durable: bool) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = make_parent(path)?;
         let mut file = tempfile::Builder::new()
@@ -76,11 +81,14 @@ pub fn make_parent(path: &Path) -> io::Result<&Path> {
     Ok(folder)
 }
 
-/// Creates the folders of a log in a project's `.ralph`, but never those of the project, which may have been
-/// renamed or removed.
+/// Creates the folders of a log, from `.ralph` or `ralph-flow` down, but never those of the project, which may have
+/// been renamed or removed.
 pub fn make_log_parent(path: &Path) -> io::Result<()> {
     let folders: Vec<&Path> = path.ancestors().skip(1).collect();
-    let own = folders.iter().position(|folder| folder.ends_with(".ralph")).unwrap_or(0);
+    let own = folders
+        .iter()
+        .position(|folder| folder.ends_with(".ralph") || folder.ends_with("ralph-flow"))
+        .unwrap_or(0);
     folders.iter().take(own + 1).rev().try_for_each(|folder| match fs::create_dir(folder) {
         Err(_) if folder.is_dir() => Ok(()),
         made => made,
@@ -94,18 +102,21 @@ pub fn remove(path: &Path) -> Result<()> {
             if error.kind() != io::ErrorKind::PermissionDenied {
                 return Err(error);
             }
-            open_up(path);
+            grant_owner_access(path);
             fs::remove_dir_all(path)
         }),
-        Ok(_) => fs::remove_file(path),
+        Ok(_) => fs::remove_file(path).or_else(|_| {
+            let _writable = Writable::new(path.parent().map(Path::to_owned));
+            fs::remove_file(path)
+        }),
         Err(_) => Ok(()),
     };
     removed.with_context(|| format!("cannot remove {}", path.display()))
 }
 
 /// Gives the owner every right to a folder and to those in it. Links are not followed.
-fn open_up(folder: &Path) {
-    // Not walkdir, which reads a folder before it could be made readable.
+fn grant_owner_access(folder: &Path) {
+    // walkdir does not suit this, because it reads a folder before the folder could be made readable.
     let mut waiting = vec![folder.to_owned()];
     while let Some(path) = waiting.pop() {
         if let Some(folder) = fs::symlink_metadata(&path).ok().filter(|metadata| metadata.is_dir()) {
@@ -115,7 +126,7 @@ fn open_up(folder: &Path) {
     }
 }
 
-/// While this lives, the owner may write in folders that were read-only.
+/// Lets the owner write in folders that were read-only, and restores their permissions when it is dropped.
 pub struct Writable(Vec<(PathBuf, Permissions)>);
 
 impl Writable {
@@ -134,7 +145,9 @@ impl Writable {
 
 impl Drop for Writable {
     fn drop(&mut self) {
-        self.0.drain(..).for_each(|(folder, before)| _ = fs::set_permissions(folder, before));
+        for (folder, before) in self.0.drain(..) {
+            let _ = fs::set_permissions(folder, before);
+        }
     }
 }
 
@@ -142,18 +155,20 @@ impl Drop for Writable {
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     let copy = || -> Result<()> {
         let metadata = fs::symlink_metadata(from)?;
-        let draft = make_parent(to)?.join(TEMPORARY_PREFIX);
-        remove(&draft)?;
-        if metadata.is_symlink() {
-            std::os::unix::fs::symlink(fs::read_link(from)?, &draft)?;
-        } else {
-            fs::copy(from, &draft)?;
+        let draft = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(make_parent(to)?, |draft| {
+            match metadata.is_symlink() {
+                true => std::os::unix::fs::symlink(fs::read_link(from)?, draft),
+                false => reflink_copy::reflink_or_copy(from, draft).map(drop),
+            }
+        })?;
+        if !metadata.is_symlink() {
+            fs::set_permissions(&draft, metadata.permissions())?;
             File::open(&draft)?.set_modified(metadata.modified()?)?;
         }
         if fs::symlink_metadata(to).is_ok_and(|existing| existing.is_dir()) {
             remove(to)?;
         }
-        Ok(fs::rename(&draft, to)?)
+        Ok(draft.persist(to).map_err(|failure| failure.error)?)
     };
     copy().with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
 }
@@ -171,6 +186,35 @@ pub fn starts_with(path: &Path, start: &Path) -> io::Result<bool> {
             return Ok(false);
         }
     }
+}
+
+/// Whether two files hold the same bytes, or two symlinks have the same target.
+pub fn are_same(one: &Path, other: &Path) -> bool {
+    match (one.symlink_metadata(), other.symlink_metadata()) {
+        (Ok(a), Ok(b)) if a.is_symlink() && b.is_symlink() => one.read_link().ok() == other.read_link().ok(),
+        (Ok(a), Ok(b)) if a.is_file() && b.is_file() => {
+            a.len() == b.len() && starts_with(one, other).unwrap_or(false)
+        }
+        _ => false,
+    }
+}
+
+/// Moves a file, link or folder in the place of whatever is at `to`, which may be on another disk.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    remove(to)?;
+    let _writable = Writable::new([from, to].iter().filter_map(|path| Some(path.parent()?.to_owned())));
+    if make_parent(to).and_then(|_| fs::rename(from, to)).is_ok() {
+        return Ok(());
+    }
+    for file in walk(from, usize::MAX) {
+        copy(&file, &to.join(file.strip_prefix(from)?).components().collect::<PathBuf>())?;
+    }
+    remove(from)
+}
+
+/// Gives a file the present time, by which build tools know that it has changed.
+pub fn touch(path: &Path) -> io::Result<()> {
+    File::open(path)?.set_modified(std::time::SystemTime::now())
 }
 
 /// The entries of a folder in name order; none if it can't be read.
@@ -205,7 +249,11 @@ pub fn is_executable(path: &Path) -> bool {
 /// Removes a file, and then up to `levels` folders above it for as long as they are empty.
 pub fn remove_with_empty_folders(path: &Path, levels: usize) -> Result<()> {
     remove(path)?;
-    path.ancestors().skip(1).take(levels).take_while(|folder| fs::remove_dir(folder).is_ok()).for_each(drop);
+    for folder in path.ancestors().skip(1).take(levels) {
+        if fs::remove_dir(folder).is_err() {
+            break;
+        }
+    }
     Ok(())
 }
 
@@ -223,11 +271,28 @@ mod tests {
         let close = |folder: &Path| fs::set_permissions(folder, Permissions::from_mode(0o500)).unwrap();
         let is_closed = |folder: &Path| fs::metadata(folder).unwrap().permissions().readonly();
         [&module, &outside].iter().for_each(|folder| close(folder));
-        // Root needs no rights, so this step is also tried by itself.
-        open_up(&cache);
+        // Root can remove a folder without any rights, so granting them is also tested by itself.
+        grant_owner_access(&cache);
         assert!(!is_closed(&module) && is_closed(&outside));
         close(&module);
         remove(&cache).unwrap();
         assert!(!cache.exists() && outside.exists());
     }
+}
+
+#[test]
+fn two_threads_can_copy_into_one_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    std::thread::scope(|scope| {
+        for name in ["one", "two"] {
+            let (from, to) = (folder.path().join(name), folder.path().join("to").join(name));
+            fs::write(&from, name).unwrap();
+            scope.spawn(move || {
+                for _ in 0..200 {
+                    copy(&from, &to).unwrap();
+                    assert_eq!(read_text(&to).unwrap(), name);
+                }
+            });
+        }
+    });
 }

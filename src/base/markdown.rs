@@ -12,16 +12,16 @@ const TICKS: &[&str] = &["x", "X", "✓", "✔", "✔️", "✅", "☑", "√"];
 #[derive(Clone, Copy, Debug)]
 pub struct Line<'a> {
     pub offset: usize,
-    /// Without white space at its end.
+    /// The line without white space at its end.
     pub text: &'a str,
-    /// Without its indent or any marks of a quotation.
+    /// The text without its indent or any `>` marks of a quotation.
     pub content: &'a str,
-    pub kind: Kind<'a>,
+    pub kind: LineKind<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind<'a> {
-    /// Empty, or a rule.
+pub enum LineKind<'a> {
+    /// An empty line, or a horizontal rule.
     Blank,
     /// In a code fence or an HTML comment, where nothing is structure.
     Code,
@@ -36,9 +36,9 @@ pub enum Kind<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Checkbox<'a> {
-    /// With its brackets.
+    /// The byte range of the box, including its brackets.
     pub span: Range<usize>,
-    /// False for one that is only started, such as `[-]`.
+    /// This is false for a box that marks work as only started, such as `[-]`.
     pub is_ticked: bool,
     pub text: &'a str,
 }
@@ -48,9 +48,11 @@ pub fn lines(markdown: &str) -> Vec<Line<'_>> {
     // The parser gets no indents, so a fence in a list holds even if the code in it is not indented.
     let mut flat = String::with_capacity(markdown.len());
     let mut starts = Vec::with_capacity(lines.len());
-    for line in &lines {
+    let inner = inner_fences(&lines);
+    for (place, line) in lines.iter().enumerate() {
         starts.push(flat.len());
-        flat.extend([&*plain_spaces(line.content), "\n"]);
+        let content = if inner.binary_search(&place).is_ok() { "code" } else { line.content };
+        flat.extend([&*plain_spaces(content), "\n"]);
     }
     let line_at = |offset: usize| starts.partition_point(|start| *start <= offset).saturating_sub(1);
     for (event, span) in Parser::new(&flat).into_offset_iter() {
@@ -67,10 +69,33 @@ pub fn lines(markdown: &str) -> Vec<Line<'_>> {
             _ => false,
         };
         if is_code {
-            lines[covered()].iter_mut().for_each(|line| line.kind = Kind::Code);
+            lines[covered()].iter_mut().for_each(|line| line.kind = LineKind::Code);
         }
     }
     lines
+}
+
+/// The indexes of the fence lines that stand inside another fence of the same length. CommonMark would end the outer
+/// block there, but models nest fences all the same. A fence with a language can only open a block, which lets the
+/// fences be paired. If they don't pair up, none is taken to be nested.
+fn inner_fences(lines: &[Line]) -> Vec<usize> {
+    let (mut inner, mut outer, mut depth) = (Vec::new(), "", 0);
+    for (place, line) in lines.iter().enumerate() {
+        let Some(mark) = line.content.chars().next().filter(|mark| ['`', '~'].contains(mark)) else {
+            continue;
+        };
+        let language = line.content.trim_start_matches(mark);
+        let fence = &line.content[..line.content.len() - language.len()];
+        if fence.len() < 3 || language.contains('`') || depth > 0 && !fence.starts_with(outer) {
+            continue;
+        }
+        let opens = depth == 0 || !language.is_empty();
+        outer = if depth == 0 { fence } else { outer };
+        depth += usize::from(opens);
+        inner.extend((depth > 1).then_some(place));
+        depth -= usize::from(!opens);
+    }
+    if depth == 0 { inner } else { Vec::new() }
 }
 
 fn split(markdown: &str) -> Vec<Line<'_>> {
@@ -82,9 +107,9 @@ fn split(markdown: &str) -> Vec<Line<'_>> {
         let is_rule =
             content.len() >= 3 && ['-', '*', '_'].iter().any(|mark| content.trim_matches(*mark).is_empty());
         let kind = if content.is_empty() || is_rule {
-            Kind::Blank
+            LineKind::Blank
         } else {
-            after_bullet(content).map_or(Kind::Text, Kind::Item)
+            after_bullet(content).map_or(LineKind::Text, LineKind::Item)
         };
         let offset = next_offset;
         next_offset += whole.len();
@@ -99,16 +124,16 @@ fn mark_heading(lines: &mut [Line], level: usize) {
             let title = line.content.trim_start_matches('#');
             let bare = title.trim_end_matches('#');
             let title = if bare.ends_with(' ') { bare } else { title };
-            line.kind = Kind::Heading { level, title: title.trim() };
+            line.kind = LineKind::Heading { level, title: title.trim() };
         }
         // A labelled line above a rule, such as `Priority: high`, is not meant as a heading.
         [line, underline]
-            if line.kind == Kind::Text
+            if line.kind == LineKind::Text
                 && line.indent() == 0
                 && (level == 1 || !line.content.contains(':')) =>
         {
-            line.kind = Kind::Heading { level, title: line.content };
-            underline.kind = Kind::Blank;
+            line.kind = LineKind::Heading { level, title: line.content };
+            underline.kind = LineKind::Blank;
         }
         _ => {}
     }
@@ -119,23 +144,23 @@ impl<'a> Line<'a> {
         self.offset + self.text.len()
     }
 
-    /// In columns.
+    /// The width of the indent in columns.
     pub fn indent(&self) -> usize {
         let indent = self.text[..self.text.len() - self.content.len()].chars();
         indent.fold(0, |column, c| if c == '\t' { column / 4 * 4 + 4 } else { column + 1 })
     }
 
     pub fn is_code(&self) -> bool {
-        self.kind == Kind::Code
+        self.kind == LineKind::Code
     }
 
-    /// Its content without any bullet and box.
+    /// The line's content without any bullet or checkbox.
     pub fn words(&self) -> &'a str {
-        let Kind::Item(item) = self.kind else { return self.content };
+        let LineKind::Item(item) = self.kind else { return self.content };
         self.checkbox().map_or(item, |checkbox| checkbox.text)
     }
 
-    /// The box of a list item, even in code. `[x](url)` is a link.
+    /// The checkbox of a list item, even inside code. `[x](url)` is a link, and no checkbox.
     pub fn checkbox(&self) -> Option<Checkbox<'a>> {
         let item = after_bullet(self.content)?;
         let (mark, rest) = item.strip_prefix('[')?.split_once(']')?;
@@ -176,11 +201,11 @@ mod tests {
 
     fn kinds(markdown: &str) -> String {
         let letter = |line: &Line| match line.kind {
-            Kind::Blank => '_',
-            Kind::Code => 'c',
-            Kind::Heading { .. } => 'h',
-            Kind::Item(_) => 'i',
-            Kind::Text => 't',
+            LineKind::Blank => '_',
+            LineKind::Code => 'c',
+            LineKind::Heading { .. } => 'h',
+            LineKind::Item(_) => 'i',
+            LineKind::Text => 't',
         };
         lines(markdown).iter().map(letter).collect()
     }
@@ -193,6 +218,8 @@ mod tests {
             ("<!--\n- a\n-->\n<!-- b -->\n- c", "cccci"),
             ("Title\n===\n\nPriority: high\n---\n#\u{a0}Next\n#tag\n    # code", "h__t_htt"),
             ("text\n        - deep\n7. seventh\n> - quoted", "tiii"),
+            ("```md\n```sh\nls\n```\n- a\n```\n# b", "cccccch"),
+            ("```md\n```sh\n```\n# b", "ccch"),
             ("# a\r- b\r", "hi"),
             ("```\nnever closed\n\n", "cc_"),
         ] {

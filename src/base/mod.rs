@@ -1,14 +1,18 @@
 //! Text and file helpers that know nothing of stories, agents or git.
 
 pub mod diagnostic;
+pub mod diff;
 pub mod encoding;
 pub mod files;
 mod id;
+pub mod mark;
 pub mod markdown;
+pub mod note;
+pub mod relocation;
 pub mod secrets;
 pub mod shell;
-pub mod swap;
 pub mod text;
+pub mod yaml;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::secrets;
 
 /// Drops escape sequences and control characters, keeping newlines and tabs.
@@ -13,7 +15,7 @@ pub fn printable(text: &str) -> String {
     let is_override = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let is_hidden = |c: char| c.is_control() && c != '\t' || is_override(c);
     let mut clean = String::with_capacity(text.len());
-    // A line at a time, so that a sequence that never ends can't swallow the lines after it.
+    // The text is cleaned a line at a time, so that a sequence that never ends can't swallow the lines after it.
     for line in text.split_inclusive('\n') {
         clean.extend(anstream::adapter::strip_str(line).flat_map(|piece| piece.split(is_hidden)));
         clean.extend(line.ends_with('\n').then_some('\n'));
@@ -24,6 +26,11 @@ pub fn printable(text: &str) -> String {
 /// The text as it may be shown or stored: printable, and with secrets masked.
 pub fn safe(text: &str) -> String {
     secrets::mask(&printable(text)).into_owned()
+}
+
+/// The runs of letters, digits and underscores.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 /// The text on one [`safe`] line, cut to `limit` characters.
@@ -37,7 +44,7 @@ pub fn unmasked_one_line(text: &str, limit: usize) -> String {
 }
 
 fn on_one_line(text: &str, limit: usize) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let line = text.split_whitespace().join(" ");
     match line.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line,
@@ -84,7 +91,7 @@ pub fn is_gap(line: &str) -> bool {
     line.starts_with("[… ") && line.ends_with(" left out …]")
 }
 
-/// `a, b, c and 4 more`.
+/// Lists up to `limit` items and counts the rest, as in `a, b, c and 4 more`.
 pub fn listed<S: AsRef<str>>(items: &[S], limit: usize) -> String {
     let shown: Vec<&str> = items.iter().take(limit).map(AsRef::as_ref).collect();
     match items.len() - shown.len() {
@@ -93,16 +100,27 @@ pub fn listed<S: AsRef<str>>(items: &[S], limit: usize) -> String {
     }
 }
 
-/// `1 story`, `2 stories`.
+/// Compiles a regular expression that is written in the source, and so is known to be valid.
+pub fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("the pattern is valid")
+}
+
+/// Like [`pattern`], but without Unicode classes, so it takes far less time and memory to compile.
+pub fn ascii_pattern(source: &str) -> regex::bytes::Regex {
+    regex::bytes::RegexBuilder::new(source).unicode(false).build().expect("the pattern is valid")
+}
+
+/// A count with its noun, as in `1 story` and `2 stories`.
 pub fn counted(count: usize, noun: &str) -> String {
-    match (count, noun.strip_suffix('y')) {
+    match (count, noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u']))) {
         (1, _) => format!("1 {noun}"),
+        _ if noun == "criterion" => format!("{count} criteria"),
         (_, Some(stem)) => format!("{count} {stem}ies"),
         (_, None) => format!("{count} {noun}s"),
     }
 }
 
-/// `0.4s`, `3m 20s`, `2h 05m`.
+/// A duration for people to read, as in `0.4s`, `3m 20s` and `2h 05m`.
 pub fn duration(time: Duration) -> String {
     match time.as_secs() {
         0..10 => format!("{:.1}s", time.as_secs_f64()),
@@ -112,7 +130,12 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
-/// `12,345`.
+/// Like [`duration`], for a time that was stored as a number, and so may be any number.
+pub fn seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+/// A number with separators, as in `12,345`.
 pub fn thousands(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
@@ -120,11 +143,11 @@ pub fn thousands(number: u64) -> String {
 /// Lower-case words joined by hyphens, fit for a file or branch name. May be empty.
 pub fn slug(text: &str) -> String {
     let lower = text.to_lowercase();
-    let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    head(&words.collect::<Vec<_>>().join("-"), 48).trim_end_matches('-').to_owned()
+    let mut words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    head(&words.join("-"), 48).trim_end_matches('-').to_owned()
 }
 
-/// A short name for any bytes. FNV-1a, because stored names must not change between releases.
+/// A short name for any bytes. The hash is FNV-1a, because stored names must not change between releases.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
     format!("{:016x}", bytes.as_ref().iter().fold(0xcbf2_9ce4_8422_2325, step))
@@ -168,6 +191,19 @@ mod tests {
     fn cuts_fall_between_characters() {
         assert_eq!((head("한글", 4), tail("한글", 4)), ("한", "글"));
         assert_eq!(one_line("한글\n글자", 3), "한글 …");
+    }
+
+    #[test]
+    fn plurals_follow_english() {
+        assert_eq!(
+            [counted(1, "story"), counted(2, "story"), counted(2, "key")],
+            ["1 story", "2 stories", "2 keys"]
+        );
+    }
+
+    #[test]
+    fn a_damaged_time_counts_as_none() {
+        assert_eq!([-1.0, f64::NAN, 1e300, 75.0].map(seconds), ["0.0s", "0.0s", "0.0s", "1m 15s"]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! `pause`, `resume`, `steer` and `cancel`.
+//! `pause`, `resume`, `steer` and `cancel`: sending requests to the live run.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::say;
-use crate::engine::{self, RunLock, editing};
+use crate::engine::commands::editing;
+use crate::engine::{self, RunLock};
+use crate::git::Project;
 use crate::journal::control::{self, Request};
 use crate::journal::{Holder, Lock};
 use crate::settings::{CONFIG_FILE, ProjectArgs};
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
 pub struct Steer {
@@ -25,9 +26,9 @@ pub struct Steer {
 }
 
 #[derive(clap::Args)]
-pub struct Cancel {
+pub struct CancelArgs {
     #[command(flatten)]
-    hook: super::hook::Ending,
+    hook: super::hook::LoopEndArgs,
     #[command(flatten)]
     project_args: ProjectArgs,
 }
@@ -35,7 +36,8 @@ pub struct Cancel {
 pub fn ask(project_args: &ProjectArgs, request: &Request) -> Result<()> {
     let project = super::project(project_args)?;
     let answer = control::send(&project, |run| match (request, other_project(&project, run)) {
-        // The other requests are about the working tree's one run, and a note is about its stories.
+        // A note is about one project's stories, so it is refused from another project. The other requests are about
+        // the working tree's only run, and so work from anywhere in that tree.
         (Request::Steer { .. }, Some(other)) => {
             bail!("the live run is not that of {}; name its folder with --project", other.display())
         }
@@ -53,7 +55,7 @@ pub fn other_project<'a>(here: &'a Project, run: &Holder) -> Option<&'a Path> {
     };
     match here.dir.ancestors().take_while(|folder| folder.starts_with(&here.root)).find(is_project) {
         Some(nearest) => (nearest != running).then_some(nearest),
-        // The top of a repository, when it is no project itself, speaks for the one that is running.
+        // A folder that is in no project, such as the top of the repository, stands for a running project below it.
         None => (!running.starts_with(&here.dir)).then_some(&here.dir),
     }
 }
@@ -66,24 +68,28 @@ pub fn steer(args: Steer) -> Result<()> {
     }
     let project = super::project(&args.project_args)?;
     let answer = control::send(&project, |_| Ok(Request::ClearSteering))?;
-    if answer.is_none() {
-        RunLock::take_if_used(&project)?.map(editing::clear_steering).transpose()?;
+    if answer.is_none()
+        && let Some(lock) = RunLock::take_if_used(&project)?
+    {
+        editing::clear_steering(lock)?;
     }
     say(answer.as_deref().unwrap_or(engine::STEERING_CLEARED));
     Ok(())
 }
 
-pub fn cancel(args: &Cancel) -> Result<()> {
+pub fn cancel(args: &CancelArgs) -> Result<()> {
     let project = super::project(&args.project_args)?;
     let ended = super::hook::cancel(&project, &args.hook)?;
-    ended.iter().for_each(|ended| say(ended));
+    if let Some(ended) = &ended {
+        say(ended);
+    }
     if args.hook.session.is_some() || control::send(&project, |_| Ok(Request::Cancel))?.is_none() {
         if ended.is_none() {
             say("No run is live in this project, and there is no hook loop to end.");
         }
         return Ok(());
     }
-    // So that whatever the person types next finds the lock free.
+    // Wait up to 15 seconds for the run to end, so that the person's next command finds the lock free.
     let is_live = || Lock::holder(&project.scratch()).is_some();
     (0..750).take_while(|_| is_live()).for_each(|_| std::thread::sleep(Duration::from_millis(20)));
     say(if is_live() { "The run is cancelled, and is still ending." } else { "The run is cancelled." });

@@ -1,4 +1,4 @@
-//! `convert`.
+//! `convert`: turning a Markdown PRD into `prd.json`.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ use crate::report::{Terminal, err, out};
 use crate::settings::{self, Flags};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ConvertArgs {
     /// The Markdown PRD. One with story headings needs no agent; free prose takes a read-only call
     file: PathBuf,
     /// Replace the PRD if there is one
@@ -23,7 +23,7 @@ pub struct Args {
     flags: Flags,
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &ConvertArgs) -> Result<()> {
     let options = settings::resolve(super::project(&args.flags.project_args)?, &args.flags)?;
     let target = options.prd_to_write()?;
     let in_project = options.project.dir.join(&args.file);
@@ -58,10 +58,9 @@ pub fn run(args: &Args) -> Result<()> {
         return Ok(());
     }
     files::replace(target, prd.as_bytes())?;
-    draft
-        .assumptions
-        .iter()
-        .for_each(|it| super::say(&format!("The agent assumed: {}", text::one_line(it, 1000))));
+    for assumption in &draft.assumptions {
+        super::say(&format!("The agent assumed: {}", text::one_line(assumption, 1000)));
+    }
     super::say(&format!(
         "Wrote {} to {}. Read it, then try `ralph-flow --dry-run`.",
         text::counted(backlog.stories.len(), "story"),
@@ -77,7 +76,8 @@ fn remarks(draft: &Draft, backlog: &Backlog) -> Vec<String> {
     };
     let quoted =
         |texts: &[String]| texts.iter().map(|text| format!("“{}”", text::one_line(text, 80))).collect();
-    let kinds: [(&str, Vec<String>); 4] = [
+    let kinds: [(&str, Vec<String>); 5] = [
+        ("These ids have changed", draft.changed_ids()),
         ("Marked done, as in the document", ids(|story| story.done)),
         ("Skipped, as in the document", ids(|story| story.skipped().is_some())),
         ("Every story must pass these commands", quoted(&draft.verify)),

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 use crate::base::files;
+use crate::git::Project;
 use crate::report::err;
 use crate::settings::{Flags, ProjectArgs};
-use crate::workspace::Project;
 
 macro_rules! embedded {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../fixtures/demo/", $name)))),+] };
@@ -23,7 +23,7 @@ const FILES: &[(&str, &str)] = embedded!(
 );
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DemoArgs {
     /// A new or empty folder for the project [default: a temporary one]
     dir: Option<PathBuf>,
     /// The same as DIR
@@ -31,7 +31,7 @@ pub struct Args {
     project: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> Result<u8> {
+pub fn run(args: &DemoArgs) -> Result<u8> {
     let folder = match args.dir.as_ref().or(args.project.as_ref()) {
         Some(dir) if dir.is_file() || !files::entries(dir).is_empty() => {
             bail!("{} is not empty; name a new folder", dir.display())

@@ -1,19 +1,22 @@
-//! `explain`.
+//! `explain`: showing how each criterion will be checked.
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::say;
+use crate::backlog::Backlog;
 use crate::base::text;
-use crate::engine::briefing::Known;
+use crate::engine::story::briefing::Known;
 use crate::journal::Journal;
 use crate::report::out_json;
-use crate::settings::Options;
-use crate::settings::ProjectArgs;
+use crate::settings::{Options, ProjectArgs};
 use crate::verify::Plan;
 
+const NO_BROWSER: &str = "unchecked, unless there is a Chromium and a site to open by then";
+
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExplainArgs {
     /// Only this story
     #[arg(long, value_name = "ID")]
     story: Option<String>,
@@ -24,7 +27,7 @@ pub struct Args {
     project_args: ProjectArgs,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: ExplainArgs) -> Result<()> {
     let options = super::options(&args.project_args)?;
     let backlog = options.load_backlog()?;
     let rules = options.rules(&backlog);
@@ -52,7 +55,7 @@ pub fn run(args: Args) -> Result<()> {
                 part.gates.iter().map(|(gate, command)| format!("\n  {gate}: {command}")).collect();
             format!("For a story that changes {}/, the gates also have these commands:{gates}", part.folder)
         });
-        say(&stories.chain(nested).collect::<Vec<_>>().join("\n\n"));
+        say(&stories.chain(nested).join("\n\n"));
     }
     Ok(())
 }
@@ -70,25 +73,17 @@ pub fn describe(options: &Options, plan: &Plan) -> String {
                     .map(|gate| format!("the {gate} gate, if the project has a command for it by then")),
             );
         }
-        match &options.config.browser {
-            Some(browser) if criterion.browser => ways.push(format!("open {}", browser.url)),
-            None if criterion.browser => {
-                ways.push("unchecked, as ralph-flow.toml has no [browser]".to_owned())
-            }
-            _ => {}
+        if criterion.browser {
+            let browser = options.rules(&Backlog::default()).browser_in(&options.tooling());
+            ways.push(browser.map_or_else(|| NO_BROWSER.to_owned(), |browser| browser.describe()));
         }
         if criterion.review {
-            ways.extend(
-                plan.not_run.contains(&criterion.text).then(|| "not run as it is written".to_owned()),
-            );
-            ways.push(
-                if options.agents.reviewer.is_some() {
-                    "ask the reviewer"
-                } else {
-                    "unchecked, with no reviewer"
-                }
-                .to_owned(),
-            );
+            if plan.not_run.contains(&criterion.text) {
+                ways.push("not run as it is written".to_owned());
+            }
+            let has_reviewer = options.agents.reviewer.is_some();
+            let review = if has_reviewer { "ask the reviewer" } else { "unchecked, with no reviewer" };
+            ways.push(review.to_owned());
         }
         lines.push(format!("  {}", text::one_line(&criterion.text, 300)));
         lines.extend(ways.iter().map(|way| format!("    → {way}")));

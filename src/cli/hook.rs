@@ -3,33 +3,31 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::FromArgMatches;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use serde_json::{Value, json};
 
+use super::conversation::{CONVERSATION_IDS, SlashOutcome, TERMINAL_IDS, announce, ids, session};
 use super::prompt_loop::{Prompt, promise};
 use super::{plan, say};
 use crate::agent::hooks::slash::{self, Slash};
-use crate::agent::hooks::{self, Host, Payload};
+use crate::agent::hooks::{HookHost, Payload};
 use crate::base::{files, text};
-use crate::hook::{self, Reply, Started, Task};
+use crate::git::Project;
+use crate::hook::{self, HookReply, LoopTask, Started};
 use crate::process;
 use crate::report::{err, out};
 use crate::settings::{self, CheckArgs, Flags, LoopLimitArgs, ProjectArgs};
-use crate::workspace::Project;
-
-const CONVERSATION_IDS: [&str; 2] = ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
-const TERMINAL_IDS: [&str; 2] = ["TERM_SESSION_ID", "ITERM_SESSION_ID"];
 
 #[derive(clap::Subcommand)]
-pub enum Command {
-    /// Add the hooks, /ralph-loop, /ralph-plan and /cancel-ralph to the agent's project settings
-    Install(Target),
+pub enum HookCommand {
+    /// Add the hooks, a skill, /ralph-loop, /ralph-plan and /cancel-ralph to the agent's project settings
+    Install(InstallArgs),
     /// Take them out again
-    Uninstall(Target),
+    Uninstall(InstallArgs),
     /// Start a loop in one conversation
-    Start(Box<Start>),
+    Start(Box<StartArgs>),
     /// Judge a turn (the agent calls this, with the Stop payload on stdin)
     Stop(ProjectArgs),
     /// Carry out a slash command (the agent calls this, with the UserPromptSubmit payload on stdin)
@@ -37,16 +35,16 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Target {
+pub struct InstallArgs {
     /// The agent [default: each that the project or this machine has]
     #[arg(long, value_name = "NAME", ignore_case = true)]
-    agent: Option<Host>,
+    agent: Option<HookHost>,
     #[command(flatten)]
     project_args: ProjectArgs,
 }
 
 #[derive(clap::Args)]
-pub struct Start {
+pub struct StartArgs {
     #[command(flatten)]
     prompt: Prompt,
     /// Done when the agent's final message has the line <promise>TEXT</promise>
@@ -67,7 +65,7 @@ pub struct Start {
 }
 
 #[derive(clap::Args)]
-pub struct Ending {
+pub struct LoopEndArgs {
     /// Keep a hook loop's files in .ralph/
     #[arg(long)]
     keep_logs: bool,
@@ -76,57 +74,48 @@ pub struct Ending {
     pub session: Option<String>,
 }
 
-pub fn run(command: Command) -> Result<()> {
+pub fn run(command: HookCommand) -> Result<()> {
     match command {
-        Command::Install(target) => install(&target)?,
-        Command::Uninstall(target) => uninstall(&target)?,
-        Command::Start(args) => {
+        HookCommand::Install(target) => install(&target)?,
+        HookCommand::Uninstall(target) => uninstall(&target)?,
+        HookCommand::Start(args) => {
             let project = super::project(&args.project_args)?;
             announce(&project, &start(project.clone(), &args, session(args.session.as_deref())?)?);
         }
-        Command::Stop(project_args) => answer(project_args.project, stop),
-        Command::Prompt(project_args) => answer(project_args.project, submitted),
+        HookCommand::Stop(project_args) => answer(project_args.project, stop),
+        HookCommand::Prompt(project_args) => answer(project_args.project, submitted),
     }
     Ok(())
 }
 
-fn install(target: &Target) -> Result<()> {
+fn install(target: &InstallArgs) -> Result<()> {
     let project = super::project(&target.project_args)?.dir;
-    for host in target.agent.map_or_else(|| Host::in_use(&project), |host| vec![host]) {
+    for host in target.agent.map_or_else(|| HookHost::in_use(&project), |host| vec![host]) {
         for file in host.install(&project)? {
             err(&format!("{file} is not ralph-flow's, and is left as it is."));
         }
         let usage = match host {
-            Host::Claude => "In a new Claude Code conversation, type /ralph-loop",
-            Host::Codex => "Codex runs them once you trust the project and its hooks. Then type $ralph-loop",
+            HookHost::Claude => "In a new Claude Code conversation, type /ralph-loop",
+            HookHost::Codex => {
+                "Codex runs them once you trust the project and its hooks. Then type $ralph-loop"
+            }
         };
         say(&format!("The hooks are in {}. {usage} \"PROMPT\" --check \"COMMAND\".", host.settings_file()));
     }
+    say("You can also tell the agent: \"Use ralph-flow to plan this and run it tonight.\"");
     Ok(())
 }
 
-fn uninstall(target: &Target) -> Result<()> {
+fn uninstall(target: &InstallArgs) -> Result<()> {
     let project = super::project(&target.project_args)?.dir;
-    for host in target.agent.map_or(Host::ALL.to_vec(), |host| vec![host]) {
+    for host in target.agent.map_or(HookHost::ALL.to_vec(), |host| vec![host]) {
         let outcome = if host.uninstall(&project)? { "are removed from" } else { "were not in" };
         say(&format!("The hooks {outcome} {}.", host.settings_file()));
     }
     Ok(())
 }
 
-fn ids(variables: &[&str]) -> Vec<String> {
-    variables.iter().filter_map(|name| std::env::var(name).ok()).filter(|id| !id.is_empty()).collect()
-}
-
-/// The session that a new loop belongs to.
-pub fn session(given: Option<&str>) -> Result<String> {
-    let found = ids(&[CONVERSATION_IDS, TERMINAL_IDS].concat());
-    given.map(str::to_owned).into_iter().chain(found).next().context(
-        "there is no session to bind the loop to; type /ralph-loop in the conversation, or pass --session ID",
-    )
-}
-
-fn start(project: Project, args: &Start, session: String) -> Result<Started> {
+fn start(project: Project, args: &StartArgs, session: String) -> Result<Started> {
     let mut flags = Flags::default();
     flags.verifying.basic = args.checks.clone();
     flags.limits.basic = args.limits.clone();
@@ -134,20 +123,11 @@ fn start(project: Project, args: &Start, session: String) -> Result<Started> {
     options.instructions = args.prompt.read(&options.project.dir)?;
     let promise = args.completion_promise.clone();
     let slug = args.task_slug.clone();
-    hook::start(&options, Task { session, promise, slug, is_plan: false })
+    hook::start(&options, LoopTask { session, promise, slug, is_plan: false })
 }
 
-/// Prints the task, for an agent that started the loop from its shell.
-pub fn announce(project: &Project, started: &Started) {
-    say(&started.briefing);
-    err(&started.notice);
-    if !hooks::is_installed(&project.dir) {
-        err("This project's settings have no Stop hook of ours; add it with `ralph-flow hook install`.");
-    }
-}
-
-/// Says what was ended, if anything was.
-pub fn cancel(project: &Project, args: &Ending) -> Result<Option<String>> {
+/// Cancels hook loops, and returns a sentence that says so, or `None` if none was cancelled.
+pub fn cancel(project: &Project, args: &LoopEndArgs) -> Result<Option<String>> {
     if process::is_supervised() {
         return Ok(None);
     }
@@ -159,7 +139,8 @@ pub fn cancel(project: &Project, args: &Ending) -> Result<Option<String>> {
     })
 }
 
-/// Never fails, because an agent takes a hook's exit code of 2 for a block.
+/// Runs `hook` on the payload from stdin, and prints its answer. This never fails, because an agent takes a hook's exit
+/// code of 2 as an order to block.
 fn answer(project: Option<PathBuf>, hook: fn(&Payload) -> Result<Option<Value>>) {
     let mut input = Vec::new();
     let _ = std::io::stdin().take(files::SIZE_LIMIT).read_to_end(&mut input);
@@ -179,58 +160,51 @@ fn notice(words: &str) -> String {
 
 fn stop(payload: &Payload) -> Result<Option<Value>> {
     Ok(match hook::stop(payload, &ids(&TERMINAL_IDS))? {
-        Reply::Silence => None,
-        Reply::Release { notice: words } => Some(json!({ "systemMessage": notice(&words) })),
-        Reply::SendBack { notice: words, prompt } => {
+        HookReply::Silence => None,
+        HookReply::Release { notice: words } => Some(json!({ "systemMessage": notice(&words) })),
+        HookReply::SendBack { notice: words, prompt } => {
             Some(json!({ "decision": "block", "reason": prompt, "systemMessage": notice(&words) }))
         }
     })
-}
-
-/// What a slash command leads to.
-pub enum Outcome {
-    Started(Started),
-    /// Words for the user. The agent gets no turn.
-    Told(String),
 }
 
 fn submitted(payload: &Payload) -> Result<Option<Value>> {
     let Some((command, rest)) = Slash::of(&payload.typed).filter(|_| !process::is_supervised()) else {
         return Ok(None);
     };
-    let outcome = carry_out(command, rest, payload);
-    Ok(Some(match outcome.unwrap_or_else(|error| Outcome::Told(format!("{error:#}"))) {
-        Outcome::Told(words) => json!({ "decision": "block", "reason": notice(&words) }),
-        Outcome::Started(started) => json!({
+    let outcome = run_slash_command(command, rest, payload);
+    Ok(Some(match outcome.unwrap_or_else(|error| SlashOutcome::Told(format!("{error:#}"))) {
+        SlashOutcome::Told(words) => json!({ "decision": "block", "reason": notice(&words) }),
+        SlashOutcome::Started(started) => json!({
             "systemMessage": notice(&started.notice),
             "hookSpecificOutput": { "hookEventName": "UserPromptSubmit", "additionalContext": started.briefing },
         }),
     }))
 }
 
-fn carry_out(command: Slash, rest: &str, payload: &Payload) -> Result<Outcome> {
+fn run_slash_command(command: Slash, rest: &str, payload: &Payload) -> Result<SlashOutcome> {
     let session = session(Some(&*payload.session).filter(|id| !id.is_empty()))?;
     let project = |project_args: &ProjectArgs| {
         Project::find(&payload.home().join(project_args.project.clone().unwrap_or_default()))
     };
     match command {
         Slash::Loop => {
-            let args: Start = parse(command, rest)?;
-            start(project(&args.project_args)?, &args, session).map(Outcome::Started)
+            let args: StartArgs = parse(command, rest)?;
+            start(project(&args.project_args)?, &args, session).map(SlashOutcome::Started)
         }
         Slash::Plan => {
-            let args: plan::Args = parse(command, rest)?;
+            let args: plan::PlanArgs = parse(command, rest)?;
             plan::in_conversation(project(&args.flags.project_args)?, &args, payload.host, session)
         }
         Slash::Cancel => {
-            let args: Ending = parse(command, rest)?;
+            let args: LoopEndArgs = parse(command, rest)?;
             let project = project(&ProjectArgs::default())?;
             let mut told = None;
             for session in [session].into_iter().chain(ids(&TERMINAL_IDS)) {
                 let session = args.session.clone().or(Some(session));
-                told = told.or(cancel(&project, &Ending { session, ..args })?);
+                told = told.or(cancel(&project, &LoopEndArgs { session, ..args })?);
             }
-            Ok(Outcome::Told(told.unwrap_or("This conversation has no loop.".to_owned())))
+            Ok(SlashOutcome::Told(told.unwrap_or("This conversation has no loop.".to_owned())))
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `plan`.
+//! `plan`: turning a request into phases, and running them.
 
 use std::io::IsTerminal;
 
@@ -6,26 +6,25 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::hook::{self, Outcome};
+use super::conversation::{self, SlashOutcome};
 use super::{ask, detach};
-use crate::agent::hooks::{self, Host};
+use crate::agent::hooks::{self, HookHost};
 use crate::agent::{self, Program};
 use crate::base::text;
-use crate::plan::{Kind, Planned, Size};
+use crate::git::Project;
+use crate::plan::{Planned, Size, WorkKind};
 use crate::process::halt;
 use crate::process::watchdog::Watchdog;
 use crate::report::{Terminal, err, out};
-use crate::settings::Options;
-use crate::settings::{self, Flags};
-use crate::workspace::Project;
+use crate::settings::{self, Flags, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PlanArgs {
     /// What you want done, in English or Korean
     request: String,
     /// The kind of work [default: told from the request]
     #[arg(long = "type", value_name = "T", ignore_case = true)]
-    kind: Option<Kind>,
+    kind: Option<WorkKind>,
     /// One file, 2 to 5, or more: 10, 30 or 50 iterations [default: an agent studies the code]
     #[arg(long, value_name = "S", ignore_case = true)]
     size: Option<Size>,
@@ -45,18 +44,18 @@ pub struct Args {
     pub flags: Flags,
 }
 
-impl Args {
+impl PlanArgs {
     fn plan(&self, options: &Options) -> Result<Planned> {
-        let kind = self.kind.or_else(|| Kind::of(&self.request)).map_or_else(ask_for_kind, Ok)?;
+        let kind = self.kind.or_else(|| WorkKind::of(&self.request)).map_or_else(ask_for_kind, Ok)?;
         Planned::new(options, &self.request, kind, self.size, self.slug.as_deref())
     }
 }
 
-pub fn run(args: &Args) -> Result<u8> {
+pub fn run(args: &PlanArgs) -> Result<u8> {
     let options = settings::resolve(super::project(&args.flags.project_args)?, &args.flags)?;
     let mut planned = args.plan(&options)?;
     let session = (args.hook && !args.flags.output.dry_run)
-        .then(|| hook::session(args.session.as_deref()))
+        .then(|| conversation::session(args.session.as_deref()))
         .transpose()?;
     if !args.flags.output.dry_run {
         if !args.yes && !std::io::stdin().is_terminal() {
@@ -96,18 +95,24 @@ pub fn run(args: &Args) -> Result<u8> {
     let Some(session) = session else {
         return super::run::run(&args.flags, |options| planned.adopt(options, prompt));
     };
-    hook::announce(&options.project, &planned.start_in_hook(options.clone(), session)?);
+    conversation::announce(&options.project, &planned.start_in_hook(options.clone(), session)?);
     Ok(0)
 }
 
-/// `/ralph-plan`. A hook can't wait for an answer, so the user says yes by sending the command again.
-pub fn in_conversation(project: Project, args: &Args, host: Host, session: String) -> Result<Outcome> {
+/// Carries out `/ralph-plan`. A hook can't wait for an answer, so the user agrees by sending the command again with
+/// `--yes`.
+pub fn in_conversation(
+    project: Project,
+    args: &PlanArgs,
+    host: HookHost,
+    session: String,
+) -> Result<SlashOutcome> {
     let mut options = settings::resolve(project, &args.flags)?;
     let planners = [&mut options.agents.implementer].into_iter().chain(&mut options.agents.fallbacks);
     for planner in planners.filter(|planner| planner.program == Program::Auto) {
         planner.program = Program::Known(match host {
-            Host::Claude => agent::Kind::Claude,
-            Host::Codex => agent::Kind::Codex,
+            HookHost::Claude => agent::AgentKind::Claude,
+            HookHost::Codex => agent::AgentKind::Codex,
         });
     }
     let mut planned = args.plan(&options)?;
@@ -118,22 +123,22 @@ pub fn in_conversation(project: Project, args: &Args, host: Host, session: Strin
         planned.write_handoff(&options)?;
     }
     if args.yes && !args.flags.output.dry_run {
-        return planned.start_in_hook(options, session).map(Outcome::Started);
+        return planned.start_in_hook(options, session).map(SlashOutcome::Started);
     }
     let prompt = planned.prompt(&options, true)?;
     let summary = planned.summary();
     let size = if args.size.is_some() { String::new() } else { format!(" --size {:?}", planned.size()) };
-    Ok(Outcome::Told(format!(
+    Ok(SlashOutcome::Told(format!(
         "the plan\n\n{prompt}\n{summary}\nEach finished phase will be committed. To run it, send the command again with{} --yes",
         size.to_lowercase()
     )))
 }
 
-fn ask_for_kind() -> Result<Kind> {
+fn ask_for_kind() -> Result<WorkKind> {
     if std::io::stdin().is_terminal() {
         let answer =
             ask::line("Is this a feature, a bugfix, a refactor or to optimize?")?.unwrap_or_default();
-        if let Some(kind) = Kind::from_str(&answer, true).ok().or_else(|| Kind::of(&answer)) {
+        if let Some(kind) = WorkKind::from_str(&answer, true).ok().or_else(|| WorkKind::of(&answer)) {
             return Ok(kind);
         }
     }

@@ -1,4 +1,4 @@
-//! `pr`.
+//! `pr`: pushing the branch, opening its pull request, and repairing what CI finds.
 
 use anyhow::{Result, bail};
 
@@ -14,18 +14,21 @@ use crate::settings::{self, Flags};
 use crate::{process, stop};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PrArgs {
     /// Open it as a draft
     #[arg(long)]
     draft: bool,
-    /// Then wait for CI, and repair failed checks and review comments, within the limits of one run
+    /// The branch to merge into [default: the branch's `gh-merge-base`, or else the default branch]
+    #[arg(long, value_name = "BRANCH")]
+    base: Option<String>,
+    /// Then wait for CI, and repair failed checks, a conflict and review comments, within the limits of one run
     #[arg(long)]
     fix: bool,
     #[command(flatten)]
     flags: Flags,
 }
 
-pub fn run(args: &Args) -> Result<u8> {
+pub fn run(args: &PrArgs) -> Result<u8> {
     if process::is_agents() {
         bail!(control::NOT_FOR_AGENTS);
     }
@@ -39,12 +42,12 @@ pub fn run(args: &Args) -> Result<u8> {
     options.load_backlog()?;
     let _watchdog = Watchdog::start_for_run(&options.project.scratch())?;
     let gh = Gh::find(&options.project.dir)?;
-    let proposal = Proposal::new(&gh, &options)?;
+    let proposal = Proposal::new(&gh, &options, args.base.as_deref())?;
     if output.dry_run {
-        let (title, body) = proposal.text()?;
+        let (title, body) = proposal.text(0)?;
         say(&format!(
-            "This would push {} to {}, and propose it as: {title}\n\n{body}",
-            proposal.branch, proposal.remote
+            "This would push {} to {}, and propose it for {} as: {title}\n\n{body}",
+            proposal.branch, proposal.remote, proposal.base
         ));
         return Ok(0);
     }

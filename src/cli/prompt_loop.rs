@@ -1,4 +1,4 @@
-//! `loop`.
+//! `loop`: repeating a prompt until its checks pass, or following a checklist.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ const DEFAULT_PROMPT: &str = "PROMPT.md";
 const LONGEST_PROMPT: usize = 900_000;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PromptLoopArgs {
     #[command(flatten)]
     prompt: Prompt,
     /// Done when the agent's final message has the line <promise>TEXT</promise>
@@ -38,7 +38,7 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    /// `None` if none was given and there is no `PROMPT.md`.
+    /// Returns `None` if the prompt is blank, or if none was given and there is no `PROMPT.md`.
     fn read_if_any(&self, project: &Path) -> Result<Option<String>> {
         let text = match (&self.prompt, &self.prompt_file) {
             (Some(text), _) => text.clone(),
@@ -68,11 +68,11 @@ pub fn promise(text: &str) -> Result<String, &'static str> {
     }
 }
 
-pub fn run(args: &Args) -> Result<u8> {
+pub fn run(args: &PromptLoopArgs) -> Result<u8> {
     super::run::run(&args.flags, |options| adapt(args, options))
 }
 
-fn adapt(args: &Args, options: &mut Options) -> Result<()> {
+fn adapt(args: &PromptLoopArgs, options: &mut Options) -> Result<()> {
     let project = &options.project.dir;
     if let Some(tasks) = &args.tasks {
         options.instructions = args.prompt.read_if_any(project)?.unwrap_or_default();

@@ -6,13 +6,15 @@ use serde_json::json;
 use super::detach::{self, Detacher};
 use super::say;
 use crate::base::text;
-use crate::engine::{self, RunLock, preview};
+use crate::engine::commands::preview;
+use crate::engine::{self, RunLock};
 use crate::process::watchdog::Watchdog;
 use crate::report::closing::{COMPLETE, Closing};
 use crate::report::{JsonLines, Notifier, Reporter, Terminal, err, out_json};
 use crate::settings::{self, Flags, Options};
 
-/// `adapt` points the resolved options at another backlog than the PRD.
+/// Carries out a run, and returns its exit code. `adapt` may point the resolved options at a backlog other than the
+/// PRD.
 pub fn run(flags: &Flags, adapt: impl FnOnce(&mut Options) -> Result<()>) -> Result<u8> {
     let project = super::project(&flags.project_args)?;
     // Recovery comes first, since the config may be one of the files that it puts back.

@@ -1,44 +1,45 @@
-//! `shelf`.
+//! `shelf`: listing, showing and applying work that was set aside.
 
 use std::io::{IsTerminal, Write};
 
 use anyhow::Result;
 
 use super::say;
-use crate::base::text;
-use crate::engine::{RunLock, editing};
+use crate::base::{secrets, text};
+use crate::engine::RunLock;
+use crate::engine::commands::editing;
+use crate::git::{Delta, Objects, Project, shelf};
 use crate::process::watchdog::Watchdog;
 use crate::report::out;
 use crate::settings::{Options, ProjectArgs};
-use crate::workspace::{Delta, Objects, Project, shelf};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ShelfArgs {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<ShelfCommand>,
     #[command(flatten)]
     project_args: ProjectArgs,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum ShelfCommand {
     /// List the entries, oldest first
     List(ProjectArgs),
     /// Print an entry as a patch
-    Show(Entry),
+    Show(EntryArgs),
     /// Merge an entry into the working tree
-    Apply(Entry),
+    Apply(EntryArgs),
 }
 
 #[derive(clap::Args)]
-struct Entry {
+struct EntryArgs {
     /// An entry's id, or a story's for its latest entry
     id: String,
     #[command(flatten)]
     project_args: ProjectArgs,
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &ShelfArgs) -> Result<()> {
     let merged = |inner: &ProjectArgs| ProjectArgs {
         project: inner.project.clone().or(args.project_args.project.clone()),
         prd: inner.prd.clone().or(args.project_args.prd.clone()),
@@ -47,13 +48,14 @@ pub fn run(args: &Args) -> Result<()> {
     };
     match &args.action {
         None => list(&super::project(&args.project_args)?),
-        Some(Action::List(project_args)) => list(&super::project(&merged(project_args))?),
-        Some(Action::Show(entry)) => show(&with_stories(&merged(&entry.project_args))?.0, &entry.id),
-        Some(Action::Apply(entry)) => apply(with_stories(&merged(&entry.project_args))?, &entry.id),
+        Some(ShelfCommand::List(project_args)) => list(&super::project(&merged(project_args))?),
+        Some(ShelfCommand::Show(entry)) => show(&with_stories(&merged(&entry.project_args))?.0, &entry.id),
+        Some(ShelfCommand::Apply(entry)) => apply(with_stories(&merged(&entry.project_args))?, &entry.id),
     }
 }
 
-/// The project, knowing its PRD's stories, and its settings. Work must come off the shelf even if those can't be read.
+/// The project, with its PRD's stories made known to the shelf, and its settings. Settings or a PRD that can't be read
+/// are no error, since the user must still be able to get their work back.
 fn with_stories(project_args: &ProjectArgs) -> Result<(Project, Option<Options>)> {
     let Ok(options) = super::options(project_args) else { return Ok((super::project(project_args)?, None)) };
     if options.backlog_path().exists() {
@@ -84,6 +86,9 @@ fn list(project: &Project) -> Result<()> {
 
 fn show(project: &Project, id: &str) -> Result<()> {
     let patch = shelf::find(project, id)?.patch(project)?;
+    let masked =
+        |chunk: std::str::Utf8Chunk| [secrets::mask(chunk.valid()).as_bytes(), chunk.invalid()].concat();
+    let patch: Vec<u8> = patch.utf8_chunks().flat_map(masked).collect();
     if std::io::stdout().is_terminal() {
         out(text::printable(&String::from_utf8_lossy(&patch)).trim_end_matches('\n'));
     } else {
@@ -101,8 +106,8 @@ fn apply((project, options): (Project, Option<Options>), id: &str) -> Result<()>
         [] => say(&format!("The tree has all of {} already.", entry.id)),
         paths => say(&format!("Applied {}: {}", entry.id, text::listed(paths, 20))),
     }
-    story
-        .iter()
-        .for_each(|story| say(&format!("That work is {}'s, and the next run goes on with it.", story.id)));
+    if let Some(story) = story {
+        say(&format!("That work is {}'s, and the next run goes on with it.", story.id));
+    }
     Ok(())
 }

@@ -1,18 +1,19 @@
-//! `status`.
+//! `status`: showing where every story stands, or all about one.
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 
 use crate::backlog::Backlog;
 use crate::base::{files, text};
-use crate::engine::status::{self, OtherRun};
+use crate::engine::commands::status::{self, OtherRun};
+use crate::git::{self, Project};
 use crate::report::history::RunHistory;
 use crate::report::view::{Overview, StoryView};
 use crate::report::{self, err, out, out_json, page};
 use crate::settings::{Options, ProjectArgs};
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StatusArgs {
     /// Show this story: its criteria beside their evidence, its attempts and its commits
     id: Option<String>,
     /// Print the log of the agent's latest attempt at it
@@ -38,7 +39,7 @@ pub fn overviews(options: &Options, project_args: &ProjectArgs) -> Result<Vec<(O
     overviews.map(with_history).collect()
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &StatusArgs) -> Result<()> {
     let options = super::options(&args.project_args)?;
     let overviews = overviews(&options, &args.project_args)?;
     if let Some(id) = &args.id {
@@ -56,8 +57,8 @@ pub fn run(args: &Args) -> Result<()> {
         }
         out_json(&json);
     } else {
-        let tables = overviews.iter().map(|(overview, history)| report::status::table(overview, history));
-        out(&tables.collect::<Vec<_>>().join("\n\n"));
+        let mut tables = overviews.iter().map(|(overview, history)| report::status::table(overview, history));
+        out(&tables.join("\n\n"));
     }
     Ok(())
 }
@@ -66,7 +67,7 @@ fn find<'a>(overviews: &'a [(Overview, RunHistory)], id: &str) -> Result<(&'a St
     let views = || {
         overviews.iter().flat_map(|(overview, history)| overview.stories.iter().map(move |it| (it, history)))
     };
-    // Of the loops that have run, the latest is meant.
+    // Several loops may have had the same id, and then the latest is meant.
     let all = Backlog::of(views().map(|(view, _)| view.story.clone()).collect());
     let id = &all.find(id)?.id;
     views().rfind(|(view, _)| view.story.id == *id).context("the story has gone")
@@ -78,7 +79,7 @@ fn print_log(project: &Project, view: &StoryView, history: &RunHistory) -> Resul
         history.attempts_at(view).pop().with_context(|| format!("no agent has worked on {id} yet"))?;
     let path = project.absolute(&latest.logs).join("implement.log");
     // An agent can write to the logs, so a link there must not show some other file.
-    let is_log = files::resolved(&path).starts_with(files::resolved(&project.logs()));
+    let is_log = git::logs::is_log(project, &path);
     let bytes = files::read(&path).ok().filter(|_| is_log);
     let bytes = bytes.with_context(|| {
         format!("{id} has no log: its agent has printed nothing yet, or that run's logs have been cleared")

@@ -1,11 +1,11 @@
-//! `answer`, `approve` and `reopen`.
+//! `answer`, `approve` and `reopen`: a person's say on a story, during a run or between runs.
 
 use anyhow::{Result, bail};
 
 use super::control::other_project;
 use super::say;
 use crate::base::files;
-use crate::engine::status::OtherRun;
+use crate::engine::commands::status::OtherRun;
 use crate::engine::{self, RunLock};
 use crate::journal::Holder;
 use crate::journal::control::{self, Act, Request, StoryRequest};
@@ -14,7 +14,7 @@ use crate::process::watchdog::Watchdog;
 use crate::settings::{Options, ProjectArgs, Source};
 
 #[derive(clap::Args)]
-pub struct Answer {
+pub struct AnswerArgs {
     /// The story's id
     id: String,
     /// What its agents, and those of the stories that it blocks, should know
@@ -27,7 +27,11 @@ pub struct Answer {
 #[derive(clap::Args)]
 pub struct Approve {
     /// The story's id
-    id: String,
+    #[arg(required_unless_present = "unchecked")]
+    id: Option<String>,
+    /// Sign off every story that has an unchecked criterion
+    #[arg(long, conflicts_with = "id")]
+    unchecked: bool,
     /// Your decision, for the agents of the stories that it blocks
     #[arg(allow_negative_numbers = true)]
     text: Vec<String>,
@@ -49,12 +53,13 @@ pub struct Reopen {
     project_args: ProjectArgs,
 }
 
-pub fn answer(Answer { id, text, project_args }: &Answer) -> Result<()> {
+pub fn answer(AnswerArgs { id, text, project_args }: &AnswerArgs) -> Result<()> {
     talk(Act::Answer, id, text, project_args)
 }
 
-pub fn approve(Approve { id, text, project_args }: &Approve) -> Result<()> {
-    talk(Act::Approve, id, text, project_args)
+pub fn approve(Approve { id, unchecked, text, project_args }: &Approve) -> Result<()> {
+    let act = if *unchecked { Act::ApproveUnchecked } else { Act::Approve };
+    talk(act, id.as_deref().unwrap_or_default(), text, project_args)
 }
 
 pub fn reopen(Reopen { id, text, revert, project_args }: &Reopen) -> Result<()> {
@@ -95,7 +100,10 @@ fn talk(act: Act, id: &str, text: &[String], project_args: &ProjectArgs) -> Resu
 
 /// The settings for the backlog that has the story: the PRD, or else the one that ran last.
 fn with_story(project_args: &ProjectArgs, id: &str, act: Act) -> Result<Options> {
-    let has_story = |options: &Options| options.load_backlog()?.find(id).map(drop);
+    let has_story = |options: &Options| {
+        let backlog = options.load_backlog()?;
+        if act == Act::ApproveUnchecked { Ok(()) } else { backlog.find(id).map(drop) }
+    };
     let options = super::options(project_args)?;
     let Err(missing) = has_story(&options) else { return Ok(options) };
     let other = if project_args.prd.is_some() { None } else { OtherRun::find(&options)? };

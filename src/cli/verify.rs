@@ -1,4 +1,4 @@
-//! `verify`.
+//! `verify`: checking again the stories that are marked done.
 
 use std::path::PathBuf;
 
@@ -7,16 +7,16 @@ use anyhow::Result;
 use super::say;
 use crate::attempt::Progress;
 use crate::base::{files, text};
-use crate::engine::audit::{self, Judgement};
-use crate::engine::recheck;
+use crate::engine::commands::audit::{self, Judgement};
+use crate::engine::jobs::recheck;
 use crate::process::watchdog::Watchdog;
 use crate::report::{self, Terminal, junit};
 use crate::settings::{self, Flags};
-use crate::verify::{CheckResult, Failure};
+use crate::verify::{CheckResult, Failure, Verified};
 
 #[derive(clap::Args)]
 #[command(mut_arg("story", |story| story.help("Only this story, done or not")))]
-pub struct Args {
+pub struct RecheckArgs {
     /// Also have the reviewer judge the stories that are marked done without evidence
     #[arg(long)]
     review: bool,
@@ -30,13 +30,13 @@ pub struct Args {
     flags: Flags,
 }
 
-enum Outcome {
+enum StoryOutcome {
     Ok,
     Failed(String),
     Unchecked(String),
 }
 
-pub fn run(args: &Args) -> Result<u8> {
+pub fn run(args: &RecheckArgs) -> Result<u8> {
     let output = &args.flags.output;
     anyhow::ensure!(
         !output.dry_run && !output.json,
@@ -48,30 +48,31 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let options = settings::resolve(project, &args.flags)?;
     let _watchdog = Watchdog::start()?;
-    let checked = super::or_stopped(recheck::verify(&options, &|progress| {
-        if let Progress::Checked(phase, result) = progress {
-            report::err(&report::check_line("", phase, &result));
-        }
+    let checked = super::or_stopped(recheck::verify(&options, &|progress| match progress {
+        Progress::Checked(phase, result) => report::err(&report::check_line("", phase, &result)),
+        Progress::Remark(remark) => report::err(&text::safe(&format!("warning: {remark}"))),
+        _ => {}
     }))?;
     let judgements = match args.review {
         true => super::or_stopped(audit::review(&options, &checked, Terminal::new()))?,
         false => checked.iter().map(|_| None).collect(),
     };
-    let rejected = checked.iter().zip(&judgements).filter_map(|((story, _), judgement)| match judgement {
-        Some(Judgement::NotMet(failure)) => Some((story, failure)),
-        _ => None,
-    });
+    let rejected =
+        checked.iter().zip(&judgements).filter_map(|(Verified { story, .. }, judgement)| match judgement {
+            Some(Judgement::NotMet(failure)) => Some((story, failure)),
+            _ => None,
+        });
     let mut rejected: Vec<_> = rejected.collect();
     if let Some(path) = &args.junit {
         files::replace(path, junit::render(&checked, &rejected)?.as_bytes())?;
     }
 
     let [mut passing, mut failing, mut unproven] = [0; 3];
-    for ((story, results), judgement) in checked.iter().zip(&judgements) {
+    for (Verified { story, results, .. }, judgement) in checked.iter().zip(&judgements) {
         let (count, word, detail) = match outcome(results, judgement.as_ref()) {
-            Outcome::Ok => (&mut passing, "ok", String::new()),
-            Outcome::Failed(why) => (&mut failing, "FAILED", why),
-            Outcome::Unchecked(why) => {
+            StoryOutcome::Ok => (&mut passing, "ok", String::new()),
+            StoryOutcome::Failed(why) => (&mut failing, "FAILED", why),
+            StoryOutcome::Unchecked(why) => {
                 (&mut unproven, "unchecked", format!(": {}", text::one_line(&why, 300)))
             }
         };
@@ -94,21 +95,21 @@ pub fn run(args: &Args) -> Result<u8> {
     Ok(u8::from(failing > 0))
 }
 
-fn outcome(results: &[CheckResult], judgement: Option<&Judgement>) -> Outcome {
-    let failed = results.iter().filter(|result| !result.passed);
+fn outcome(results: &[CheckResult], judgement: Option<&Judgement>) -> StoryOutcome {
+    let failed = results.iter().filter(|result| !result.passed && !result.is_excused);
     let failed: Vec<String> =
         failed.map(|it| format!("`{}` {}", text::one_line(&it.command, 120), it.outcome())).collect();
     let commands = if failed.is_empty() { String::new() } else { format!(": {}", failed.join("; ")) };
     match judgement {
-        Some(Judgement::NotMet(Failure { detail, .. })) => Outcome::Failed(format!(
+        Some(Judgement::NotMet(Failure { detail, .. })) => StoryOutcome::Failed(format!(
             "{commands}\n{}",
             textwrap::indent(&detail.replace("\n\n", "\n"), &" ".repeat(10))
         )),
-        _ if !failed.is_empty() => Outcome::Failed(commands),
-        Some(Judgement::Unknown(why)) => Outcome::Unchecked(why.clone()),
+        _ if !failed.is_empty() => StoryOutcome::Failed(commands),
+        Some(Judgement::Unknown(why)) => StoryOutcome::Unchecked(why.clone()),
         None if !results.iter().any(CheckResult::is_evidence) => {
-            Outcome::Unchecked("no command proves it".to_owned())
+            StoryOutcome::Unchecked("no command proves it".to_owned())
         }
-        Some(Judgement::Met) | None => Outcome::Ok,
+        Some(Judgement::Met) | None => StoryOutcome::Ok,
     }
 }

@@ -1,19 +1,19 @@
-//! `watch`.
+//! `watch`: following a run, on a full screen or as lines.
 
 use std::io::IsTerminal;
 
 use anyhow::{Result, bail};
 
+use crate::git::Project;
 use crate::journal::control::{self, Request};
 use crate::journal::{self, Journal, Lock, Summary};
 use crate::report::closing::{self, Closing};
-use crate::report::watch::{self, Ending};
+use crate::report::watch::{self, WatchEnding};
 use crate::report::{JsonLines, Reporter, Terminal, err, out};
 use crate::settings::ProjectArgs;
-use crate::workspace::Project;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WatchArgs {
     /// Print the run's events as JSON lines
     #[arg(long)]
     json: bool,
@@ -21,7 +21,7 @@ pub struct Args {
     project_args: ProjectArgs,
 }
 
-pub fn run(args: &Args) -> Result<u8> {
+pub fn run(args: &WatchArgs) -> Result<u8> {
     let project = super::project(&args.project_args)?;
     let is_live = Lock::holder(&project.scratch()).is_some();
     if !is_live && Journal::latest_run(&project.journal())?.is_empty() {
@@ -37,13 +37,13 @@ pub fn run(args: &Args) -> Result<u8> {
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
     let summary = if is_live && has_screen && !args.json {
         match on_screen(project)? {
-            Ending::Left => {
+            WatchEnding::Left => {
                 err(
                     "The run goes on. `ralph-flow watch` comes back to it, and `ralph-flow cancel` stops it.",
                 );
                 return Ok(0);
             }
-            Ending::RunEnded(summary) => {
+            WatchEnding::RunEnded(summary) => {
                 summary.inspect(|summary| out(&closing::render(summary))).map(|it| *it)
             }
         }
@@ -56,7 +56,7 @@ pub fn run(args: &Args) -> Result<u8> {
     }))
 }
 
-fn on_screen(project: Project) -> Result<Ending> {
+fn on_screen(project: Project) -> Result<WatchEnding> {
     let followed = project.clone();
     let send = move |request: Request| {
         let answer = control::send(&project, |_| Ok(request.clone()))?;

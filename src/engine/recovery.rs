@@ -4,15 +4,16 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::protect::Protection;
-use super::{records, revert, trusted};
+use super::pins;
+use super::records::protect::Protection;
+use super::records::trusted;
 use crate::backlog::{Backlog, Story};
 use crate::base::files;
+use crate::git::{self, CommitId, Project, shelf};
 use crate::journal::{Journal, Lock, Start, Step, StoryName, StoryRecord, Watched};
 use crate::process::last_seen;
 use crate::process::watchdog::Watchdog;
-use crate::tree::{self, Slot, Tree};
-use crate::workspace::{Checkout, CommitId, Project, shelf};
+use crate::tree::{self, CopySource, InPlace, Slot, land, released};
 
 /// The right to change a project's state, which one process has at a time.
 pub struct RunLock {
@@ -24,10 +25,12 @@ pub struct RunLock {
 
 impl RunLock {
     pub fn take(project: &Project) -> Result<Self> {
+        project.follow_rename()?;
         project.prepare()?;
         let lock = Lock::take(&project.scratch())?;
         if !project.in_git {
             files::store(&project.journal().with_file_name(".gitignore"), b"*\n")?;
+            project.note_place()?;
         }
         let remarks = adopt_journal_from_outside_git(project)?;
         let mut taken = Self { lock, journal: Journal::open(&project.journal())?, remarks };
@@ -36,7 +39,7 @@ impl RunLock {
         Ok(taken)
     }
 
-    /// Takes it only if there has been a run, so that a refused first command leaves nothing behind.
+    /// Takes the lock only if there has been a run, so that a refused first command leaves nothing behind.
     pub fn take_if_used(project: &Project) -> Result<Option<Self>> {
         let journals = [project.journal(), Project::outside_git(project.dir.clone()).journal()];
         journals.iter().any(|journal| journal.exists()).then(|| Self::take(project)).transpose()
@@ -47,29 +50,35 @@ impl RunLock {
     }
 
     fn recover(&mut self, project: &Project) -> Result<()> {
-        self.remarks.extend(tree::undo_swap(project, project)?);
-        self.remarks.extend(revert::recover(project)?);
+        git::store::publish_again(project)?;
+        self.remarks.extend(released::undo_swap(project, project)?);
+        released::catch_up_noted_index(project)?;
+        // An earlier release made its reverts from a folder of their own.
+        self.remarks.extend(land::recover(&project.clone().with_scratch(project.scratch().join("revert")))?);
+        self.remarks.extend(land::recover(project)?);
         let watched = self.journal.history.watched.clone();
-        // A run that is killed in a pause has stood down, and may still have stories in worktrees.
+        // A run that is killed in a pause has stood down, and may still have stories in copies.
         let was_cut_short = watched.is_some() || !self.running().is_empty();
         let _watchdog = was_cut_short.then(Watchdog::unless_started).transpose()?;
         if was_cut_short {
             self.remarks.push("The last run was cut short. Carrying on from where it was.".to_owned());
         }
-        let mut is_followed = true;
+        let mut is_same_place = true;
         if let Some(watched) = watched.clone() {
-            project.refuse_unfinished_operation()?;
+            git::readiness::refuse_unfinished_operation(project)?;
             project.remove_half_written_files()?;
-            is_followed = self.guard(project, watched)?;
+            is_same_place = self.guard(project, watched)?;
         }
-        self.empty_worktrees(project, is_followed)?;
+        self.salvage(project, is_same_place)?;
         for record in self.running() {
-            self.settle(project, record, is_followed)?;
+            self.settle(project, record, is_same_place)?;
         }
-        project.remove_worktrees()?;
-        if let Some(folder) = project.move_orphaned_worktrees()? {
+        git::worktrees::leftover(project)
+            .into_iter()
+            .try_for_each(|(_, worktree)| git::worktrees::remove(worktree))?;
+        if let Some(folder) = CopySource::remove_stale_copies(project)? {
             self.remarks.push(format!(
-                "Worktrees of a repository that was here before are now in {}",
+                "The copies of a repository that was here before are now in {}",
                 folder.display()
             ));
         }
@@ -84,16 +93,16 @@ impl RunLock {
             Some((format, path)) => trusted::load_copy(project, format, path),
             None => Some(Backlog::of(vec![Story::default()])),
         };
-        let Some(backlog) = backlog else { return Tree::forget_watch(project).map(|()| false) };
+        let Some(backlog) = backlog else { return InPlace::forget_watch(project).map(|()| false) };
         if let Some((_, name)) = &watched.backlog {
             shelf::serve(project, backlog.for_shelf(name));
         }
         let mut protection = Protection::new(project, watched, backlog);
         if let Some(remarks) = protection.follow_rename()? {
             self.remarks.extend(remarks);
-            return Tree::forget_watch(project).map(|()| false);
+            return InPlace::forget_watch(project).map(|()| false);
         }
-        self.remarks.extend(Tree::recover_commit(project, protection.reserved()?)?);
+
         self.remarks.extend(protection.restore(&self.journal.history, died)?);
         self.guard_users_tree(project, &protection, died)?;
         Ok(!protection.has_person_left()?)
@@ -112,19 +121,20 @@ impl RunLock {
             self.running().into_iter().find(is_here).and_then(|record| Some((record.name, record.start?)));
         let base = story.as_ref().map(|(_, start)| start.base.clone());
         let own = self.journal.history.own_changes.clone();
-        let Some(tree) = Tree::recover(project, protection.reserved()?, own, base, died, &mut self.remarks)?
+        let Some((tree, remarks)) = InPlace::recover(project, protection.reserved()?, own, base, died)?
         else {
             return Ok(());
         };
+        self.remarks.extend(remarks);
         self.journal.step(Step::OwnChanges(tree.own_changes().clone()))?;
         let Some((story, start)) = story else { return Ok(()) };
         let left = tree.snapshot().tree.clone();
-        records::pin(project, &story, Some(&tree.base().snapshot.tree), Some(&left))?;
+        pins::pin(project, &story, Some(&tree.base().snapshot.tree), Some(&left))?;
         self.journal.step(Step::Began {
             story: story.clone(),
             start: Start { base: tree.base().clone(), ..start },
         })?;
-        let edits = [tree.change()?, died.map(|died| tree.stashed_since(died)).unwrap_or_default()].concat();
+        let edits = tree.change()?;
         self.journal.step(Step::Left { story: story.clone(), tree: left, edits })?;
         if protection.has_person_left()? {
             self.end(project, &story, Step::Dropped { story: story.clone(), shelf: None })?;
@@ -132,54 +142,59 @@ impl RunLock {
         Ok(())
     }
 
-    /// Stores whatever the killed run's worktrees hold, before they are removed.
-    fn empty_worktrees(&mut self, project: &Project, is_followed: bool) -> Result<()> {
-        for (number, worktree) in project.leftover_worktrees() {
-            let is_here = |record: &StoryRecord| {
-                record.start.as_ref().is_some_and(|it| it.slot == Slot::worktree(number))
-            };
-            let Some(record) = self.running().into_iter().find(is_here).filter(|_| worktree.root.is_dir())
-            else {
-                continue;
-            };
+    /// Saves whatever the killed run's stories had in their copies. A story that has passed has its change in the
+    /// journal.
+    fn salvage(&mut self, project: &Project, is_same_place: bool) -> Result<()> {
+        let worktrees = git::worktrees::leftover(project);
+        for record in self.running() {
             let StoryRecord { name: story, start: Some(start), .. } = &record else { continue };
-            if own_commit(project, &record).is_some() {
+            if !start.slot.is_copy() {
                 continue;
             }
-            let will_land = record.landing.is_some() && is_followed;
-            let salvage =
-                tree::salvage(project, worktree, (!will_land).then_some((&*story.id, &start.base)))?;
+            let has_landed = own_commit(project, &record).is_some();
+            let unfinished =
+                (!has_landed && (record.landing.is_none() || !is_same_place)).then_some(&*story.id);
+            let worktree = worktrees
+                .iter()
+                .find(|(number, worktree)| *number == start.slot.number() && worktree.root.is_dir());
+            let salvage = match worktree {
+                Some((_, worktree)) => {
+                    released::salvage(project, worktree, unfinished.map(|name| (name, &start.base)))?
+                }
+                None => tree::salvage(project, start.slot.number(), unfinished)?,
+            };
             self.remarks.extend(salvage.remarks.iter().map(|stored| format!("{}: {stored}", story.id)));
-            if will_land {
-                records::pin(project, story, None, Some(&salvage.files))?;
-                continue;
-            }
             self.remarks.extend(
                 salvage
                     .shelf
                     .iter()
                     .map(|id| format!("The unfinished work on {} is on the shelf as {id}.", story.id)),
             );
-            self.end(project, story, Step::Dropped { story: story.clone(), shelf: salvage.shelf })?;
+            if unfinished.is_some() {
+                self.end(project, story, Step::Dropped { story: story.clone(), shelf: salvage.shelf })?;
+            }
         }
         Ok(())
     }
 
-    /// Decides on a story that is still recorded as running.
-    fn settle(&mut self, project: &Project, record: StoryRecord, is_followed: bool) -> Result<()> {
+    /// Settles a story that is still recorded as running: as passed if its commit was made, and else as dropped, unless
+    /// it can still land.
+    fn settle(&mut self, project: &Project, record: StoryRecord, is_same_place: bool) -> Result<()> {
         let story = &record.name;
         let Some(commit) = own_commit(project, &record) else {
-            // One that has passed is landed by the next run on its backlog.
-            let will_land = record.landing.is_some() && is_followed;
+            // A story that has passed stays in progress, and the next run on its backlog lands it.
+            let will_land = record.landing.is_some() && is_same_place;
             return if will_land {
                 Ok(())
             } else {
                 self.end(project, story, Step::Dropped { story: story.clone(), shelf: None })
             };
         };
-        if project.head()?.commit.as_ref() == Some(&commit) {
-            let parent = record.landing.as_ref().and_then(|landing| landing.head.commit.as_ref());
-            Checkout::open(project.clone())?.advance_index(parent, Some(&commit))?;
+        let parent = record.landing.as_ref().and_then(|landing| landing.head.commit.as_ref());
+        if project.head()?.commit.as_ref() == Some(&commit)
+            && land::commit_of(project, &story.digest(), parent).is_none()
+        {
+            released::catch_up_index(project, parent)?;
         }
         self.end(
             project,
@@ -190,22 +205,28 @@ impl RunLock {
 
     fn end(&mut self, project: &Project, story: &StoryName, step: Step) -> Result<()> {
         self.journal.step(step)?;
-        records::unpin(project, story)
+        pins::unpin(project, story)
     }
 }
 
 /// The story's commit, if the killed run got as far as making it.
 fn own_commit(project: &Project, record: &StoryRecord) -> Option<CommitId> {
-    project.own_commit_since(&record.landing.as_ref()?.head)
+    let head = &record.landing.as_ref()?.head;
+    let recorded = land::commit_of(project, &record.name.digest(), head.commit.as_ref());
+    recorded.or_else(|| {
+        git::reflog::own_commit_since(project, head).filter(|commit| git::branch::contains(project, commit))
+    })
 }
 
-/// After `git init`, finishes with the state that runs outside git kept, and takes over their journal.
+/// After a `git init`, recovers from the runs that were made outside git, and takes over their shelf and journal.
 fn adopt_journal_from_outside_git(project: &Project) -> Result<Vec<String>> {
     let earlier = Project::outside_git(project.dir.clone());
     if !project.in_git || !earlier.journal().exists() {
         return Ok(Vec::new());
     }
     let RunLock { lock: _lock, journal: _, remarks } = RunLock::take(&earlier)?;
+    CopySource::remove_copies(&earlier)?;
+    shelf::import(project, earlier.git_dir())?;
     if !project.journal().exists() {
         files::copy(&earlier.journal(), &project.journal())?;
         files::remove(&earlier.journal())?;

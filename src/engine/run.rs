@@ -1,30 +1,31 @@
-//! A run from its first refusal to its closing report, with the dispatcher in the middle.
+//! A whole run: the reasons to refuse it, its set-up, the dispatcher's loop, and the closing report.
 
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 
+use super::commands::preview;
 use super::dispatcher::{Dispatcher, Memory};
-use super::executor::{self, Agents, Executor, Message};
-use super::protect::Protection;
-use super::records::Records;
-use super::scheduler::{Rules, Scheduler, Work};
-use super::takeover::Takeover;
-use super::{RunLock, STALE_INDEX, preview, remote, summary};
-use crate::attempt::{Host, Templates};
+use super::jobs::executor::{self, Agents, Executor, Message};
+use super::records::protect::Protection;
+use super::records::{Records, summary};
+use super::scheduler::{Policy, Scheduler, Work};
+use super::{RunLock, remote, users_code};
+use crate::attempt::Host;
+use crate::attempt::trial::Trial;
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
-use crate::journal::control::Server;
+use crate::git::{self, Switched};
+use crate::journal::control::ControlServer;
 use crate::journal::{Event, ListedStory, Step, Summary};
 use crate::process::{self, halt, last_seen};
 use crate::report::Reporter;
 use crate::settings::{OnFail, Options, Source};
 use crate::stop::{self, Reason, Stop};
-use crate::tree::Pool;
-use crate::workspace::{self, Switched};
+use crate::tree::{self, Pool, hindered::HookRelaxer};
 
-/// An error means that the run was refused before any agent was called.
+/// Runs the backlog. An error means that the run was refused before any agent was called.
 pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Reporter>>) -> Result<Summary> {
     let started = Instant::now();
     let project = &options.project;
@@ -33,30 +34,28 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
     refuse_unfit_progress(options)?;
     let RunLock { lock, journal, mut remarks } = lock.map_or_else(|| RunLock::take(project), Ok)?;
     if options.git.checkout_branch {
-        let branch = backlog.branch.as_ref().context("--checkout-branch needs a `branchName` in the PRD")?;
-        if let Switched::Moved { complaint } = project.switch(branch, &options.backlog_name())? {
-            remarks.extend(complaint);
-            backlog = options.load_backlog()?;
-        }
+        users_code::find_in(&journal.history, options, Some(&backlog));
+        remarks.extend(check_out_branch(options, &mut backlog)?);
     }
     journal.history.hand_over(&options.backlog_name(), &mut backlog);
+    users_code::find_in(&journal.history, options, Some(&backlog));
+    preview::refuse_unstartable(options, &backlog)?;
     preview::refuse_unverifiable(options, &backlog)?;
     let templates = preview::checked_templates(options, Some(&backlog))?;
-    let rules = scheduling_rules(options, &backlog)?;
-    let host = Host::new(project, options.verifying.confine_checks)?;
+    let policy = scheduling_policy(options, &backlog)?;
+    project.sandbox.require()?;
+    let mut host = Host::new(project);
+    // With workers, the copies here hold only commits, so the user's tree is nothing to compare them with.
+    host.trial = options.copying().filter(|copying| !copying.only_commits).map(|_| Trial::default());
     let mut records =
         Records::new(journal, options.backlog_name(), Protection::of(options, backlog)?, reporters);
-    let mut pool = Pool::new(
-        project,
-        records.files.reserved()?,
-        options.git.worktree.then(|| options.config.copy.iter().map(|path| project.dir.join(path)).collect()),
-    );
-    pool.also_copy(&records.history().delivered);
-    let mut scheduler = Scheduler::new(rules.clone(), Default::default(), false);
-    let env = workspace::agent_environment(project.config()?, options.agents.implementer.dangerous);
-    let server = Server::bind(&lock, &project.dir)?;
+    let mut pool = Pool::new(project, records.files.reserved()?, options.copying());
+    let mut scheduler = Scheduler::new(policy.clone());
+    let mut env = git::agent_environment(project.config()?, options.agents.implementer.dangerous);
+    env.extend(remote::without_credentials().filter(|_| options.remote.temporal.is_some()));
+    let server = ControlServer::bind(&lock, &project.dir)?;
     halt::set_deadline(options.limits.timeout());
-    workspace::allow_git(options.limits.check_timeout());
+    git::allow_git(options.limits.check_timeout());
 
     // The scope ends only when every job has, so nothing is still writing when the run closes.
     let stop = std::thread::scope(|scope| {
@@ -67,14 +66,13 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
             server.serve(|request, replier| _ = from_people.send(Message::FromPerson(request, replier)));
         });
         let stop = executor::without_panic(|| {
-            let agents =
-                match stop::as_value(open(options, &rules, &templates, &mut records, &mut pool, remarks))? {
-                    Ok(agents) => agents.map(Arc::new),
-                    Err(stop) => return Ok(stop),
-                };
-            scheduler = carry_on(rules, &records);
+            let agents = match stop::as_value(open(options, &policy, &mut records, &mut pool, remarks))? {
+                Ok(agents) => agents.map(Arc::new),
+                Err(stop) => return Ok(stop),
+            };
+
             let memory = Memory::with_steering(carried_steering(&mut records)?);
-            let logs = project.new_logs_folder();
+            let logs = git::logs::new_folder(project);
             let executor =
                 Executor { scope, dispatcher, host: &host, agents, env, logs, cancel: Default::default() };
             Dispatcher {
@@ -96,7 +94,10 @@ pub fn run(lock: Option<RunLock>, options: &Options, reporters: Vec<Box<dyn Repo
         records.remarks(remote::clear_up(options, records.backlog()));
     }
     let stop = close(&mut records, pool, stop, scheduler.iterations)?;
-    let summary = summary::summarise(&records, &scheduler, stop, started.elapsed());
+    let mut summary = summary::summarise(&records, &scheduler, stop, started.elapsed());
+    if project.sandbox.has_refused() {
+        summary.exit_code = 2;
+    }
     records.emit(Event::RunFinished(summary.clone()));
     Ok(summary)
 }
@@ -115,9 +116,10 @@ fn refuse_unfit_repository(options: &Options) -> Result<()> {
             project.dir.display()
         );
     }
-    project.refuse_unfinished_operation()?;
+    git::readiness::refuse_unfinished_operation(project)?;
     if git.commit {
-        project.refuse_unknown_committer().and_then(|()| project.refuse_locked_key())
+        git::readiness::refuse_unknown_committer(project)
+            .and_then(|()| git::readiness::refuse_locked_key(project))
     } else {
         Ok(())
     }
@@ -131,11 +133,27 @@ fn refuse_unfit_progress(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn scheduling_rules(options: &Options, backlog: &Backlog) -> Result<Rules> {
+/// Switches to the backlog's branch, and reads the backlog again from there. Returns remarks about the hooks.
+fn check_out_branch(options: &Options, backlog: &mut Backlog) -> Result<Vec<String>> {
+    let project = &options.project;
+    let branch = backlog.branch.as_ref().context("--checkout-branch needs a `branchName` in the PRD")?;
+    let mut hooks = HookRelaxer::new(project, options.limits.check_timeout());
+    let switched = git::branch::switch(project, branch, &options.backlog_name(), &mut |hook, output| {
+        hooks.relax(hook, output)
+    })?;
+    let mut remarks = hooks.remarks;
+    if let Switched::Moved { complaint } = switched {
+        remarks.extend(complaint);
+        *backlog = options.load_backlog()?;
+    }
+    Ok(remarks)
+}
+
+fn scheduling_policy(options: &Options, backlog: &Backlog) -> Result<Policy> {
     let Options { git, limits, .. } = options;
     let is_ordered = !backlog.has_dependencies && !git.independent;
     let only = options.story.as_ref().map(|id| backlog.find(id)).transpose()?;
-    Ok(Rules {
+    Ok(Policy {
         jobs: if is_ordered { 1 } else { git.jobs() },
         is_ordered,
         keeps_batches: !git.independent && only.is_none(),
@@ -149,18 +167,10 @@ fn scheduling_rules(options: &Options, backlog: &Backlog) -> Result<Rules> {
             Source::Prompt { .. } => Work::Prompt,
         },
         reverts_failures: git.on_fail == Some(OnFail::Revert),
-        uses_worktrees: git.worktree,
+        in_copies: options.copying().is_some(),
         commits: git.commit,
         waits: options.output.wait,
     })
-}
-
-/// A scheduler that knows what earlier runs have not finished.
-fn carry_on(rules: Rules, records: &Records) -> Scheduler {
-    let history = records.history();
-    let left = history.in_progress().filter(|record| record.name.backlog == records.backlog_name);
-    let left = left.map(|record| record.name.key.clone()).collect();
-    Scheduler::new(rules, left, history.unaudited.contains(&records.backlog_name))
 }
 
 /// The notes from `steer` that earlier runs were given, and that still hold.
@@ -178,16 +188,16 @@ fn carried_steering(records: &mut Records) -> Result<Vec<String>> {
         records.step(Step::SteeringCleared)?;
     }
     notes.iter().for_each(|note| records.note(format!("{lead}: {}", text::one_line(note, 200))));
-    notes.first().into_iter().for_each(|_| records.note(advice));
+    if !notes.is_empty() {
+        records.note(advice);
+    }
     Ok(records.known().steering())
 }
 
-/// Announces the run, arms the guard, and finishes what earlier runs left half done. Gives the agents, if
-/// any story is ready for them.
+/// Announces the run and arms the guard. Returns the agents, if any story is ready for them.
 fn open(
     options: &Options,
-    rules: &Rules,
-    templates: &Templates,
+    policy: &Policy,
     records: &mut Records,
     pool: &mut Pool,
     recovery_remarks: Vec<String>,
@@ -195,7 +205,7 @@ fn open(
     let backlog = records.backlog();
     let needs_agent =
         options.open_stories(backlog)?.iter().any(|story| backlog.waiting_for(story).is_empty());
-    // Trying an agent's sandbox takes about as long as the first look at the tree.
+    // Trying an agent's sandbox takes about as long as the first look at the tree, so the two run side by side.
     let (agents, users_tree) = std::thread::scope(|scope| {
         let agents = scope.spawn(|| needs_agent.then(|| Agents::find(options)).transpose());
         let users_tree = pool.open_users_tree(&records.history().own_changes);
@@ -204,17 +214,23 @@ fn open(
     let users_tree = users_tree?;
     let agents = stop::as_value(agents)?;
     records.note_own_changes(users_tree)?;
+    if let Some(mut code) = options.project.users_code() {
+        let base = users_tree.ledger().base();
+        // Workers have only what is committed.
+        let commit = base.head.commit.as_deref().filter(|_| options.remote.temporal.is_some());
+        code.start.get_or_insert_with(|| commit.unwrap_or(&base.snapshot.tree).to_owned());
+        options.project.set_users_code(Some(code));
+    }
 
     let agent = agents.iter().flatten().next().map_or("none".to_owned(), Agents::name);
-    announce(options, rules, records, agent, recovery_remarks);
+    announce(options, policy, records, agent, recovery_remarks);
     let agents = agents?;
     records.arm()?;
-    Takeover { options, templates, records, users_tree }.run()?;
-    remote::forget_finished(options, records.backlog())?;
+
     Ok(agents)
 }
 
-fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: String, remarks: Vec<String>) {
+fn announce(options: &Options, policy: &Policy, records: &mut Records, agent: String, remarks: Vec<String>) {
     let backlog = records.backlog();
     let warnings = options.backlog_file().and_then(|path| backlog.warnings(path));
     records.emit(Event::RunStarted {
@@ -222,30 +238,41 @@ fn announce(options: &Options, rules: &Rules, records: &mut Records, agent: Stri
         agent,
         stories: backlog.stories.len(),
         open: backlog.open().count(),
-        max_iterations: rules.max_iterations,
-        jobs: rules.jobs,
+        max_iterations: policy.max_iterations,
+        jobs: policy.jobs,
         story_list: ListedStory::all_of(backlog),
     });
     records.remarks(remarks);
     records.remarks(records.known().notices());
-    warnings.into_iter().for_each(|warnings| records.warn(warnings.trim_start_matches("warning: ")));
-    if rules.is_ordered && options.git.jobs() > 1 {
+    if let Some(warnings) = warnings {
+        records.warn(warnings.trim_start_matches("warning: "));
+    }
+    if policy.is_ordered && options.git.jobs() > 1 {
         records.warn(
             "No story has a dependency key, so they run one at a time, in order. --independent lifts that.",
         );
     }
 }
 
-/// After a fault in mid-run, the guard stays armed in the journal, and the next run recovers as from a crash.
+/// Clears up after the run, and turns a fault in mid-run into a stop. After such a fault the guard stays armed in the
+/// journal, so that the next run recovers as from a crash.
 fn close(records: &mut Records, pool: Pool, stop: Result<Stop>, iterations: u32) -> Result<Stop> {
     let clear_up = || {
         records.stand_down()?;
-        pool.keep_up()?;
-        if records.project.is_index_behind() {
-            records.remark(STALE_INDEX.to_owned());
+        git::store::publish_again(&records.project)?;
+        if iterations > 0 && records.project.in_git {
+            git::index::refresh(&records.project);
         }
-        pool.close()?;
-        if records.history().in_progress().next().is_none() { records.project.tidy() } else { Ok(()) }
+        pool.close(records.backlog().is_complete())?;
+        if records.history().in_progress().next().is_some() {
+            return Ok(());
+        }
+        git::housekeeping::tidy(&records.project)?;
+        if tree::CopySource::has_copies(&records.project) {
+            Ok(())
+        } else {
+            git::housekeeping::tidy_snapshots(&records.project)
+        }
     };
     let closed = if stop.is_ok() || iterations == 0 { clear_up() } else { Ok(()) };
     match stop.and_then(|stop| closed.map(|()| stop)) {
@@ -259,6 +286,6 @@ fn close(records: &mut Records, pool: Pool, stop: Result<Stop>, iterations: u32)
             // A halt cuts git commands short, so it is the cause of a fault that follows it.
             Ok(Stop::halted().unwrap_or_else(|| Stop::new(Reason::Blocked, format!("{error:#}"), next_step)))
         }
-        other => other.inspect(|_| records.project.keep_house()),
+        other => other.inspect(|_| git::housekeeping::run_maintenance(&records.project)),
     }
 }

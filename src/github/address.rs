@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Its parts go into API paths, so they hold only what GitHub allows in a name.
+/// The parts of a URL go into API paths, so the pattern accepts only what GitHub allows in a name.
 static URL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^https?://([A-Za-z0-9.:-]+)/([A-Za-z0-9_-]+/\.?[A-Za-z0-9_-][A-Za-z0-9_.-]*)/(?:issues|pull)/([0-9]{1,10})/?$")
         .expect("the pattern is valid")
@@ -20,7 +20,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// `None` for the address of a comment or of a part too.
+    /// Reads the URL of an issue or a pull request. The URL of a comment or a tab within one gives `None`.
     pub fn parse(url: &str) -> Option<Self> {
         let [host, repo, number] = URL.captures(url)?.extract().1;
         Some(Self { host: host.to_lowercase(), repo: repo.to_lowercase(), number: number.parse().ok()? })
@@ -33,8 +33,17 @@ impl Address {
             let repo = if repo.is_empty() { &self.repo } else { repo };
             Self::parse(&format!("https://{}/{repo}/issues/{number}", self.host))
         };
-        // Another host would be sent the user's token for that host.
+        // A reference to another host is dropped, because `gh` would send that host the user's token for it.
         Self::parse(reference).or_else(short).filter(|other| other.host == self.host)
+    }
+
+    /// An address in the repository `owner/name`, for calls that are about the repository alone.
+    pub fn of_repo(host: &str, repo: &str) -> Option<Self> {
+        Self::parse(&format!("https://{host}/{repo}/issues/1"))
+    }
+
+    pub fn owner(&self) -> &str {
+        self.repo.split('/').next().unwrap_or_default()
     }
 
     pub fn is_in_repo_of(&self, other: &Self) -> bool {

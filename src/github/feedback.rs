@@ -1,216 +1,262 @@
-//! What CI and reviewers say of a pull request, as stories to repair it with.
+//! What people have said of a pull request, as stories to repair it with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::gh::{Gh, Refusal, User};
-use super::issue_text;
+use super::gh::{Gh, User};
 use super::pull::PullRequest;
+use super::{issue_text, tone};
 use crate::backlog::convert::DraftStory;
 use crate::base::text;
-use crate::verify::output;
 
-/// Our replies are posted under the user's login, and this tells them from the user's own.
+/// Our replies are posted under the user's login, so this marker tells them from the user's own comments.
 const OUR_REPLY: &str = "<!-- ralph-flow: reply -->";
-const MOST_LOGS: usize = 5;
+/// Only the GraphQL API says which threads are resolved, and which comments are hidden.
+const THREAD: &str = "isResolved comments(first: 1) { nodes { fullDatabaseId } }";
+const REMARK: &str = "fullDatabaseId body isMinimized authorAssociation author { login __typename }";
 
-#[derive(Deserialize)]
-pub struct Check {
-    pub name: String,
-    bucket: String,
-    link: String,
-    description: String,
-}
-
-pub enum Ci {
-    /// GitHub has not seen the commit yet, or has started no check on it.
-    Absent,
-    Pending,
-    Green,
-    Failed(Vec<Check>),
-    Cancelled(String),
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Head {
-    head_ref_oid: String,
-    state: String,
-}
-
-#[derive(Deserialize)]
+/// A comment in a thread or in the conversation, or a review.
+#[derive(Default, Deserialize)]
 struct Comment {
     id: u64,
     in_reply_to_id: Option<u64>,
     user: Option<User>,
+    author_association: Option<String>,
     body: Option<String>,
     path: Option<String>,
     line: Option<u64>,
-    /// Only a review has one.
+    /// Only a review has a state.
     state: Option<String>,
 }
 
-pub struct Repair {
-    /// It has no id yet.
-    pub story: DraftStory,
-    /// The first comment of the thread to reply in.
-    pub thread: Option<u64>,
+/// Where to say that a comment has been dealt with.
+#[derive(Clone, Copy)]
+pub enum ReplyPlace {
+    /// In a review thread. Holds the id of the thread's first comment.
+    InThread(u64),
+    /// In the pull request's conversation. Holds the id of the comment.
+    InConversation(u64),
+}
+
+#[derive(Default)]
+pub struct Feedback {
+    /// These stories have no ids yet.
+    pub repairs: Vec<(DraftStory, Option<ReplyPlace>)>,
+    /// The logins of those without write access, whose words are not read.
+    pub strangers: BTreeSet<String>,
+    /// The logins of those who may have write access, though GitHub won't say.
+    pub doubtful: BTreeSet<String>,
+    /// The logins of writers whose comment in the conversation does not read as a request.
+    pub remarking: BTreeSet<String>,
+}
+
+struct Reader<'a> {
+    gh: &'a Gh,
+    pull: &'a PullRequest,
+    found: Feedback,
 }
 
 impl PullRequest {
-    /// The commit that GitHub has for its branch.
-    pub fn head(&self, gh: &Gh) -> Result<String> {
-        let head: Head = gh.json(&["pr", "view", &self.url, "--json=headRefOid,state"])?;
-        if head.state != "OPEN" {
-            bail!("{} is {}, so there is nothing to repair", self.url, head.state.to_lowercase());
-        }
-        Ok(head.head_ref_oid)
+    pub fn feedback(&self, gh: &Gh) -> Result<Feedback> {
+        let mut reader = Reader { gh, pull: self, found: Feedback::default() };
+        reader.threads()?;
+        reader.reviews()?;
+        reader.conversation()?;
+        Ok(reader.found)
     }
 
-    pub fn ci(&self, gh: &Gh) -> Result<Ci> {
-        let checks: Vec<Check> =
-            match gh.try_run(&["pr", "checks", &self.url, "--json=name,bucket,link,description"], "")? {
-                Ok(json) => serde_json::from_str(&json)?,
-                Err(Refusal(said)) if said.contains("no checks reported") => Vec::new(),
-                Err(Refusal(said)) => bail!(said),
-            };
-        let in_bucket = |bucket: &str| checks.iter().find(|check| check.bucket == bucket);
-        Ok(match () {
-            () if checks.is_empty() => Ci::Absent,
-            () if in_bucket("pending").is_some() => Ci::Pending,
-            () if in_bucket("fail").is_some() => {
-                Ci::Failed(checks.into_iter().filter(|it| it.bucket == "fail").collect())
+    pub fn reply(&self, gh: &Gh, reply: ReplyPlace, commit: &str) -> Result<()> {
+        let number = self.address.number;
+        let (path, what) = match reply {
+            ReplyPlace::InThread(first) => {
+                (format!("pulls/{number}/comments/{first}/replies"), "this".to_owned())
             }
-            () => in_bucket("cancel").map_or(Ci::Green, |check| Ci::Cancelled(check.name.clone())),
-        })
-    }
-
-    /// One story for them all, since one fault often fails several.
-    pub fn repair_of_checks(&self, gh: &Gh, commit: &str, failed: &[Check]) -> Result<Repair> {
-        let names: Vec<String> = failed.iter().map(|check| text::one_line(&check.name, 80)).collect();
-        let mut description =
-            "These checks failed on the pull request. Fix the cause, and weaken no check.".to_owned();
-        for (check, place) in failed.iter().zip(0..) {
-            let log = if place < MOST_LOGS { self.log(gh, check)? } else { None };
-            let said = text::one_line(&format!("{}: {} {}", check.name, check.description, check.link), 600);
-            description += &format!("\n\n{said}\n{}", log.unwrap_or_default());
-        }
-        let story = DraftStory {
-            title: format!("Make CI pass: {}", text::listed(&names, 3)),
-            description,
-            acceptance_criteria: names
-                .iter()
-                .map(|name| format!("What made the CI check “{name}” fail is fixed"))
-                .collect(),
-            source: Some(format!("{}/commits/{commit}", self.url)),
-            ..DraftStory::default()
-        };
-        Ok(Repair { story, thread: None })
-    }
-
-    /// Only GitHub Actions has logs that `gh` can read.
-    fn log(&self, gh: &Gh, check: &Check) -> Result<Option<String>> {
-        let job = check
-            .link
-            .split_once("/actions/runs/")
-            .and_then(|(_, rest)| rest.rsplit('/').next()?.parse::<u64>().ok());
-        let Some(job) = job else { return Ok(None) };
-        let path = format!("repos/{}/actions/jobs/{job}/logs", self.address.repo);
-        let log = gh.try_run(&["api", "--hostname", &self.address.host, &path], "")?.unwrap_or_default();
-        // Each line starts with its time, and the job's clean-up follows the error.
-        let log = &log[..log
-            .rfind("##[error]")
-            .map_or(log.len(), |at| at + log[at..].lines().next().map_or(0, str::len))];
-        let untimed = |line| {
-            str::split_once(line, "Z ").filter(|(time, _)| time.len() < 32).map_or(line, |(_, rest)| rest)
-        };
-        let log = text::safe(&text::tail(log, 1 << 20).lines().map(untimed).collect::<Vec<_>>().join("\n"));
-        Ok(Some(text::fenced(&output::failing_part(&log, 4000), "")).filter(|_| !log.is_empty()))
-    }
-
-    /// A story for each thread and review whose last word is from somebody with write access. Also gives the
-    /// logins of the others.
-    pub fn repairs_of_comments(&self, gh: &Gh) -> Result<(Vec<Repair>, Vec<String>)> {
-        let mut strangers = Vec::new();
-        let mut from_writers = |kind: &str| {
-            let path =
-                format!("repos/{}/pulls/{}/{kind}?per_page=100", self.address.repo, self.address.number);
-            let pages: Vec<Vec<Comment>> =
-                gh.json(&["api", "--hostname", &self.address.host, "--paginate", "--slurp", &path])?;
-            let mut trusted = Vec::new();
-            for comment in pages.into_iter().flatten() {
-                match gh.can_write(&self.address, comment.user.as_ref())? {
-                    true => trusted.push(comment),
-                    false => strangers.push(comment.login().to_owned()),
-                }
+            ReplyPlace::InConversation(id) => {
+                (format!("issues/{number}/comments"), self.link("issuecomment-", id))
             }
-            anyhow::Ok(trusted)
         };
+        let body = format!("ralph-flow has addressed {what}, as of {commit}.\n\n{OUR_REPLY}");
+        gh.api(&self.address, &path, &["--field=body=@-"], &body)??;
+        Ok(())
+    }
+
+    fn link(&self, anchor: &str, id: u64) -> String {
+        format!("{}#{anchor}{id}", self.url)
+    }
+}
+
+impl Reader<'_> {
+    fn list(&self, what: &str) -> Result<Vec<Comment>> {
+        self.gh.list(&self.pull.address, &format!("pulls/{}/{what}", self.pull.address.number))
+    }
+
+    /// Whether the comment's author may write to the repository. Any other author is noted as a stranger or as
+    /// doubtful.
+    fn is_trusted(&mut self, comment: &Comment) -> Result<bool> {
+        let can_write = self.gh.can_write(&self.pull.address, comment.user.as_ref())?;
+        let others = match (can_write, comment.author_association.as_deref()) {
+            (Some(true), _) | (None, Some("OWNER")) => return Ok(true),
+            (None, Some("MEMBER" | "COLLABORATOR")) => &mut self.found.doubtful,
+            _ => &mut self.found.strangers,
+        };
+        others.insert(comment.login().to_owned());
+        Ok(false)
+    }
+
+    /// These fields of every item in one of the pull request's GraphQL lists.
+    fn nodes(&self, list: &str, fields: &str) -> Result<Vec<Value>> {
+        let query = format!(
+            "query {list}($owner: String!, $name: String!, $number: Int!, $endCursor: String) {{ \
+             repository(owner: $owner, name: $name) {{ pullRequest(number: $number) {{ \
+             {list}(first: 100, after: $endCursor) {{ nodes {{ {fields} }} pageInfo {{ hasNextPage endCursor }} }} }} }} }}"
+        );
+        let address = &self.pull.address;
+        let (owner, name) = address.repo.split_once('/').unwrap_or_default();
+        let texts = [format!("query={query}"), format!("owner={owner}"), format!("name={name}")];
+        let number = format!("number={}", address.number);
+        let mut args =
+            vec!["api", "graphql", "--hostname", &address.host, "--paginate", "--slurp", "--field", &number];
+        args.extend(texts.iter().flat_map(|text| ["--raw-field", text]));
+        let pages: Vec<Value> = self.gh.json(&args)?;
+        let pointer = format!("/data/repository/pullRequest/{list}/nodes");
+        Ok(pages.iter().filter_map(|page| page.pointer(&pointer)?.as_array()).flatten().cloned().collect())
+    }
+
+    /// The ids of the first comments of the resolved threads.
+    fn resolved(&self) -> Result<HashSet<u64>> {
+        let threads = self.nodes("reviewThreads", THREAD)?;
+        let resolved = threads.iter().filter(|thread| thread["isResolved"] == true);
+        Ok(resolved.filter_map(|thread| id_of(&thread["comments"]["nodes"][0])).collect())
+    }
+
+    fn threads(&mut self) -> Result<()> {
         let mut threads: BTreeMap<u64, Vec<Comment>> = BTreeMap::new();
-        for comment in from_writers("comments")? {
+        for comment in self.list("comments")? {
             threads.entry(comment.in_reply_to_id.unwrap_or(comment.id)).or_default().push(comment);
         }
-        let mut repairs = Vec::new();
-        for (first, comments) in threads {
-            let is_answered = comments
-                .last()
-                .is_some_and(|it| it.body.as_ref().is_some_and(|body| body.contains(OUR_REPLY)));
-            repairs.extend(
-                self.story("discussion_r", &comments)
-                    .filter(|_| !is_answered)
-                    .map(|story| Repair { story, thread: Some(first) }),
-            );
+        let resolved = if threads.is_empty() { HashSet::new() } else { self.resolved()? };
+        for (first, comments) in
+            threads.iter().filter(|(first, it)| !resolved.contains(first) && !is_settled(it))
+        {
+            let open = comments.iter().rposition(Comment::is_ours).map_or(0, |ours| ours + 1);
+            if !comments[open..].iter().any(Comment::may_ask) {
+                continue;
+            }
+            let (mut said, mut asks) = (Vec::new(), Vec::new());
+            for (place, comment) in comments.iter().enumerate().filter(|(_, it)| it.may_ask()) {
+                if self.is_trusted(comment)? {
+                    if place < open { said.push(comment) } else { asks.push(comment) }
+                }
+            }
+            self.add("discussion_r", &said, &asks, Some(ReplyPlace::InThread(*first)));
         }
-        let reviews = from_writers("reviews")?;
-        for (place, review) in reviews.iter().enumerate() {
-            let is = |review: &Comment, state: &str| review.state.as_deref() == Some(state);
+        Ok(())
+    }
+
+    fn reviews(&mut self) -> Result<()> {
+        let reviews = self.list("reviews")?;
+        let is = |review: &Comment, state: &str| review.state.as_deref() == Some(state);
+        for (place, review) in reviews.iter().enumerate().filter(|(_, it)| it.may_ask()) {
             let is_withdrawn =
                 reviews[place..].iter().any(|later| later.login() == review.login() && is(later, "APPROVED"));
             let asks = (is(review, "CHANGES_REQUESTED") || is(review, "COMMENTED")) && !is_withdrawn;
-            let story = self.story("pullrequestreview-", std::slice::from_ref(review)).filter(|_| asks);
-            repairs.extend(story.map(|story| Repair { story, thread: None }));
+            if asks && self.is_trusted(review)? {
+                self.add("pullrequestreview-", &[], &[review], None);
+            }
         }
-        strangers.sort();
-        strangers.dedup();
-        Ok((repairs, strangers))
+        Ok(())
     }
 
-    /// `None` if the last comment has no words.
-    fn story(&self, anchor: &str, comments: &[Comment]) -> Option<DraftStory> {
-        let last = comments.last().filter(|comment| !comment.words().is_empty())?;
+    /// People also chat in the conversation, so only a comment that reads as a request is worth an agent's call.
+    fn conversation(&mut self) -> Result<()> {
+        let nodes = self.nodes("comments", REMARK)?;
+        let shown =
+            nodes.iter().filter(|it| it["isMinimized"] != true && it["author"]["__typename"] != "Bot");
+        let comments: Vec<Comment> = shown.filter_map(Comment::from_node).collect();
+        let replies: Vec<&str> =
+            comments.iter().filter(|it| it.is_ours()).filter_map(|it| it.body.as_deref()).collect();
+        for comment in comments.iter().filter(|it| it.may_ask()) {
+            let is_answered =
+                replies.iter().any(|reply| reply.contains(&format!("#issuecomment-{},", comment.id)));
+            if is_answered || !self.is_trusted(comment)? {
+                continue;
+            }
+            if tone::is_request(&comment.words()) {
+                self.add("issuecomment-", &[], &[comment], Some(ReplyPlace::InConversation(comment.id)));
+            } else {
+                self.found.remarking.insert(comment.login().to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a story for what these comments ask, after the `earlier` ones that have been answered.
+    fn add(&mut self, anchor: &str, earlier: &[&Comment], asks: &[&Comment], reply: Option<ReplyPlace>) {
+        let Some(last) = asks.last() else { return };
         let line = last.line.map(|line| format!(", line {line}")).unwrap_or_default();
         let place =
             last.path.as_ref().map_or("the pull request".to_owned(), |path| text::one_line(path, 200));
-        let said: String =
-            comments.iter().map(|it| format!("\n\n{} wrote:\n{}", it.login(), it.words())).collect();
-        Some(DraftStory {
+        let said: String = earlier
+            .iter()
+            .chain(asks)
+            .map(|it| format!("\n\n{} wrote:\n{}", it.login(), it.words()))
+            .collect();
+        let asked: Vec<String> = asks.iter().map(|it| it.words()).collect();
+        let story = DraftStory {
             title: format!("Address {}'s review of {place}", last.login()),
             description: format!("A review of {place}{line}.{said}"),
             acceptance_criteria: vec![format!(
                 "What the review asks for is done: “{}”",
-                text::one_line(&last.words(), 500)
+                text::one_line(&asked.join(" / "), 500)
             )],
-            source: Some(format!("{}#{anchor}{}", self.url, last.id)),
+            source: Some(self.pull.link(anchor, last.id)),
             ..DraftStory::default()
-        })
-    }
-
-    pub fn reply(&self, gh: &Gh, thread: u64, commit: &str) -> Result<()> {
-        let path =
-            format!("repos/{}/pulls/{}/comments/{thread}/replies", self.address.repo, self.address.number);
-        let body = format!("ralph-flow has addressed this, as of {commit}.\n\n{OUR_REPLY}");
-        gh.run(&["api", "--hostname", &self.address.host, &path, "--field=body=@-"], &body).map(drop)
+        };
+        self.found.repairs.push((story, reply));
     }
 }
 
+/// Whether the person who opened the thread has ended it with thanks for somebody's answer.
+fn is_settled(thread: &[Comment]) -> bool {
+    let [first, between @ .., last] = thread else { return false };
+    last.login() == first.login()
+        && tone::is_thanks(&last.words())
+        && between.iter().any(|it| it.login() != first.login())
+}
+
+/// The id that the REST API and links use.
+fn id_of(node: &Value) -> Option<u64> {
+    node["fullDatabaseId"].as_str()?.parse().ok()
+}
+
 impl Comment {
+    fn from_node(node: &Value) -> Option<Self> {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        Some(Self {
+            id: id_of(node)?,
+            user: text(&node["author"]["login"]).map(|login| User { login }),
+            author_association: text(&node["authorAssociation"]),
+            body: text(&node["body"]),
+            ..Self::default()
+        })
+    }
+
     fn login(&self) -> &str {
         self.user.as_ref().map_or("nobody known", |user| &user.login)
     }
 
     fn words(&self) -> String {
         issue_text::visible(self.body.as_deref().unwrap_or_default())
+    }
+
+    fn is_ours(&self) -> bool {
+        self.body.as_ref().is_some_and(|body| body.contains(OUR_REPLY))
+    }
+
+    fn may_ask(&self) -> bool {
+        !self.is_ours() && !tone::is_thanks(&self.words())
     }
 }

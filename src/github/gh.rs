@@ -1,4 +1,4 @@
-//! The one door to the `gh` program.
+//! Running the `gh` program, which no other file does.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -11,19 +11,33 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::address::Address;
-use crate::base::text;
-use crate::process::{self, Child};
+use crate::base::{secrets, text};
+use crate::process::{self, Child, halt};
 
-/// The oldest that is known to list an issue's blockers.
+/// The oldest version of `gh` that is known to list an issue's blockers.
 pub const TESTED_VERSION: [u32; 2] = [2, 102];
 const TIME_LIMIT: Duration = Duration::from_mins(10);
 const NOT_LOGGED_IN: i32 = 4;
+/// How many seconds to wait before each retry. `gh` itself never retries.
+const PAUSES: [u64; 5] = [1, 2, 4, 8, 15];
+/// What `gh` says of a failure that is usually temporary.
+const TEMPORARY_ERRORS: &[&str] = &[
+    "HTTP 500",
+    "HTTP 502",
+    "HTTP 503",
+    "HTTP 504",
+    "i/o timeout",
+    "handshake timeout",
+    "connection reset",
+    "error connecting",
+    ": EOF",
+];
 
 pub struct Gh {
     program: PathBuf,
     dir: PathBuf,
-    /// Whether each login may write to a repository.
-    writers: RefCell<HashMap<(String, String), bool>>,
+    /// Whether each login may write to a repository, where GitHub tells.
+    writers: RefCell<HashMap<(String, String), Option<bool>>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -32,11 +46,20 @@ pub struct User {
     pub login: String,
 }
 
-/// What `gh` said when it failed, for a reason that is not the same for every call.
+/// What `gh` said when one call failed. A failure that every call would meet, such as a missing login, is an error.
+#[derive(Debug)]
 pub struct Refusal(pub String);
 
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
 impl Gh {
-    /// `dir` is in the repository whose remotes it goes by.
+    /// `dir` is a folder of the repository whose remotes `gh` is to use.
     pub fn find(dir: &Path) -> Result<Self> {
         let program =
             process::which("gh").context("gh is not installed; get it from https://cli.github.com")?;
@@ -44,11 +67,26 @@ impl Gh {
     }
 
     pub fn try_run(&self, args: &[&str], input: &str) -> Result<Result<String, Refusal>> {
+        let mut pauses = PAUSES.into_iter().map(Duration::from_secs);
+        loop {
+            let result = self.run_once(args, input)?;
+            let is_temporary = result
+                .as_ref()
+                .is_err_and(|Refusal(said)| TEMPORARY_ERRORS.iter().any(|it| said.contains(it)));
+            if !is_temporary || pauses.next().is_none_or(|pause| halt::sleep(pause).is_some()) {
+                return Ok(result);
+            }
+        }
+    }
+
+    fn run_once(&self, args: &[&str], input: &str) -> Result<Result<String, Refusal>> {
         let name = args[..args.len().min(2)].join(" ");
         let child = Child::new(&self.program).args(args).dir(&self.dir).timeout(TIME_LIMIT);
         let child = ["GH_FORCE_TTY", "CLICOLOR_FORCE"].into_iter().fold(child, Child::env_remove);
-        let output =
-            child.env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1").capture(input.as_bytes());
+        let output = child
+            .env("GH_PROMPT_DISABLED", "1")
+            .env("GH_NO_UPDATE_NOTIFIER", "1")
+            .capture(secrets::mask(input).as_bytes());
         let Ok(output) = output.context("cannot run gh")? else {
             bail!("`gh {name}` did not finish; try again")
         };
@@ -71,7 +109,7 @@ impl Gh {
     }
 
     pub fn run(&self, args: &[&str], input: &str) -> Result<String> {
-        self.try_run(args, input)?.map_err(|Refusal(said)| anyhow::anyhow!(said))
+        Ok(self.try_run(args, input)??)
     }
 
     pub fn json<T: DeserializeOwned>(&self, args: &[&str]) -> Result<T> {
@@ -79,29 +117,59 @@ impl Gh {
             .with_context(|| format!("`gh {}` gave JSON of another shape", args[0]))
     }
 
-    /// What the REST API has at this path of the repository. `None` if it is not there, or not for this login.
+    /// Calls the REST API at this path of the repository, which may be empty.
+    pub fn api(
+        &self,
+        repo: &Address,
+        path: &str,
+        flags: &[&str],
+        input: &str,
+    ) -> Result<Result<String, Refusal>> {
+        let path = format!("repos/{}/{path}", repo.repo);
+        self.try_run(&[&["api", path.trim_end_matches('/'), "--hostname", &repo.host], flags].concat(), input)
+    }
+
+    /// What the REST API has at this path. `None` if nothing is there, or this login may not see it.
     pub fn get(&self, repo: &Address, path: &str) -> Result<Option<Value>> {
-        match self.try_run(&["api", "--hostname", &repo.host, &format!("repos/{}/{path}", repo.repo)], "")? {
-            Ok(json) => Ok(serde_json::from_str(&json).ok()),
+        match self.api(repo, path, &[], "")? {
+            Ok(json) => serde_json::from_str(&json).context("GitHub's answer is not JSON"),
             Err(Refusal(said)) if ["HTTP 403", "HTTP 404", "HTTP 410"].iter().any(|it| said.contains(it)) => {
                 Ok(None)
             }
-            Err(Refusal(said)) => bail!(said),
+            Err(refusal) => Err(refusal.into()),
         }
     }
 
-    /// False where GitHub won't tell, as for a bot or a deleted account.
-    pub fn can_write(&self, repo: &Address, user: Option<&User>) -> Result<bool> {
+    /// Every page of a list.
+    pub fn list<T: DeserializeOwned>(&self, repo: &Address, path: &str) -> Result<Vec<T>> {
+        let json = self.api(repo, &format!("{path}?per_page=100"), &["--paginate", "--slurp"], "")??;
+        let pages: Vec<Vec<T>> =
+            serde_json::from_str(&json).context("GitHub gave a list of another shape")?;
+        Ok(pages.into_iter().flatten().collect())
+    }
+
+    /// Whether the user may write to the repository. `None` if GitHub won't tell, since it tells only those who may
+    /// write themselves.
+    pub fn can_write(&self, repo: &Address, user: Option<&User>) -> Result<Option<bool>> {
         let is_login = |login: &&str| {
             !login.is_empty() && login.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
-        let Some(login) = user.map(|user| &*user.login).filter(is_login) else { return Ok(false) };
+        let Some(login) = user.map(|user| &*user.login).filter(is_login) else { return Ok(Some(false)) };
         let key = (repo.repo.clone(), login.to_owned());
         if let Some(known) = self.writers.borrow().get(&key) {
             return Ok(*known);
         }
-        let answer = self.get(repo, &format!("collaborators/{login}/permission"))?.unwrap_or_default();
-        let can_write = matches!(answer["permission"].as_str(), Some("admin" | "maintain" | "write"));
+        let can_write = match self.api(repo, &format!("collaborators/{login}/permission"), &[], "")? {
+            Ok(json) => {
+                let answer: Value = serde_json::from_str(&json).context("GitHub's answer is not JSON")?;
+                Some(matches!(answer["permission"].as_str(), Some("admin" | "maintain" | "write")))
+            }
+            Err(Refusal(said)) if said.contains("HTTP 403") => {
+                repo.owner().eq_ignore_ascii_case(login).then_some(true)
+            }
+            Err(Refusal(said)) if said.contains("HTTP 404") => Some(false),
+            Err(refusal) => return Err(refusal.into()),
+        };
         self.writers.borrow_mut().insert(key, can_write);
         Ok(can_write)
     }

@@ -32,15 +32,25 @@ struct Issue {
     blocked_by: Option<Blockers>,
 }
 
+impl Issue {
+    fn listed_blockers(&self) -> &[BlockingIssue] {
+        self.blocked_by.as_ref().and_then(|it| it.nodes.as_deref()).unwrap_or_default()
+    }
+
+    fn has_unlisted_blockers(&self) -> bool {
+        self.blocked_by.as_ref().is_some_and(|it| it.total_count > self.listed_blockers().len())
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Blockers {
-    nodes: Option<Vec<Blocker>>,
+    nodes: Option<Vec<BlockingIssue>>,
     total_count: usize,
 }
 
 #[derive(Deserialize)]
-struct Blocker {
+struct BlockingIssue {
     url: Address,
     state: String,
 }
@@ -79,8 +89,8 @@ pub fn plan(gh: &Gh, backlog: &Backlog, repo: Option<&str>, labels: &[String]) -
     let mut chosen = Vec::new();
     let mut left_out = Vec::new();
     for (address, issue) in labelled.as_ref().unwrap_or(&open) {
-        // Only somebody who looks after the repository can set a label.
-        if labelled.is_some() || gh.can_write(address, issue.author.as_ref())? {
+        // A labelled issue is trusted, because only somebody who looks after the repository can set a label.
+        if labelled.is_some() || gh.can_write(address, issue.author.as_ref())? == Some(true) {
             chosen.push((address, issue));
         } else {
             left_out.push(format!(
@@ -92,17 +102,25 @@ pub fn plan(gh: &Gh, backlog: &Backlog, repo: Option<&str>, labels: &[String]) -
     }
     if !left_out.is_empty() {
         import.remarks.push(format!(
-            "Left out, because their authors lack write access: {}. To take one, read it, label it, and pass --label.",
+            "Left out, because their authors are not known to have write access: {}. To take one, read it, label it, and pass --label.",
             text::listed(&left_out, 100)
         ));
     }
-    let mut planner = Planner::new(gh, backlog, &open);
-    import.stories = planner.stories(&chosen, &mut import.remarks)?;
+    let mut importer = Importer::new(gh, backlog, &open);
+    import.stories = importer.stories(&chosen)?;
+    let is_open = |address: &Address| importer.earlier.get(address).is_none_or(|story| !story.done);
+    for (address, _) in
+        chosen.iter().filter(|(address, issue)| issue.has_unlisted_blockers() && is_open(address))
+    {
+        import
+            .remarks
+            .push(format!("#{} has more blockers than gh lists, so add the rest by hand.", address.number));
+    }
     break_cycles(&mut import, backlog);
     Ok(import)
 }
 
-struct Planner<'a> {
+struct Importer<'a> {
     gh: &'a Gh,
     open: &'a Issues,
     /// The stories that came from issues before.
@@ -111,7 +129,7 @@ struct Planner<'a> {
     taken: HashSet<String>,
 }
 
-impl<'a> Planner<'a> {
+impl<'a> Importer<'a> {
     fn new(gh: &'a Gh, backlog: &'a Backlog, open: &'a Issues) -> Self {
         let earlier = backlog
             .stories
@@ -129,12 +147,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn stories(
-        &mut self,
-        chosen: &[(&Address, &Issue)],
-        remarks: &mut Vec<String>,
-    ) -> Result<Vec<DraftStory>> {
-        chosen.iter().for_each(|(address, _)| _ = self.id(address, address));
+    fn stories(&mut self, chosen: &[(&Address, &Issue)]) -> Result<Vec<DraftStory>> {
+        // The chosen issues get their ids first, so that none is taken for a blocker that was not imported.
+        for (address, _) in chosen {
+            self.id(address, address);
+        }
         let from_issues: HashSet<&str> = self.earlier.values().map(|story| &*story.id).collect();
         let mut stories = Vec::new();
         for (address, issue) in chosen {
@@ -148,16 +165,17 @@ impl<'a> Planner<'a> {
             story.blocked_by.retain(|id| !from_issues.contains(&**id));
             story.skip.take_if(|why| why == CLOSED);
             story.needs_human &= story.description != FOR_A_PERSON;
-            for blocker in self.open_blockers(address, issue, &body, remarks)? {
+            for blocker in self.open_blockers(address, issue, &body)? {
                 let is_new = !self.ids.contains_key(&blocker);
                 let id = self.id(&blocker, address);
-                stories.extend(is_new.then(|| for_a_person(&id, &blocker)));
+                if is_new {
+                    stories.push(for_a_person(&id, &blocker));
+                }
                 story.blocked_by.push(id);
             }
             story.id = self.id(address, address);
-            story.title = Some(text::unmasked_one_line(&issue.title, 300))
-                .filter(|it| !it.is_empty())
-                .unwrap_or(story.id.clone());
+            let title = text::unmasked_one_line(&issue.title, 300);
+            story.title = if title.is_empty() { story.id.clone() } else { title };
             story.acceptance_criteria = issue_text::criteria(&body);
             story.description = body;
             story.source = Some(issue.url.clone());
@@ -171,7 +189,8 @@ impl<'a> Planner<'a> {
         Ok(stories)
     }
 
-    /// `GH-12`, with the repository's name if it is not that of `from` or the id is taken.
+    /// The id of an issue's story, such as `GH-12`. The repository's name is added if it is not that of `from`, or if
+    /// the short id is taken.
     fn id(&mut self, address: &Address, from: &Address) -> String {
         if let Some(known) = self.ids.get(address) {
             return known.clone();
@@ -185,21 +204,9 @@ impl<'a> Planner<'a> {
         id
     }
 
-    fn open_blockers(
-        &self,
-        address: &Address,
-        issue: &Issue,
-        body: &str,
-        remarks: &mut Vec<String>,
-    ) -> Result<Vec<Address>> {
-        let listed = issue.blocked_by.as_ref().and_then(|it| it.nodes.as_deref()).unwrap_or_default();
-        if issue.blocked_by.as_ref().is_some_and(|it| it.total_count > listed.len()) {
-            remarks.push(format!(
-                "#{} has more blockers than gh lists, so add the rest by hand.",
-                address.number
-            ));
-        }
-        let listed = listed.iter().filter(|blocker| blocker.state.eq_ignore_ascii_case("open"));
+    fn open_blockers(&self, address: &Address, issue: &Issue, body: &str) -> Result<Vec<Address>> {
+        let listed =
+            issue.listed_blockers().iter().filter(|blocker| blocker.state.eq_ignore_ascii_case("open"));
         let mut blockers: Vec<Address> = listed.map(|blocker| blocker.url.clone()).collect();
         for named in issue_text::blockers(body).into_iter().filter_map(|it| address.resolve(it)).take(50) {
             if !blockers.contains(&named) && self.state(&named)?.as_deref() == Some("open") {
@@ -210,7 +217,8 @@ impl<'a> Planner<'a> {
         Ok(blockers)
     }
 
-    /// The list has neither pull requests nor other repositories' issues, so GitHub is asked about those.
+    /// An issue's state. The list of open issues has neither pull requests nor other repositories' issues, so GitHub is
+    /// asked about whatever is not in it.
     fn state(&self, address: &Address) -> Result<Option<String>> {
         if self.open.contains_key(address) {
             return Ok(Some("open".to_owned()));
@@ -221,18 +229,19 @@ impl<'a> Planner<'a> {
 
     fn is_closed(&self, address: &Address) -> Result<bool> {
         let listed = self.open.keys().next();
-        // A PRD may name any host, and only the one that was listed may be asked.
+        // A PRD may name any host, so only the host of the listed issues is asked, or github.com if none was listed.
         let Some(listed) = listed.filter(|it| it.host == address.host) else {
             return Ok(listed.is_none()
                 && address.host == "github.com"
                 && self.state(address)?.as_deref() == Some("closed"));
         };
-        // One that is neither listed nor to be found has been deleted.
+        // An issue of the listed repository that can't be found has been deleted, which counts as closed.
         Ok(self.state(address)?.map_or(address.is_in_repo_of(listed), |state| state == "closed"))
     }
 }
 
-/// It has none of the issue's words, since nobody has chosen them.
+/// A story that stands for a blocker which was not imported. It has none of the issue's words, because nobody has
+/// chosen to trust them.
 fn for_a_person(id: &str, address: &Address) -> DraftStory {
     DraftStory {
         id: id.to_owned(),

@@ -4,12 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::base::markdown::{self, Kind, Line, plain_label};
-use crate::base::text;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
+use crate::base::markdown::{self, Line, LineKind, plain_label};
+use crate::base::text::{self, pattern};
 
 const REFERENCE: &str = r"https?://[\w./:-]+/(?:issues|pull)/[0-9]+|(?:[\w.-]+/[\w.-]+)?#[0-9]+";
 const CRITERIA: &[&str] = &["acceptance criteria", "definition of done", "done when"];
@@ -23,7 +19,7 @@ static BLOCKED_BY: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// The text as people see it on GitHub. Words in a comment are hidden from whoever chose the issue.
+/// The text as people see it on GitHub. HTML comments are removed, because whoever chose the issue did not see them.
 pub fn visible(body: &str) -> String {
     text::unmasked_abridged(text::printable(&COMMENT.replace_all(body, "")).trim(), 30_000)
 }
@@ -36,15 +32,15 @@ fn labelled<'a>(body: &'a str, labels: &[&str]) -> Vec<(Line<'a>, bool)> {
     let mut note = |line: Line<'a>| {
         let is_label = |words| labels.contains(&&*plain_label(words));
         match line.kind {
-            Kind::Heading { level, title } if is_label(title) => {
+            LineKind::Heading { level, title } if is_label(title) => {
                 (is_in_list, label_level) = (true, Some(level))
             }
-            Kind::Heading { level, .. } => is_in_list &= label_level.is_some_and(|label| level > label),
-            Kind::Text if is_label(line.content) => (is_in_list, label_level) = (true, None),
-            Kind::Text if line.indent() == 0 => is_in_list &= label_level.is_some(),
+            LineKind::Heading { level, .. } => is_in_list &= label_level.is_some_and(|label| level > label),
+            LineKind::Text if is_label(line.content) => (is_in_list, label_level) = (true, None),
+            LineKind::Text if line.indent() == 0 => is_in_list &= label_level.is_some(),
             _ => {}
         }
-        (line, is_in_list && matches!(line.kind, Kind::Item(_)))
+        (line, is_in_list && matches!(line.kind, LineKind::Item(_)))
     };
     markdown::lines(body).into_iter().filter(|line| !line.is_code()).map(&mut note).collect()
 }
@@ -54,7 +50,7 @@ pub fn criteria(body: &str) -> Vec<String> {
     let mut is_in_one = false;
     for (line, is_listed) in labelled(body, CRITERIA) {
         if let Some(last) =
-            criteria.last_mut().filter(|_| is_in_one && line.kind == Kind::Text && line.indent() > 0)
+            criteria.last_mut().filter(|_| is_in_one && line.kind == LineKind::Text && line.indent() > 0)
         {
             last.extend([" ", line.content]);
             continue;
@@ -63,12 +59,14 @@ pub fn criteria(body: &str) -> Vec<String> {
         let is_declaration = ["I ", "I'", "I’"].iter().any(|start| line.words().starts_with(start));
         let is_box = line.checkbox().is_some_and(|checkbox| !checkbox.is_ticked || !is_declaration);
         is_in_one = (is_listed || is_box) && !line.words().is_empty();
-        criteria.extend(is_in_one.then(|| line.words().to_owned()));
+        if is_in_one {
+            criteria.push(line.words().to_owned());
+        }
     }
     criteria
 }
 
-/// Each as `#12`, `owner/name#12` or a URL.
+/// The issues that the text names as blockers, each as `#12`, `owner/name#12` or a URL.
 pub fn blockers(body: &str) -> Vec<&str> {
     let mut found = Vec::new();
     for (line, is_listed) in labelled(body, BLOCKERS) {

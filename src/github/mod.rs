@@ -4,9 +4,12 @@
 //! has a `source`, so that none of its criteria becomes a command.
 
 mod address;
+mod ci;
+mod conflict;
 mod feedback;
 pub mod fix;
 pub mod gh;
 pub mod import;
 mod issue_text;
 pub mod pull;
+mod tone;

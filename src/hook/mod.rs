@@ -7,26 +7,27 @@ mod status_files;
 mod turn;
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use crate::agent::hooks::Payload;
+use self::phases::Phases;
+use self::state::{Gating, LoopSettings, LoopState, LoopStore};
+use crate::agent::hooks::{self, Payload};
 use crate::attempt::Verdict;
-use crate::backlog::{self, remove_handoff};
+use crate::backlog::{self, Backlog, Story, remove_handoff};
 use crate::base::{files, text};
+use crate::engine::jobs::prepare;
 use crate::engine::streak::{Decision, Limits};
+use crate::git::{Checkout, Project};
 use crate::process::watchdog::Watchdog;
 use crate::process::{self, halt};
 use crate::settings::{DEFAULT_ITERATIONS, Options};
-use crate::verify::{Failure, promise};
-use crate::workspace::{Checkout, Project};
-use phases::Phases;
-use state::{LoopSettings, LoopStore, State};
+use crate::verify::{Failure, promise, script};
 
 /// What a loop is to do, besides the prompt, checks and limits of its [`Options`].
-pub struct Task {
+pub struct LoopTask {
     pub session: String,
     pub promise: Option<String>,
     pub slug: Option<String>,
@@ -35,15 +36,15 @@ pub struct Task {
 }
 
 pub struct Started {
-    /// For the user.
+    /// What the user is shown.
     pub notice: String,
-    /// For the agent.
+    /// What the agent is told.
     pub briefing: String,
 }
 
 /// The hook's answer to a stop.
-pub enum Reply {
-    /// It is none of our business.
+pub enum HookReply {
+    /// The hook has nothing to say, as when the session has no loop.
     Silence,
     Release {
         notice: String,
@@ -77,8 +78,13 @@ pub fn handoff_file(slug: &str) -> String {
     format!("docs/ralph-{slug}/HANDOFF.md")
 }
 
-pub fn start(options: &Options, task: Task) -> Result<Started> {
+pub fn start(options: &Options, task: LoopTask) -> Result<Started> {
     let (project, prompt) = (&options.project, &options.instructions);
+    for command in &options.verifying.basic.checks {
+        if let Some(why) = script::why_unstartable(command, &project.dir) {
+            bail!("the check `{}` can never start: {why}", text::one_line(command, 100));
+        }
+    }
     if options.verifying.basic.checks.is_empty() && task.promise.is_none() {
         bail!("the loop has no way to succeed; give it --check or --completion-promise");
     }
@@ -89,8 +95,18 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
     if is_link || !task.slug.as_deref().is_none_or(state::is_slug) {
         bail!("the slug must name a plain folder in docs/; use up to 100 letters, digits, `-`, `_` and `.`");
     }
+    project.sandbox.require()?;
+    let (rules, tooling) = (options.rules(&Backlog::default()), options.tooling());
+    let watchdog = Watchdog::start()?;
+    let deadline = Instant::now() + hooks::time_to_answer(&project.dir);
+    let baseline = crate::stop::as_value(prepare::try_gates_in_place(options, deadline))?
+        .map_err(|it| anyhow!(it.message))?;
+    drop(watchdog);
+    let checks = rules.plan(&Story::default(), &tooling, &baseline).checks;
     let context = json!({
-        "instructions": prompt, "checks": options.verifying.basic.checks, "promise": task.promise,
+        "instructions": prompt, "checks": checks.iter().map(|it| &it.command).collect::<Vec<_>>(),
+        "known_failures": checks.iter().flat_map(|it| &it.known_failures).flatten().take(20).collect::<Vec<_>>(),
+        "promise": task.promise,
         "handoff": handoff.filter(|_| !task.is_plan),
     });
     let settings = LoopSettings {
@@ -100,9 +116,10 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
         promise: task.promise,
         slug: task.slug,
         checks: options.verifying.basic.checks.clone(),
+        gating: Gating { always: rules.always, configured: rules.gates, tooling, baseline },
         browser: options.config.browser.clone().filter(|_| task.is_plan),
         allow_test_edits: options.verifying.basic.allow_test_edits,
-        confine_checks: options.verifying.confine_checks,
+        confinement: project.sandbox.settings().clone(),
         max_iterations: options.limits.basic.max_iterations.unwrap_or(DEFAULT_ITERATIONS),
         stall: options.limits.stall(),
         timeout: options.limits.timeout(),
@@ -118,7 +135,7 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
         files::replace(path, backlog::new_handoff(&title, &[], &[]).as_bytes())?;
     }
     let phases = path.filter(|_| task.is_plan).map(|path| Phases::new(&checkout, &path)).transpose()?;
-    let mut state = State::new(&task.session, settings, checkout.last_snapshot().tree.clone(), phases);
+    let mut state = LoopState::new(&task.session, settings, checkout.last_snapshot().tree.clone(), phases);
     state.note(&format!("STARTED: {title}"));
     keep(&store, &state)?;
     store.stay_awake();
@@ -127,11 +144,11 @@ pub fn start(options: &Options, task: Task) -> Result<Started> {
 }
 
 /// `terminals` are the ids of the terminal that the conversation is in.
-pub fn stop(payload: &Payload, terminals: &[String]) -> Result<Reply> {
+pub fn stop(payload: &Payload, terminals: &[String]) -> Result<HookReply> {
     let sessions = [std::slice::from_ref(&payload.session), terminals].concat();
     let find =
         || LoopStore::find(&payload.cwd, &sessions).or_else(|| LoopStore::find(&payload.home(), &sessions));
-    let Some(store) = find().filter(|_| !process::is_supervised()) else { return Ok(Reply::Silence) };
+    let Some(store) = find().filter(|_| !process::is_supervised()) else { return Ok(HookReply::Silence) };
     let mut state = match store.load() {
         Ok(state) => state,
         Err(error) => {
@@ -140,35 +157,35 @@ pub fn stop(payload: &Payload, terminals: &[String]) -> Result<Reply> {
         }
     };
     if *state.claimed_by.get_or_insert_with(|| payload.session.clone()) != payload.session {
-        return Ok(Reply::Silence);
+        return Ok(HookReply::Silence);
     }
     store.stay_awake();
     let claims_done =
         state.settings.promise.as_ref().is_some_and(|p| promise::missing(&payload.message, p).is_none());
     if payload.has_background_tasks && !claims_done {
-        return Ok(Reply::Silence);
+        return Ok(HookReply::Silence);
     }
 
     let _watchdog = Watchdog::start()?;
     halt_when_cancelled(store.clone());
-    let mut remarks = Vec::new();
-    let judged = turn::judge(&store, &mut state, &payload.message, &mut remarks);
+    let (judged, remarks) = turn::judge(&store, &mut state, &payload.message);
     remarks.iter().for_each(|remark| state.note(&format!("NOTE: {remark}")));
     if !store.load().is_ok_and(|stored| stored.started_at == state.started_at) {
-        return Ok(Reply::Silence);
+        return Ok(HookReply::Silence);
     }
     if halt::requested().is_some() {
         // The turn does not count, but a phase that it committed must be remembered.
-        return keep(&store, &state).map(|()| Reply::Silence);
+        return keep(&store, &state).map(|()| HookReply::Silence);
     }
-    // Often the agent's own doing, such as a merge left half done. If not, the loop stalls on it.
+    // An error counts as a failed turn, because it is often the agent's own doing, such as a merge left half done. If
+    // the agent can't remove the cause, the loop stalls and ends.
     let (verdict, work) = judged.unwrap_or_else(|error| {
         let failure =
             Failure::new(format!("the work could not be checked: {error:#}"), "", "remove the cause");
         (Verdict::Fail(failure), String::new())
     });
     let mut reply = decide(&store, state, verdict, work)?;
-    if let Reply::Release { notice } | Reply::SendBack { notice, .. } = &mut reply {
+    if let HookReply::Release { notice } | HookReply::SendBack { notice, .. } = &mut reply {
         notice.extend(remarks.iter().map(|remark| format!("\n{remark}")));
     }
     Ok(reply)
@@ -183,7 +200,7 @@ fn halt_when_cancelled(store: LoopStore) {
     });
 }
 
-fn decide(store: &LoopStore, mut state: State, verdict: Verdict, work: String) -> Result<Reply> {
+fn decide(store: &LoopStore, mut state: LoopState, verdict: Verdict, work: String) -> Result<HookReply> {
     let failure = match verdict {
         Verdict::Fail(failure) => failure,
         Verdict::Park(reason) => return end(store, state, LoopEnd::Blocked, &reason),
@@ -211,28 +228,29 @@ fn decide(store: &LoopStore, mut state: State, verdict: Verdict, work: String) -
             let news =
                 format!("## Iteration {count}\n\nNot done: {summary}.\n\n{detail}\n\nNext: {next_fix}.");
             let prompt = with_news(&state.settings.briefing, &news);
-            return Ok(Reply::SendBack { notice: format!("iteration {count}: {summary}"), prompt });
+            return Ok(HookReply::SendBack { notice: format!("iteration {count}: {summary}"), prompt });
         }
     };
     end(store, state, LoopEnd::Stopped, &format!("{why}, and {summary}"))
 }
 
-/// Codex keeps only the two ends of a long reply. The news must then fit in the last, with its first failure.
+/// Appends the news to the briefing. Codex keeps only the two ends of a long reply, so the news is abridged to fit in
+/// the last end, with its first failure.
 fn with_news(briefing: &str, news: &str) -> String {
     const LONGEST_REPLY: usize = 9000;
     let room = LONGEST_REPLY.saturating_sub(briefing.len()).max(LONGEST_REPLY / 2);
     format!("{briefing}\n{}", text::abridged(news, room))
 }
 
-fn keep(store: &LoopStore, state: &State) -> Result<()> {
+fn keep(store: &LoopStore, state: &LoopState) -> Result<()> {
     store.pin(Some(state))?;
     store.save(state)?;
-    // The files for people are not worth a loop.
+    // The status files are only for people to read, so a failure to write them must not end the loop.
     let _ = status_files::show(&store.project(&state.settings), state, None);
     Ok(())
 }
 
-fn end(store: &LoopStore, mut state: State, ending: LoopEnd, why: &str) -> Result<Reply> {
+fn end(store: &LoopStore, mut state: LoopState, ending: LoopEnd, why: &str) -> Result<HookReply> {
     store.remove()?;
     let project = store.project(&state.settings);
     let status = ending.name();
@@ -245,7 +263,7 @@ fn end(store: &LoopStore, mut state: State, ending: LoopEnd, why: &str) -> Resul
         _ => {}
     }
     let next = if is_done { "" } else { " The work is in the tree; start the loop again to carry on." };
-    Ok(Reply::Release { notice: format!("{status} at iteration {}: {why}.{next}", state.count()) })
+    Ok(HookReply::Release { notice: format!("{status} at iteration {}: {why}.{next}", state.count()) })
 }
 
 /// Ends the loop of one session, or with `None`, every loop of the project. Gives how many it ended.

@@ -8,15 +8,16 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::backlog::{Backlog, Format, Story, StoryKey};
-use crate::base::files;
-use crate::engine::commit::{self, NotLanded};
-use crate::tree::{NewCommit, Nobody, Tree};
-use crate::workspace::{Checkout, Committer, Delta, RepoPath, TreeId};
+use crate::base::{files, text};
+use crate::engine::story::commit::NotLanded;
+use crate::git::{self, Checkout, Commit, Committer, Delta, RepoPath, TreeId};
+use crate::tree::Tree;
+use crate::tree::land::Delivery;
 
 #[derive(Serialize, Deserialize)]
 pub struct Phases {
-    /// Those that are not committed yet, in order.
-    pub open: Vec<Phase>,
+    /// The phases that are not committed yet, in order.
+    pub open: Vec<LoopPhase>,
     /// The tree that the next commit's change is measured from.
     pub base: TreeId,
     /// The files that held uncommitted work at the start.
@@ -24,14 +25,14 @@ pub struct Phases {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Phase {
+pub struct LoopPhase {
     pub title: String,
     id: StoryKey,
     message: String,
 }
 
-impl Phase {
-    /// By title, since agents add boxes of their own. By place if the title was reworded.
+impl LoopPhase {
+    /// Finds the phase by its title, because agents add boxes of their own, or by its place if the title was reworded.
     fn find<'a>(&self, backlog: &'a Backlog) -> Option<&'a Story> {
         let placed = backlog.by_key(&self.id);
         let mut candidates = placed.into_iter().chain(&backlog.stories);
@@ -41,7 +42,7 @@ impl Phase {
 
 impl Phases {
     pub fn new(checkout: &Checkout, handoff: &Path) -> Result<Self> {
-        let phase = |story: Story| Phase {
+        let phase = |story: Story| LoopPhase {
             message: story.commit_message.unwrap_or_else(|| story.title.clone()),
             title: story.title,
             id: story.key,
@@ -71,45 +72,49 @@ impl Phases {
         files::replace(handoff, &backlog.bytes())
     }
 
-    /// Commits the tree's change as the first open phase, and gives its message. The last phase's commit
-    /// takes the `handoff` file away.
-    pub fn commit_first(
-        &mut self,
-        tree: &mut Tree,
+    /// The commit of the tree's change as the first open phase. The last phase's commit takes the `handoff` file away.
+    pub fn delivery_for_first(
+        &self,
+        tree: &mut dyn Tree,
         handoff: &Path,
         timeout: Duration,
-        remarks: &mut Vec<String>,
-    ) -> Result<Result<String, NotLanded>> {
+    ) -> Result<Result<Delivery, NotLanded>> {
         let [phase, later @ ..] = &self.open[..] else { bail!("every phase is committed already") };
-        tree.project().refuse_unfinished_operation()?;
+        git::readiness::refuse_unfinished_operation(tree.project())?;
         let handoff = tree.project().relative(handoff).unwrap_or_default();
-        let mut change = tree.change()?;
+        let mut change = tree.ledger().change()?;
         change.retain(|delta| delta.path != handoff);
-        tree.limit_users_files(&self.users);
-        let mut separated = tree.separate(&change)?;
+        tree.ledger_mut().limit_users_files(&self.users);
+        let mut separated = tree.ledger_mut().separate(&change)?;
         if !separated.overlaps.is_empty() {
             return Ok(Err(NotLanded::Overlaps(separated.overlaps)));
         }
-        let now = tree.snapshot().tree.clone();
-        let objects = &tree.checkout().objects;
-        let old = objects.file(&tree.checkout().head_tree()?, &handoff)?;
+        let now = tree.ledger().snapshot().tree.clone();
+        let objects = &tree.ledger().checkout().objects;
+        let old = objects.file(&tree.ledger().checkout().head_tree()?, &handoff)?;
         let new = objects.file(&now, &handoff)?.filter(|_| !later.is_empty());
         separated.change.push(Delta { path: handoff, old, new });
 
-        let parent = tree.project().head()?.commit;
-        let commit = NewCommit {
-            message: phase.message.clone(),
+        let (message, parent) = (text::safe(&phase.message), tree.project().head()?);
+        let commit = Commit {
+            message,
+            parent,
             deltas: separated.change,
             from_disk: Vec::new(),
-            parent,
             by: Committer::Run,
             timeout,
         };
-        let (committed, written) = tree.commit(&mut Nobody, &commit)?;
-        remarks.extend(written.remarks);
-        Ok(commit::outcome("the phase", committed).map(|_| {
-            self.base = now;
-            self.open.remove(0).message
+        Ok(Ok(Delivery {
+            name: phase.id.to_string(),
+            files: Vec::new(),
+            commit: Some(commit),
+            can_wait: true,
         }))
+    }
+
+    /// Notes that the first open phase is committed with the files as they were in `tree`, and gives its message.
+    pub fn close_first(&mut self, tree: TreeId) -> String {
+        self.base = tree;
+        self.open.remove(0).message
     }
 }

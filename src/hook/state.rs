@@ -11,19 +11,23 @@ use serde_json::Value;
 
 use super::phases::Phases;
 use crate::base::{files, text};
+use crate::browser::Browser;
 use crate::engine::streak::Streak;
+use crate::git::{self, Delta, Project, RepoPath, TreeId};
 use crate::process;
-use crate::verify::browser::Browser;
-use crate::workspace::{Delta, Project, RepoPath, TreeId};
+use crate::sandbox;
+use crate::toolchain::Tooling;
+use crate::toolchain::gate::{Gate, Gates};
+use crate::verify::Baseline;
 
 const VERSION: u32 = 1;
-/// How long the machine stays awake for a conversation that we hear no more of.
-const WAKEFULNESS: Duration = Duration::from_secs(3600);
+/// How long the machine is kept awake after the last sign of life from a conversation.
+const AWAKE_TIME: Duration = Duration::from_secs(3600);
 
 /// What is fixed at the start, so that nothing the agent edits can change it.
 #[derive(Serialize, Deserialize)]
 pub struct LoopSettings {
-    /// From the root of the working tree.
+    /// The project's folder, as a path from the root of the working tree.
     pub project: String,
     pub prompt: String,
     /// The prompt with the loop's rules.
@@ -31,9 +35,12 @@ pub struct LoopSettings {
     pub promise: Option<String>,
     pub slug: Option<String>,
     pub checks: Vec<String>,
+    #[serde(default)]
+    pub gating: Gating,
     pub browser: Option<Browser>,
     pub allow_test_edits: bool,
-    pub confine_checks: bool,
+    #[serde(flatten)]
+    pub confinement: sandbox::SandboxSettings,
     /// 0 means no limit.
     pub max_iterations: u32,
     pub stall: u32,
@@ -41,11 +48,21 @@ pub struct LoopSettings {
     pub check_timeout: Duration,
 }
 
+/// The gates that the loop must not break, and how they stood at its start.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Gating {
+    pub always: Vec<Gate>,
+    pub configured: Gates,
+    pub tooling: Tooling,
+    pub baseline: Baseline,
+}
+
 #[derive(Serialize, Deserialize)]
-pub struct State {
+pub struct LoopState {
     version: u32,
     pub session: String,
-    /// The first conversation that stopped. It differs from `session` where that names a terminal.
+    /// The id of the first conversation whose Stop hook found this loop. It differs from `session` if that is the id of
+    /// a terminal.
     pub claimed_by: Option<String>,
     pub started_at: DateTime<Local>,
     #[serde(rename = "terms")]
@@ -56,11 +73,14 @@ pub struct State {
     pub origin: TreeId,
     /// What the checks have written, which is no part of the agent's work.
     pub written: BTreeMap<RepoPath, Delta>,
+    /// The commands that have been found not to work confined, so that no later turn has to find that out again.
+    #[serde(default)]
+    pub unconfined: Vec<String>,
     pub phases: Option<Phases>,
     pub log: Vec<String>,
 }
 
-impl State {
+impl LoopState {
     pub fn new(session: &str, settings: LoopSettings, origin: TreeId, phases: Option<Phases>) -> Self {
         Self {
             version: VERSION,
@@ -71,6 +91,7 @@ impl State {
             streak: Streak::default(),
             written: BTreeMap::new(),
             log: Vec::new(),
+            unconfined: Vec::new(),
             settings,
             origin,
             phases,
@@ -82,7 +103,7 @@ impl State {
         self.log.push(format!("[{time}] {}", text::one_line(line, 600)));
     }
 
-    /// Such as `3/10`.
+    /// The iteration and its limit, such as `3/10`.
     pub fn count(&self) -> String {
         match self.settings.max_iterations {
             0 => self.iteration.to_string(),
@@ -133,15 +154,15 @@ impl LoopStore {
         self.file().exists()
     }
 
-    pub fn load(&self) -> Result<State> {
+    pub fn load(&self) -> Result<LoopState> {
         let stored: Value = serde_json::from_slice(&files::read(&self.file())?)?;
         ensure!(stored["version"] == VERSION, "it is not in format {VERSION}");
-        let state = State::deserialize(stored)?;
+        let state = LoopState::deserialize(stored)?;
         ensure!(state.settings.slug.as_deref().is_none_or(is_slug), "its slug is not a plain name");
         Ok(state)
     }
 
-    pub fn save(&self, state: &State) -> Result<()> {
+    pub fn save(&self, state: &LoopState) -> Result<()> {
         files::replace(&self.file(), &serde_json::to_vec(state)?)
     }
 
@@ -152,30 +173,30 @@ impl LoopStore {
         project
     }
 
-    /// The same, for a checkout that shares no index with another session or a run.
+    /// The loop's project with its own scratch folder, so that it shares no index with another session or a run.
     pub fn workplace(&self, settings: &LoopSettings) -> Project {
         self.project(settings).with_scratch(self.folder.clone())
     }
 
     /// Keeps the trees that the loop measures from safe from `git gc`.
-    pub fn pin(&self, state: Option<&State>) -> Result<()> {
+    pub fn pin(&self, state: Option<&LoopState>) -> Result<()> {
         let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
         let base = state.and_then(|state| Some(&state.phases.as_ref()?.base));
-        self.project.pin(&format!("hook-origin-{name}"), state.map(|state| &state.origin))?;
-        self.project.pin(&format!("hook-base-{name}"), base)
+        git::pins::set_tree(&self.project, &format!("hook-origin-{name}"), state.map(|state| &state.origin))?;
+        git::pins::set_tree(&self.project, &format!("hook-base-{name}"), base)
     }
 
-    /// Each call takes the place of the last, and [`Self::remove`] ends it.
+    /// Keeps the machine awake for a while. Each call replaces the last one's lease, and [`Self::remove`] ends it.
     pub fn stay_awake(&self) {
         let lease = self.folder.join("awake").join(std::process::id().to_string());
         if files::remove(&self.folder.join("awake")).and_then(|()| files::store(&lease, b"")).is_ok() {
-            process::keep_awake_while(&lease, WAKEFULNESS);
+            process::keep_awake_while(&lease, AWAKE_TIME);
         }
     }
 
     pub fn remove(&self) -> Result<()> {
         files::remove(&self.file())?;
-        // What is left is only litter, and a hook that is still ending may be writing there.
+        // Errors are ignored, because the rest is only litter, and a hook that is still ending may be writing there.
         let _ = (self.pin(None), files::remove(&self.folder));
         Ok(())
     }

@@ -9,20 +9,20 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::LoopEnd;
-use super::state::State;
+use super::state::LoopState;
 use crate::base::{files, secrets, text};
-use crate::workspace::{Project, RepoPath};
+use crate::git::{self, Project, RepoPath};
 
 const NAMES: [&str; 3] = ["prompt.md", "state.md", "progress.log"];
-/// Goes before a name that another tool has taken.
-const ASIDE: &str = "ralph-flow-";
+/// This prefix goes before a file's name if another tool has taken the plain name.
+const OWN_PREFIX: &str = "ralph-flow-";
 
-/// Every path that one of them may have.
+/// Every path that a status file may have.
 pub fn paths(project: &Project) -> Vec<RepoPath> {
     NAMES.iter().flat_map(|name| places(project, name)).filter_map(|path| project.relative(&path)).collect()
 }
 
-pub fn show(project: &Project, state: &State, end: Option<LoopEnd>) -> Result<()> {
+pub fn show(project: &Project, state: &LoopState, end: Option<LoopEnd>) -> Result<()> {
     let settings = &state.settings;
     let status = end.map_or("running", LoopEnd::name);
     let front_matter = format!(
@@ -35,7 +35,7 @@ pub fn show(project: &Project, state: &State, end: Option<LoopEnd>) -> Result<()
         json!(settings.slug),
         state.started_at.format("%Y-%m-%dT%H:%M:%S%:z"),
     );
-    let _turn = take_turn(project)?;
+    let _lock = lock_files(project)?;
     let neighbours = files::entries(&project.dir.join(".ralph"));
     let is_free = |path: &PathBuf| {
         let mut same = neighbours.iter().filter(|other| other.as_os_str().eq_ignore_ascii_case(path));
@@ -45,7 +45,7 @@ pub fn show(project: &Project, state: &State, end: Option<LoopEnd>) -> Result<()
     {
         if let Some(path) = places(project, name).into_iter().find(is_free) {
             let content = secrets::mask(content);
-            project.exclude(&path)?;
+            git::excluded::ignore_in_this_clone(project, &path)?;
             files::store(&path, content.as_bytes())?;
             files::store(&receipt(project, &path), text::digest(&*content).as_bytes())?;
         }
@@ -63,9 +63,10 @@ pub fn clear(project: &Project) -> Result<()> {
 }
 
 fn places(project: &Project, name: &str) -> [PathBuf; 2] {
-    ["", ASIDE].map(|prefix| project.dir.join(format!(".ralph/{prefix}{name}")))
+    ["", OWN_PREFIX].map(|prefix| project.dir.join(format!(".ralph/{prefix}{name}")))
 }
 
+/// The file that holds the digest of what we last wrote to `path`.
 fn receipt(project: &Project, path: &Path) -> PathBuf {
     project.scratch().join("hook-board").join(text::digest(&*project.relative(path).unwrap_or_default()))
 }
@@ -75,8 +76,8 @@ fn is_ours(project: &Project, path: &Path) -> bool {
     recorded.is_ok_and(|digest| files::read(path).is_ok_and(|content| text::digest(content) == digest))
 }
 
-/// Two conversations may stop at once, and a file must match its receipt.
-fn take_turn(project: &Project) -> Result<File> {
+/// Locks the status files, because two conversations may stop at once and a file must match its receipt.
+fn lock_files(project: &Project) -> Result<File> {
     let lock = File::create(project.scratch().join("hook-board.lock"))?;
     lock.lock()?;
     Ok(lock)

@@ -12,8 +12,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Holder, Lock, Stamped};
+use crate::backlog::Story;
+use crate::backlog::convert::{Draft, DraftStory};
+use crate::git::Project;
 use crate::process::{self, halt};
-use crate::workspace::Project;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
@@ -28,6 +30,19 @@ pub enum Request {
     },
     ClearSteering,
     Story(StoryRequest),
+    Add {
+        backlog: PathBuf,
+        addition: Box<Addition>,
+    },
+}
+
+/// Stories for a PRD.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Addition {
+    /// These stories get new ids, and are the parts of `parent` if there is one.
+    Drafted { draft: Draft, parent: Option<Box<Story>> },
+    /// These stories have ids of their own, and update any stories with the same ids. `project` names a new PRD.
+    Imported { project: String, stories: Vec<DraftStory> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,8 +59,10 @@ pub struct StoryRequest {
 pub enum Act {
     Answer,
     Approve,
+    /// Approve every story that has an unchecked criterion. The request names none.
+    ApproveUnchecked,
     Reopen,
-    /// Reopen it, and take out its commits.
+    /// Reopen the story, and take out its commits.
     Revert,
 }
 
@@ -56,7 +73,7 @@ const NO_ANSWER: &str = "the run does not answer; stop it with Ctrl-C in its own
 /// How long a run may take to listen, and then to answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// The run that is live in this working tree, if one is. It is listening.
+/// The run that is live in this working tree, if there is one. Waits until that run listens on its socket.
 fn live_run(project: &Project) -> Result<Option<Holder>> {
     let started = Instant::now();
     while let Some(holder) = Lock::holder(&project.scratch()) {
@@ -69,7 +86,7 @@ fn live_run(project: &Project) -> Result<Option<Holder>> {
             bail!("this folder is a copy of {}, and the live run is there", folder.display());
         }
         holder.refuse_suspended()?;
-        // A run holds the lock for a moment before it listens, and after.
+        // A run holds the lock for a moment before it starts to listen, and for a moment after it stops.
         if holder.socket.as_ref().is_some_and(|socket| socket.exists()) {
             return Ok(Some(holder));
         }
@@ -81,7 +98,7 @@ fn live_run(project: &Project) -> Result<Option<Holder>> {
     Ok(None)
 }
 
-/// Sends the request that `request` makes for the live run. Gives the answer, or `None` if no run is live.
+/// Builds a request with `request`, and sends it to the live run. Returns the answer, or `None` if no run is live.
 pub fn send(project: &Project, request: impl Fn(&Holder) -> Result<Request>) -> Result<Option<String>> {
     let started = Instant::now();
     while let Some(run) = live_run(project)? {
@@ -96,7 +113,8 @@ pub fn send(project: &Project, request: impl Fn(&Holder) -> Result<Request>) -> 
     Ok(None)
 }
 
-/// Hands over the live run's events from its start, until it ends or drops us. Says whether a run was live.
+/// Calls `each` with the live run's events from its start, until the run ends or drops the connection. Returns whether
+/// a run was live.
 pub fn follow(project: &Project, each: impl FnMut(Stamped)) -> Result<bool> {
     let Some(socket) = live_run(project)?.and_then(|run| run.socket) else { return Ok(false) };
     let request = serde_json::to_string(&Request::Follow)?;
@@ -110,7 +128,7 @@ pub fn follow(project: &Project, each: impl FnMut(Stamped)) -> Result<bool> {
     Ok(true)
 }
 
-/// Gives `None` if the run has stopped listening.
+/// Sends the request, and reads the run's answer or refusal. Returns `None` if the run has stopped listening.
 fn exchange(run: &Holder, request: &Request) -> Result<Option<Result<String, String>>> {
     let line = serde_json::to_string(request)?;
     let ask = |socket: &PathBuf| -> std::io::Result<UnixStream> {
@@ -124,24 +142,24 @@ fn exchange(run: &Holder, request: &Request) -> Result<Option<Result<String, Str
     let mut answer = Vec::new();
     while stream.read_to_end(&mut answer).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
         run.refuse_suspended().context("the request is sent, but not answered")?;
-        // This kind waits for a commit and its hooks, which have a time limit of their own.
-        if started.elapsed() > PATIENCE && !matches!(request, Request::Story(_)) {
+        // A request about stories may wait for a commit and its hooks, which have a time limit of their own.
+        if started.elapsed() > PATIENCE && !matches!(request, Request::Story(_) | Request::Add { .. }) {
             bail!("the request is sent, but {NO_ANSWER}");
         }
     }
     Ok(serde_json::from_slice(&answer).ok())
 }
 
-pub struct Server {
+pub struct ControlServer {
     listener: UnixListener,
     socket: PathBuf,
     closed: AtomicBool,
     _folder: tempfile::TempDir,
 }
 
-impl Server {
+impl ControlServer {
     pub fn bind(lock: &Lock, project: &Path) -> Result<Self> {
-        // Not beside the lock: a socket's path may be only about 100 bytes long.
+        // The socket is not put beside the lock, because a socket's path may be only about 100 bytes long.
         let bind_in = |parent: &Path| -> std::io::Result<Self> {
             let private = std::fs::Permissions::from_mode(0o700);
             let folder =
@@ -160,7 +178,7 @@ impl Server {
         Ok(server)
     }
 
-    /// Hands over requests until [`Self::close`]. It waits for no answer, so a slow one holds up no other.
+    /// Passes each request to `deliver` until [`Self::close`]. It waits for no answer, so a slow one holds up no other.
     pub fn serve(&self, deliver: impl Fn(Request, Replier)) {
         while let Ok((stream, _)) = self.listener.accept()
             && !self.closed.load(SeqCst)
@@ -168,7 +186,7 @@ impl Server {
             match read_request(&stream) {
                 Ok(request) => {
                     if let Request::Cancel = request {
-                        // This must work even while the run is too busy to answer.
+                        // Cancelling happens on this thread, so that it works even while the run is too busy to answer.
                         halt::cancel();
                     }
                     deliver(request, Replier(stream));
@@ -180,7 +198,7 @@ impl Server {
 
     pub fn close(&self) {
         self.closed.store(true, SeqCst);
-        // Either wakes `accept`. The first works on Linux even if somebody has removed the socket.
+        // Either call wakes `accept`. The first works on Linux even if somebody has removed the socket.
         let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
         let _ = UnixStream::connect(&self.socket);
     }
@@ -199,7 +217,7 @@ impl Replier {
 fn read_request(stream: &UnixStream) -> Result<Request> {
     stream.set_read_timeout(Some(Duration::from_secs(2)))?;
     let mut line = String::new();
-    BufReader::new(stream.take(1 << 20)).read_line(&mut line)?;
+    BufReader::new(stream.take(crate::base::files::SIZE_LIMIT)).read_line(&mut line)?;
     if peer(stream).is_some_and(|pid| process::is_descendant(pid, std::process::id())) {
         bail!(NOT_FOR_AGENTS);
     }
@@ -212,7 +230,7 @@ fn peer(stream: &UnixStream) -> Option<u32> {
     let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
     #[cfg(not(target_os = "linux"))]
     let (level, option) = (libc::SOL_LOCAL, libc::LOCAL_PEERPID);
-    // Both answers begin with the id, and Linux's goes on with the user and group.
+    // On both systems the answer begins with the process id. On Linux the user and group follow.
     let mut answer = [0_u32; 3];
     let mut size = size_of_val(&answer) as libc::socklen_t;
     // SAFETY: the buffer is as large as `size` says.

@@ -4,14 +4,14 @@ use chrono::{DateTime, Local};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agent::Activity;
+use crate::agent::{Activity, Usage};
 use crate::attempt::{CheckPhase, Progress};
 use crate::backlog::{Backlog, Story, StoryId};
 use crate::base::text;
+use crate::git::{CommitId, Delta, RepoPath, ShelfId};
 use crate::stop::Reason;
 use crate::verify::proof::Proof;
 use crate::verify::{CheckResult, CriterionResult, Failure};
-use crate::workspace::{CommitId, Delta, RepoPath, ShelfId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -42,7 +42,7 @@ pub enum Event {
         #[serde(default)]
         logs: String,
     },
-    /// What is being done right now. Too many to keep, so not in the journal.
+    /// What is being done right now. There are too many of these events to keep in the journal.
     Activity {
         story: Option<StoryId>,
         text: String,
@@ -55,8 +55,8 @@ pub enum Event {
         /// `None` if the agent chose for itself.
         #[serde(default)]
         model: Option<String>,
-        tokens: u64,
-        cost_usd: Option<f64>,
+        #[serde(flatten)]
+        usage: Usage,
     },
     Waiting {
         reason: String,
@@ -73,6 +73,8 @@ pub enum Event {
         story: StoryId,
         title: String,
         commit: Option<CommitId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        forecast: Option<Forecast>,
     },
     StoryParked {
         story: StoryId,
@@ -125,14 +127,31 @@ pub enum Event {
 pub enum Pace {
     #[default]
     Running,
-    /// The attempts in progress may finish.
+    /// A pause has been asked for, and the attempts in progress may finish.
     Pausing,
     Paused,
 }
 
+/// What the stories that are left will spend, if they take as much as the run's stories have so far.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Forecast {
+    pub stories: usize,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+impl std::fmt::Display for Forecast {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (stories, tokens) = (text::counted(self.stories, "story"), text::thousands(self.usage.tokens));
+        let cost = self.usage.cost_usd.map(|cost| format!(" (${cost:.2})")).unwrap_or_default();
+        write!(formatter, "At this pace, the remaining {stories} will take about {tokens} tokens{cost}")
+    }
+}
+
 impl Event {
-    pub fn of_progress(story: Option<StoryId>, progress: Progress) -> Self {
-        match progress {
+    pub fn of_progress(story: Option<StoryId>, progress: Progress) -> Option<Self> {
+        Some(match progress {
+            Progress::Agent(Activity::Spending(_)) => return None,
             Progress::Doing(text) | Progress::Agent(Activity::Doing(text)) => Self::Activity { story, text },
             Progress::Note(message) => Self::Note { message },
             Progress::Warning(message)
@@ -145,10 +164,9 @@ impl Event {
                 role: role.to_string(),
                 agent,
                 model,
-                tokens: usage.tokens,
-                cost_usd: usage.cost_usd,
+                usage,
             },
-        }
+        })
     }
 }
 
@@ -184,6 +202,8 @@ pub struct AttemptReport {
     pub title: String,
     pub attempt: u32,
     pub passed: bool,
+    /// Whether the attempt was to repair what the closing pass had found broken.
+    pub is_repair: bool,
     pub failure: Option<Failure>,
     /// The agent's own account, which proves nothing.
     pub summary: String,
@@ -206,14 +226,17 @@ pub struct AttemptReport {
 pub struct Summary {
     pub reason: Reason,
     pub iterations: u32,
-    pub tokens: u64,
-    pub cost_usd: Option<f64>,
+    #[serde(flatten)]
+    pub usage: Usage,
     /// 0 means no limit.
     pub max_iterations: u32,
     pub seconds: f64,
     pub exit_code: u8,
     pub message: String,
     pub next_step: String,
+    /// Whether something stopped the run while it still had work.
+    #[serde(default)]
+    pub was_cut_short: bool,
     pub stories: usize,
     pub open: Vec<OpenStory>,
     /// The stories that are not to be run, each with its title and the reason.
@@ -242,7 +265,7 @@ pub struct OpenStory {
     pub unreached: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unchecked {
     pub story: StoryId,
     pub criterion: String,
@@ -279,7 +302,7 @@ impl Stamped {
         serde_json::to_string(self).unwrap_or_default()
     }
 
-    /// The same in at most `limit` bytes, with its longest lists and texts cut if need be.
+    /// The event as JSON in at most `limit` bytes, with its longest lists and texts cut if need be.
     pub(super) fn to_json_within(&self, limit: usize) -> String {
         let mut json = self.to_json();
         for items in [10_000, 1000, 100, 10, 1] {
@@ -294,7 +317,7 @@ impl Stamped {
     }
 }
 
-/// Cuts every list to this many items, and every text to a hundred bytes for each.
+/// Cuts every list to `items` items, and every text to `100 * items` bytes.
 fn cut(value: &mut Value, items: usize) {
     match value {
         Value::String(raw) => *raw = text::unmasked_abridged(raw, 100 * items),
@@ -307,7 +330,7 @@ fn cut(value: &mut Value, items: usize) {
     }
 }
 
-/// Says whether anything had to change.
+/// Makes every text in the value safe to show and to store. Returns whether anything had to change.
 fn clean(value: &mut Value) -> bool {
     match value {
         Value::String(raw) => {
@@ -316,7 +339,8 @@ fn clean(value: &mut Value) -> bool {
         }
         Value::Array(items) => items.iter_mut().fold(false, |changed, item| clean(item) | changed),
         Value::Object(fields) => {
-            // A secret that happens to be one of our own words must not garble the event's form.
+            // Fields that hold an enum's name or a time are skipped: masking a secret that happens to match one would
+            // make the event unreadable.
             let is_ours = |key: &str, value: &Value| {
                 matches!(key, "event" | "stage" | "standing" | "proof" | "until" | "kind" | "pace")
                     || (key == "reason" && Reason::deserialize(value).is_ok())

@@ -9,13 +9,14 @@ use anyhow::Result;
 
 use super::control::{self, Replier};
 use super::{Event, Journal, Stamped, Summary};
-use crate::workspace::Project;
+use crate::git::Project;
 
 /// A follower that is this many events behind is dropped, so that it can't slow the run or fill its memory.
 const MOST_WAITING: usize = 1000;
-const PATIENCE: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Hands over each event of the live run, or else of the latest one. Gives its summary, unless it was killed.
+/// Calls `each` with every event of the live run, or else of the latest one. Returns the run's summary, unless it was
+/// killed.
 pub fn follow(project: &Project, mut each: impl FnMut(Stamped)) -> Result<Option<Summary>> {
     let mut started = None;
     let mut summary = None;
@@ -30,7 +31,7 @@ pub fn follow(project: &Project, mut each: impl FnMut(Stamped)) -> Result<Option
                     is_later_run = *started.get_or_insert(stamped.time) != stamped.time
                 }
                 Event::RunFinished(finished) if !is_later_run => summary = Some(finished.clone()),
-                // These are not replayed, so they have no place.
+                // Activities are not replayed on a new connection, so they are not counted.
                 Event::Activity { .. } if !is_later_run => return each(stamped),
                 _ => {}
             }
@@ -61,7 +62,7 @@ impl Follower {
         let (lines, later) = mpsc::sync_channel(MOST_WAITING);
         let writer = std::thread::spawn(move || {
             let mut lines = earlier.into_iter().map(|event| event.to_json()).chain(later);
-            let _ = stream.set_write_timeout(Some(PATIENCE));
+            let _ = stream.set_write_timeout(Some(WRITE_TIMEOUT));
             let _ = lines.try_for_each(|line| writeln!(stream, "{line}"));
         });
         Self { lines: Some(lines), writer: Some(writer) }

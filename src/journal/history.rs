@@ -1,12 +1,12 @@
-//! What the steps so far add up to. Pure.
+//! The state that the journal's steps add up to. Nothing here does I/O.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::{Steering, Step, StoryName, StoryRecord, StoryStatus, Watched};
 use crate::attempt::WordsKind;
 use crate::backlog::{Backlog, Format, Story, StoryKey};
+use crate::git::{Delta, RepoPath, ShelfId};
 use crate::tree::OwnChanges;
-use crate::workspace::{Delta, RepoPath, ShelfId};
 
 /// How many of a story's attempts are remembered.
 const MOST_ATTEMPTS: usize = 50;
@@ -14,24 +14,27 @@ const MOST_ATTEMPTS: usize = 50;
 #[derive(Debug, Default)]
 pub struct History {
     stories: HashMap<(String, StoryKey), StoryRecord>,
-    /// Every edit that a stopped story has left. They outlast its record, which another PRD's story can replace.
+    /// The edits that each stopped story has left in the tree. They are kept apart from its record, which another PRD's
+    /// story can replace.
     left_edits: Vec<(StoryName, Vec<Delta>)>,
     passes: u64,
     steering: Vec<Steering>,
-    /// Whether the run that those notes were for has been cancelled, so that they no longer hold.
+    /// Whether the run that the steering notes were for has been cancelled, so that they no longer hold.
     pub is_steering_cancelled: bool,
-    /// The backlogs with a story that passed since their last closing pass.
+    /// The backlogs with a story that passed or was approved since their last closing pass.
     pub unaudited: HashSet<String>,
     /// Set if a run is guarding these files, or was killed while it did.
     pub watched: Option<Watched>,
     /// The story that was begun last.
     pub latest: Option<StoryName>,
+
     /// The format in which each backlog was last run.
     pub formats: HashMap<String, Format>,
     pub own_changes: OwnChanges,
-    pub delivered: BTreeSet<RepoPath>,
-    /// The files that have moved to the archive, and how many of them had when we last committed.
+
+    /// The files that have moved to the archive.
     archived: Vec<RepoPath>,
+    /// How many of `archived` had moved there by ralph-flow's last commit.
     committed_archive: usize,
 }
 
@@ -51,13 +54,14 @@ impl History {
         records.filter_map(|record| Some((record.name.find_in(backlog)?, record)))
     }
 
-    /// What the backlog holds that no run will act on, less the boxes under stories that we have passed.
+    /// Notices of what the backlog holds that no run will act on. Boxes under stories that ralph-flow has passed are
+    /// left out.
     pub fn notices(&self, name: &str, backlog: &Backlog) -> Vec<String> {
         let record = |story: &Story| self.get(&StoryName::new(name.to_owned(), story));
         backlog.notices(|story| record(story).is_some_and(|it| matches!(it.status, StoryStatus::Passed(_))))
     }
 
-    /// Lets the agent have those of the backlog's stories for a person that a person has answered.
+    /// Hands to the agent each story that the backlog keeps for a person, once a person has answered it.
     pub fn hand_over(&self, name: &str, backlog: &mut Backlog) {
         let is_answered =
             |record: &StoryRecord| record.words.iter().any(|said| said.kind == WordsKind::Answer);
@@ -67,7 +71,8 @@ impl History {
         answered.into_iter().for_each(|story| backlog.hand_over(story));
     }
 
-    /// The notes from `steer` that were given while a story of this backlog was open that `counts`.
+    /// The notes from `steer` that still hold. A note holds if `counts` accepts one of this backlog's stories that were
+    /// open when it was given.
     pub fn steering(&self, name: &str, backlog: &Backlog, counts: impl Fn(&Story) -> bool) -> Vec<String> {
         let is_here =
             |story: &StoryName| story.backlog == name && story.find_in(backlog).is_some_and(&counts);
@@ -78,10 +83,10 @@ impl History {
             .collect()
     }
 
-    /// The first of these stories, unless another was left in progress.
+    /// The first of the `ready` stories that was left in progress, or else the first of them all.
     pub fn first_of<'a>(&self, backlog: &str, ready: &[&'a Story]) -> Option<&'a Story> {
         let left: Vec<&StoryName> =
-            self.in_progress().map(|record| &record.name).filter(|name| name.backlog == backlog).collect();
+            self.begun().map(|record| &record.name).filter(|name| name.backlog == backlog).collect();
         let was_left = |story: &&&Story| left.iter().any(|name| name.key == story.key);
         ready.iter().find(was_left).or(ready.first()).copied()
     }
@@ -90,11 +95,21 @@ impl History {
         self.stories.values().filter(|record| record.start.is_some())
     }
 
+    /// The stories in progress, and those whose unfinished work is on the shelf.
+    pub fn begun(&self) -> impl Iterator<Item = &StoryRecord> {
+        self.stories.values().filter(|record| record.start.is_some() || record.is_unfinished)
+    }
+
     pub fn left_edits(&self, story: &StoryName) -> &[Delta] {
         self.left_edits.iter().find(|(name, _)| name.is_same(story)).map_or(&[], |(_, edits)| edits)
     }
 
-    /// The notes that were given along with the last one on this backlog, for one that has no file to go by.
+    pub fn all_left_edits(&self) -> impl Iterator<Item = &Delta> {
+        self.left_edits.iter().flat_map(|(_, edits)| edits)
+    }
+
+    /// The notes from `steer` for the story that was steered last on this backlog. It serves a backlog that has no file
+    /// from which to tell the open stories.
     pub fn latest_steering(&self, name: &str) -> Vec<String> {
         let mut names = self.steering.iter().rev().flat_map(|note| &note.stories);
         let Some(latest) = names.find(|story| story.backlog == name) else { return Vec::new() };
@@ -131,13 +146,16 @@ impl History {
         self.left_edits.extract_if(.., |(name, _)| name.is_same(story)).flat_map(|(_, edits)| edits).collect()
     }
 
-    /// Edits that did not land stay the story's. They may be in the stash, while it passed on another branch.
+    /// Forgets the story's left edits of the files that have landed. The others stay the story's, since they may be in
+    /// the stash while it passed on another branch.
     fn forget_landed_edits(&mut self, story: &StoryName) {
         let mut edits = self.take_left_edits(story);
         let landing = self.get(story).and_then(|record| record.landing.as_ref());
         let landed: HashSet<_> = landing.iter().flat_map(|it| &it.on_disk).map(|delta| &delta.path).collect();
         edits.retain(|edit| !landed.contains(&edit.path));
-        self.left_edits.extend((!edits.is_empty()).then(|| (story.clone(), edits)));
+        if !edits.is_empty() {
+            self.left_edits.push((story.clone(), edits));
+        }
     }
 
     fn rename(&mut self, backlog: &str, to: &str) {
@@ -171,12 +189,18 @@ impl History {
             }
             Step::Failed { story, failure, shelf } => {
                 let record = self.record(story);
+                record.is_unfinished &= record.shelf == shelf;
                 (record.failure, record.landing, record.shelf) = (Some(failure), None, shelf);
             }
             Step::Attempted { story, handover } => {
                 let attempts = &mut self.record(story).attempts;
                 attempts.drain(..attempts.len().saturating_sub(MOST_ATTEMPTS - 1));
                 attempts.push(handover);
+            }
+            Step::Conflicted { story, unresolved } => {
+                let known = &mut self.record(story).unresolved;
+                known.marked.extend(unresolved.marked);
+                known.unmerged.extend(unresolved.unmerged);
             }
             Step::Verified { story, landing } => {
                 let record = self.record(story);
@@ -185,10 +209,13 @@ impl History {
             }
             Step::Passed { story, uncommitted, commit } => {
                 self.passes += 1;
+
                 self.forget_landed_edits(&story);
                 self.own_changes.add_passed(&uncommitted);
                 self.unaudited.insert(story.backlog.clone());
-                commit.iter().for_each(|_| self.committed_archive = self.archived.len());
+                if commit.is_some() {
+                    self.committed_archive = self.archived.len();
+                }
                 let place = self.passes;
                 self.record(story).pass(place, commit);
             }
@@ -196,6 +223,7 @@ impl History {
                 let record = self.record(story);
                 record.parked_baseline = record.start.take().map(|start| start.baseline);
                 record.end(StoryStatus::Parked(reason));
+                record.is_unfinished = false;
                 record.shelf = shelf.or(record.shelf.take());
             }
             Step::Left { story, tree, edits } => {
@@ -209,13 +237,18 @@ impl History {
             Step::Dropped { story, shelf } => {
                 let record = self.record(story);
                 record.end(record.status.clone());
+                record.is_unfinished |= shelf.is_some();
                 record.shelf = shelf.or(record.shelf.take());
             }
-            Step::Broke { story, failure } => {
+            Step::Broke { story, failure, broken } => {
                 let record = self.record(story);
-                (record.status, record.failure) = (StoryStatus::Broken, Some(failure));
+                (record.status, record.failure, record.broken) = (StoryStatus::Broken, Some(failure), broken);
             }
+            Step::Reviewed { story, evidence } => self.record(story).add_evidence(evidence),
             Step::Overruled { story, done } => {
+                if done == Some(true) && self.passes > 0 {
+                    self.unaudited.insert(story.backlog.clone());
+                }
                 let status = if done == Some(false) { StoryStatus::Open } else { StoryStatus::Approved };
                 self.record(story).status = status;
             }
@@ -226,6 +259,11 @@ impl History {
                 record.unpark();
             }
             Step::SignedOff { story } => {
+                // If the run's COMPLETE waited for this sign-off, another closing pass is due, because the person may
+                // have changed any file meanwhile.
+                if self.get(&story).is_some_and(StoryRecord::awaits_approval) {
+                    self.unaudited.insert(story.backlog.clone());
+                }
                 let record = self.record(story);
                 (record.concerns, record.assumptions, record.is_signed_off) = (Vec::new(), Vec::new(), true);
             }
@@ -235,7 +273,10 @@ impl History {
                 let record = self.record(story);
                 (record.concerns, record.assumptions, record.passes) = Default::default();
             }
-            Step::Unshelved { story } => self.record(story).shelf = None,
+            Step::Unshelved { story } => {
+                let record = self.record(story);
+                (record.shelf, record.is_unfinished) = (None, false);
+            }
             Step::Split { story, parts } => {
                 let parent = self.record(story);
                 let (key, shelf) = (parent.name.key.clone(), parent.shelf.clone());
@@ -260,7 +301,7 @@ impl History {
             }
             Step::Audited { backlog } => _ = self.unaudited.remove(&backlog),
             Step::Written { deltas } => self.own_changes.add_written(&deltas),
-            Step::Delivered { paths } => self.delivered.extend(paths),
+            Step::Delivered { .. } => {}
             Step::OwnChanges(own_changes) => self.own_changes = own_changes,
         }
     }

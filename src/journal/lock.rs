@@ -1,4 +1,4 @@
-//! One run to a working tree.
+//! The lock that allows only one run at a time in a working tree.
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
@@ -13,15 +13,16 @@ use serde::{Deserialize, Serialize};
 use crate::base::files;
 use crate::process::{self, halt};
 
-/// Long enough for `status` to finish its look at the lock.
-const PATIENCE: Duration = Duration::from_millis(400);
-/// Long enough for a killed run's git commands to finish, and for its watchdog to end the rest.
-const PATIENCE_WITH_ORPHANS: Duration = Duration::from_secs(20);
+/// How long to wait for the lock. It is long enough for `status` to finish its look at it.
+const LOCK_WAIT: Duration = Duration::from_millis(400);
+/// How long to wait for a killed run's children. It is long enough for their git commands to finish, and for the
+/// watchdog to end the rest.
+const ORPHAN_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Holder {
     pub pid: u32,
-    /// Where it listens for `pause`, `approve` and the like.
+    /// Where the holder listens for `pause`, `approve` and the like.
     pub socket: Option<PathBuf>,
     /// The folder of the project that it is running. One lock serves all the projects of a working tree.
     pub project: Option<PathBuf>,
@@ -48,9 +49,14 @@ pub struct Lock {
 }
 
 impl Lock {
+    /// Whether the lock is held by a run, and not by a command such as `add`.
+    pub fn is_held_by_run(folder: &Path) -> bool {
+        Self::holder(folder).is_some_and(|holder| holder.socket.is_some())
+    }
+
     pub fn take(folder: &Path) -> Result<Self> {
         let file = open(&folder.join("lock"))?;
-        if !lock_within(&file, PATIENCE)? {
+        if !lock_within(&file, LOCK_WAIT)? {
             let holder = read_holder(folder);
             holder.refuse_suspended()?;
             let pid = holder.pid;
@@ -60,12 +66,15 @@ impl Lock {
         }
         let earlier = read_holder(folder).socket;
         announce(&file, Holder::default())?;
-        earlier.iter().for_each(|socket| remove_if_dead(socket));
+        if let Some(socket) = earlier {
+            remove_if_dead(&socket);
+        }
 
         let path = folder.join("family-lock");
         let mut family = open(&path)?;
-        if !lock_within(&family, PATIENCE_WITH_ORPHANS)? {
-            // Whatever still holds it is a daemon, and must not hold up every later run too.
+        if !lock_within(&family, ORPHAN_WAIT)? {
+            // Whatever still holds the children's lock is a daemon. The file is replaced, so that later runs don't wait
+            // too.
             files::remove(&path)?;
             family = open(&path)?;
             family.lock()?;
@@ -98,7 +107,8 @@ fn open(path: &Path) -> Result<File> {
     file.with_context(|| format!("cannot open {}", path.display()))
 }
 
-/// In a copy of a project, the lock file names the socket of the original's run, which may be live.
+/// Removes an earlier run's socket if nothing listens on it. In a copy of a project, the lock file names the socket of
+/// the original's run, which may be live.
 fn remove_if_dead(socket: &Path) {
     let is_socket = std::fs::symlink_metadata(socket).is_ok_and(|file| file.file_type().is_socket());
     let is_dead =

@@ -14,16 +14,16 @@ use crate::base::files;
 const VERSION: u64 = 1;
 
 /// A kind of record: the first key of its lines, and the most bytes that one may have.
-struct Kind {
+struct RecordKind {
     key: &'static str,
     longest: usize,
 }
 
-/// A landing lists each file twice, so a change of 100,000 files has 670 bytes for each mention.
-const STEP: Kind = Kind { key: "step", longest: 128 << 20 };
-const EVENT: Kind = Kind { key: "event", longest: 8 << 20 };
-/// A longer line is measured before it is read.
-const LONGEST_HELD: u64 = 1 << 20;
+/// A landing lists each file twice, so this limit leaves 670 bytes for each mention in a change of 100,000 files.
+const STEP: RecordKind = RecordKind { key: "step", longest: 128 << 20 };
+const EVENT: RecordKind = RecordKind { key: "event", longest: 8 << 20 };
+/// The most bytes of a line that are buffered. A longer line is measured first, and then parsed from the file.
+const LONGEST_BUFFERED: u64 = 1 << 20;
 
 pub struct Journal {
     path: PathBuf,
@@ -34,13 +34,13 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// For the holder of the lock.
+    /// Opens the journal for writing, which only the holder of the lock may do.
     pub fn open(path: &Path) -> Result<Self> {
         let mut history = History::default();
         let whole = read(path, STEP, |step| history.apply(step))?;
         let open = || -> io::Result<File> {
             let file = create(path)?;
-            // A crash can leave half a line. Nothing was done on the strength of it.
+            // A crash can leave half a line. It is safe to cut off, because nothing was done that relied on it.
             file.set_len(whole)?;
             Ok(file)
         };
@@ -96,7 +96,8 @@ impl Journal {
         let line = record + "\n";
         let mut write = || -> io::Result<()> {
             let metadata = self.file.metadata()?;
-            // Only the holder of the lock may write here. Another's line could pass for a person's words.
+            // Only the holder of the lock may write here. Anybody else's line is cut off, since it could pass for a
+            // person's words.
             if metadata.len() > self.length {
                 self.file.set_len(self.length)?;
             }
@@ -122,8 +123,8 @@ fn create(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).open(path)
 }
 
-/// Hands over each record of this kind, and gives the length of the whole lines.
-fn read<T: DeserializeOwned>(path: &Path, kind: Kind, mut each: impl FnMut(T)) -> Result<u64> {
+/// Calls `each` with every record of this kind. Returns the length of the file up to the end of its last whole line.
+fn read<T: DeserializeOwned>(path: &Path, kind: RecordKind, mut each: impl FnMut(T)) -> Result<u64> {
     let failed = || format!("cannot read {}", path.display());
     let mut reader = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
@@ -139,7 +140,7 @@ fn read<T: DeserializeOwned>(path: &Path, kind: Kind, mut each: impl FnMut(T)) -
                 bail!("{} was written by a later ralph-flow; upgrade to read it", path.display());
             }
         }
-        // A damaged record costs only itself, and so does one that is longer than any that we write.
+        // A record that is damaged, or longer than any that ralph-flow writes, is skipped, and the rest are still read.
         if line.starts_with(opening.as_bytes()) && length <= kind.longest as u64 {
             let record = if length == line.len() as u64 {
                 serde_json::from_slice(&line)
@@ -149,18 +150,21 @@ fn read<T: DeserializeOwned>(path: &Path, kind: Kind, mut each: impl FnMut(T)) -
                 reader.seek(io::SeekFrom::Start(whole + length)).with_context(failed)?;
                 record
             };
-            record.into_iter().for_each(&mut each);
+            if let Ok(record) = record {
+                each(record);
+            }
         }
         whole += length;
     }
     Ok(whole)
 }
 
-/// Passes over the line at `offset`, and keeps its start. Gives its length, unless it has no end.
+/// Reads past the line at `offset`, and keeps its first bytes in `start`. Returns its length, or `None` if it has no
+/// newline.
 fn next_line(reader: &mut BufReader<File>, offset: u64, start: &mut Vec<u8>) -> io::Result<Option<u64>> {
     start.clear();
-    let held = reader.take(LONGEST_HELD).read_until(b'\n', start)? as u64;
-    if start.ends_with(b"\n") || held < LONGEST_HELD {
+    let held = reader.take(LONGEST_BUFFERED).read_until(b'\n', start)? as u64;
+    if start.ends_with(b"\n") || held < LONGEST_BUFFERED {
         return Ok(start.ends_with(b"\n").then_some(held));
     }
     let length = held + reader.skip_until(b'\n')? as u64;
@@ -191,7 +195,7 @@ mod tests {
         journal.length = journal.file.metadata().unwrap().len();
         journal.step(Step::StoodDown).unwrap();
         let whole = journal.file.metadata().unwrap().len();
-        journal.file.set_len(whole + 2 * LONGEST_HELD).unwrap();
+        journal.file.set_len(whole + 2 * LONGEST_BUFFERED).unwrap();
 
         assert!(matches!(steps(&path)[..], [Step::Audited { .. }, Step::StoodDown]));
         assert_eq!(Journal::open(&path).unwrap().file.metadata().unwrap().len(), whole);

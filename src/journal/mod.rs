@@ -4,18 +4,24 @@
 //! [`Step`] is exact and private, and is what the next run resumes from.
 
 pub mod control;
+mod doing;
 mod event;
 mod follower;
 mod history;
 mod lock;
 mod log;
 mod record;
+mod run_state;
 mod step;
 
-pub use event::{AttemptReport, Event, ListedStory, OpenStory, Pace, Remark, Stamped, Summary, Unchecked};
+pub use doing::Doing;
+pub use event::{
+    AttemptReport, Event, Forecast, ListedStory, OpenStory, Pace, Remark, Stamped, Summary, Unchecked,
+};
 pub use follower::{Follower, follow};
 pub use history::History;
 pub use lock::{Holder, Lock};
 pub use log::Journal;
 pub use record::{Pass, StoryRecord, StoryStatus};
+pub use run_state::{Parking, RunState, StoryState};
 pub use step::{Landing, Start, Steering, Step, StoryName, Watched};

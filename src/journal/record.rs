@@ -1,22 +1,22 @@
-//! What the steps say of one story. Pure.
+//! What the journal's steps say of one story. Nothing here does I/O.
 
 use super::{Landing, Start, StoryName};
-use crate::attempt::{FromPerson, Handover, WordsKind};
+use crate::attempt::{Broken, FromPerson, Handover, Unresolved, WordsKind};
 use crate::backlog::{Story, StoryKey};
+use crate::git::{CommitId, Delta, RepoPath, ShelfId, TreeId};
 use crate::verify::proof::Proof;
-use crate::verify::{Baseline, Failure};
-use crate::workspace::{CommitId, Delta, RepoPath, ShelfId, TreeId};
+use crate::verify::{Baseline, Evidence, Failure};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum StoryStatus {
     #[default]
     Open,
-    /// With its place in the order of passing.
+    /// The number is the story's place in the order of passing.
     Passed(u64),
     /// Done on a person's word.
     Approved,
     Parked(String),
-    /// It passed once, and later work broke its commands.
+    /// It passed once, and later work broke it.
     Broken,
 }
 
@@ -28,19 +28,26 @@ pub struct StoryRecord {
     pub status: StoryStatus,
     /// Set while the story is in progress.
     pub start: Option<Start>,
-    /// The tree when a run stopped in order. Without it, a story in progress is running or was killed.
+    /// The snapshot of the tree when a run stopped cleanly. Without it, a story in progress is running or was killed.
     pub left: Option<TreeId>,
     pub landing: Option<Landing>,
     /// How the gates stood when it was parked, for when its work comes off the shelf.
     pub parked_baseline: Option<Baseline>,
     pub failure: Option<Failure>,
     pub shelf: Option<ShelfId>,
+    /// Whether the `shelf` entry is work that was cut short, and not work that failed. The next attempt goes on with
+    /// it.
+    pub is_unfinished: bool,
     /// Its attempts since it last passed, oldest first.
     pub attempts: Vec<Handover>,
+    pub unresolved: Unresolved,
     /// Each time that it has passed since it was last reverted.
     pub passes: Vec<Pass>,
     pub proof: Proof,
-    /// These two wait for a person to sign them off.
+    pub evidence: Evidence,
+    /// What the closing pass has found broken. It counts only while the status is `Broken`.
+    pub broken: Broken,
+    /// The concerns and the assumptions are listed until a person approves the story.
     pub concerns: Vec<String>,
     pub assumptions: Vec<String>,
     pub is_signed_off: bool,
@@ -65,7 +72,7 @@ impl StoryRecord {
         self.start.is_some() && self.left.is_none()
     }
 
-    /// The files that it has changed in passing.
+    /// The files that the story's passes have changed.
     pub fn files(&self) -> Vec<RepoPath> {
         self.passes.iter().flat_map(|pass| Delta::paths(&pass.change)).collect()
     }
@@ -75,21 +82,38 @@ impl StoryRecord {
         story.with_criteria(self.words.iter().filter(|it| it.kind == WordsKind::Feedback).map(|it| &it.text))
     }
 
+    /// Whether it has passed with a criterion that nothing could settle, and no person has approved that.
+    pub fn awaits_approval(&self) -> bool {
+        matches!(self.status, StoryStatus::Passed(_))
+            && !self.is_signed_off
+            && !self.evidence.unchecked.is_empty()
+    }
+
+    pub(super) fn add_evidence(&mut self, later: Evidence) {
+        self.is_signed_off &= later.unchecked.iter().all(|text| self.evidence.unchecked.contains(text));
+        self.evidence.update(later);
+    }
+
     pub(super) fn end(&mut self, status: StoryStatus) {
         (self.status, self.start, self.left, self.landing) = (status, None, None, None);
     }
 
     pub(super) fn pass(&mut self, place: u64, commit: Option<CommitId>) {
-        if let Some(Landing { on_disk, proof, summary, concerns, assumptions, .. }) = self.landing.take() {
+        if let Some(Landing { on_disk, proof, summary, concerns, assumptions, evidence, .. }) =
+            self.landing.take()
+        {
             self.passes.push(Pass { change: on_disk, commit, summary });
-            for (known, new) in [(&mut self.concerns, concerns), (&mut self.assumptions, assumptions)] {
-                known.retain(|text| !new.contains(text));
-                known.extend(new);
+            self.assumptions.retain(|text| !assumptions.contains(text));
+            self.assumptions.extend(assumptions);
+            // A later review has seen the later code, so its concerns take the place of the earlier ones.
+            if !concerns.is_empty() || !evidence.reviewed.is_empty() {
+                self.concerns = concerns;
             }
-            // A repair is judged by its commands alone, which leaves the first pass standing.
-            if self.status != StoryStatus::Broken {
-                self.proof = proof;
-                self.is_signed_off = false;
+            // A repair is judged only by what was broken, which leaves the rest of the first pass standing.
+            if self.status == StoryStatus::Broken {
+                self.add_evidence(evidence);
+            } else {
+                (self.proof, self.evidence, self.is_signed_off) = (proof, evidence, false);
             }
         }
         self.end(StoryStatus::Passed(place));
@@ -99,8 +123,8 @@ impl StoryRecord {
     /// Forgets the attempts that did not pass.
     pub(super) fn start_afresh(&mut self) {
         (self.failure, self.shelf, self.parked_baseline) = (None, None, None);
-        self.attempts.clear();
-        self.must_change = false;
+        (self.attempts, self.unresolved) = Default::default();
+        (self.must_change, self.is_unfinished) = (false, false);
     }
 
     pub(super) fn unpark(&mut self) {

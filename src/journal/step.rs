@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{FromPerson, Handover};
+use crate::attempt::{Broken, FromPerson, Handover, Unresolved};
 use crate::backlog::{Backlog, Format, Story, StoryId, StoryKey};
+use crate::base::text;
+use crate::git::{CommitId, Delta, Head, RepoPath, ShelfId, TreeId};
+use crate::toolchain::{self, Tooling};
 use crate::tree::{Base, OwnChanges, Slot, Tree};
 use crate::verify::proof::Proof;
-use crate::verify::toolchain::{self, Tooling};
-use crate::verify::{Baseline, Failure};
-use crate::workspace::{CommitId, Delta, Head, RepoPath, ShelfId, TreeId};
+use crate::verify::{Baseline, Evidence, Failure};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
@@ -17,7 +18,7 @@ pub enum Step {
     Guarding(Watched),
     /// No agent is at work, and the guard has had its last look.
     StoodDown,
-    /// Also written again whenever the story's starting point moves.
+    /// The story has begun. This step is written again whenever the story's starting point moves.
     Began {
         story: StoryName,
         start: Start,
@@ -31,6 +32,11 @@ pub enum Step {
     Attempted {
         story: StoryName,
         handover: Handover,
+    },
+    /// The story's work has been put on files that it conflicts with.
+    Conflicted {
+        story: StoryName,
+        unresolved: Unresolved,
     },
     /// The story has passed, and is about to be marked and committed.
     Verified {
@@ -56,20 +62,28 @@ pub enum Step {
         #[serde(default)]
         edits: Vec<Delta>,
     },
-    /// The story is no longer in progress, and whatever it left in the tree is the user's.
+    /// The story is no longer in progress, and whatever it left in the tree is the user's. Its next attempt goes on
+    /// with what it left on the shelf.
     Dropped {
         story: StoryName,
         shelf: Option<ShelfId>,
     },
-    /// The closing pass found the story's commands failing.
+    /// The closing pass found that later work has broken the story.
     Broke {
         story: StoryName,
         failure: Failure,
+        #[serde(default)]
+        broken: Broken,
+    },
+    /// The closing pass has had the story's stale criteria reviewed again.
+    Reviewed {
+        story: StoryName,
+        evidence: Evidence,
     },
     /// A person marked the story done or not done.
     Overruled {
         story: StoryName,
-        /// The first release did not record which.
+        /// `None` in the journals of the first release, which did not record whether it was done.
         #[serde(default)]
         done: Option<bool>,
     },
@@ -77,7 +91,7 @@ pub enum Step {
         story: StoryName,
         words: FromPerson,
     },
-    /// A person has looked at what the story's pass left for them.
+    /// A person has accepted the unchecked criteria, concerns and assumptions of the story's pass.
     SignedOff {
         story: StoryName,
     },
@@ -108,10 +122,11 @@ pub enum Step {
     Audited {
         backlog: String,
     },
+    /// A check, `setup` or a hook has written these byproducts.
     Written {
         deltas: Vec<Delta>,
     },
-    /// A story's ignored files were copied to the user's tree. Every later worktree needs them too.
+    /// Earlier releases copied a story's ignored files to the user's tree, and noted that here.
     Delivered {
         paths: Vec<RepoPath>,
     },
@@ -124,7 +139,7 @@ pub struct StoryName {
     pub backlog: String,
     pub key: StoryKey,
     pub id: StoryId,
-    /// This and the digest of its criteria tell it from another story that has since taken its id.
+    /// The title and the digest of the criteria tell the story from another that has since taken its id.
     pub title: String,
     #[serde(default)]
     pub criteria: String,
@@ -142,7 +157,12 @@ impl StoryName {
         }
     }
 
-    /// The rule of [`Story::is_same`].
+    /// A short name that no other story of the project has.
+    pub fn digest(&self) -> String {
+        text::digest(format!("{}:{}", self.backlog, self.key))
+    }
+
+    /// Whether both name the same story, by the rule of [`Story::is_same`].
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.backlog, &self.key) == (&other.backlog, &other.key)
             && (self.title == other.title || (!self.criteria.is_empty() && self.criteria == other.criteria))
@@ -168,11 +188,12 @@ pub struct Watched {
     pub progress: String,
     /// Files and folders that are put back byte for byte.
     pub pinned: Vec<String>,
-    /// Globs from the root.
+    /// The globs of the protected files, from the root.
     pub protect: Vec<String>,
     pub keeps_agent_commits: bool,
-    #[serde(default)]
-    pub uses_worktrees: bool,
+    /// Whether stories work in copies, so that whatever changes in the user's tree is the user's.
+    #[serde(rename = "uses_worktrees", default)]
+    pub in_copies: bool,
     /// The branch that the run is on.
     pub branch: Option<String>,
 }
@@ -191,7 +212,7 @@ pub struct Start {
 }
 
 impl Start {
-    pub fn new(base: Base, tree: &Tree, baseline: Baseline) -> Self {
+    pub fn new(base: Base, tree: &dyn Tree, baseline: Baseline) -> Self {
         Self { base, slot: tree.slot(), baseline, detected: toolchain::detect(&tree.project().dir, &[]) }
     }
 
@@ -203,18 +224,18 @@ impl Start {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Landing {
     pub head: Head,
-    /// The story's change to the files in the user's tree.
+    /// The story's change to the user's files as it found them.
     pub on_disk: Vec<Delta>,
-    /// The same without the user's own hunks.
+    /// The story's change without the user's own uncommitted hunks.
     pub to_commit: Vec<Delta>,
-    /// For progress.txt.
+    /// The entry for progress.txt.
     pub entry: String,
     #[serde(default)]
     pub proof: Proof,
-    /// For the commit message.
+    /// The body of the commit message.
     #[serde(default)]
     pub body: String,
     #[serde(default)]
@@ -223,4 +244,6 @@ pub struct Landing {
     pub concerns: Vec<String>,
     #[serde(default)]
     pub assumptions: Vec<String>,
+    #[serde(default)]
+    pub evidence: Evidence,
 }

@@ -1,12 +1,12 @@
-//! What a request's words say of the work.
+//! Guessing from a request's words what kind of work it is, and whether it touches the UI.
 
 use clap::ValueEnum;
 use serde::Serialize;
 
-/// The words that tell each kind. English ones match whole words, and a final `*` any ending.
-const KIND_WORDS: &[(Kind, &[&str])] = &[
+/// The words that indicate each kind. English ones match whole words, and a final `*` matches any ending.
+const KIND_WORDS: &[(WorkKind, &[&str])] = &[
     (
-        Kind::Feature,
+        WorkKind::Feature,
         &[
             "add",
             "adds",
@@ -19,13 +19,13 @@ const KIND_WORDS: &[(Kind, &[&str])] = &[
             "new feature",
         ],
     ),
-    (Kind::Feature, &["기능 추가", "새 기능", "구현", "만들어", "추가"]),
-    (Kind::Bugfix, &["fix", "fixes", "fixing", "bug*", "error", "errors", "crash*", "broken", "repair"]),
-    (Kind::Bugfix, &["버그", "수정", "고쳐", "에러", "오류"]),
-    (Kind::Refactor, &["refactor*", "clean up", "cleanup", "restructur*", "tidy", "simplify"]),
-    (Kind::Refactor, &["리팩토링", "리팩터링", "정리", "구조 변경"]),
-    (Kind::Optimize, &["optimi*", "performance", "faster", "speed up"]),
-    (Kind::Optimize, &["최적화", "성능", "빠르게"]),
+    (WorkKind::Feature, &["기능 추가", "새 기능", "구현", "만들어", "추가"]),
+    (WorkKind::Bugfix, &["fix", "fixes", "fixing", "bug*", "error", "errors", "crash*", "broken", "repair"]),
+    (WorkKind::Bugfix, &["버그", "수정", "고쳐", "에러", "오류"]),
+    (WorkKind::Refactor, &["refactor*", "clean up", "cleanup", "restructur*", "tidy", "simplify"]),
+    (WorkKind::Refactor, &["리팩토링", "리팩터링", "정리", "구조 변경"]),
+    (WorkKind::Optimize, &["optimi*", "performance", "faster", "speed up"]),
+    (WorkKind::Optimize, &["최적화", "성능", "빠르게"]),
 ];
 const UI_WORDS: &[&str] = &[
     "ui",
@@ -66,15 +66,16 @@ const UI_WORDS: &[&str] = &[
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum WorkKind {
     Feature,
     Bugfix,
     Refactor,
     Optimize,
 }
 
-impl Kind {
-    /// Of several kinds, the main verb's: the first word in English, and the last in Korean.
+impl WorkKind {
+    /// The kind of work that a request asks for. If words of several kinds appear, the main verb decides, which comes
+    /// first in English and last in Korean.
     pub fn of(request: &str) -> Option<Self> {
         let request = request.to_lowercase();
         let mut found = Vec::new();
@@ -115,15 +116,15 @@ fn position(text: &str, word: &str) -> Option<usize> {
 #[test]
 fn the_main_verb_tells_the_kind() {
     let cases = [
-        ("Add an error page", Some(Kind::Feature)),
-        ("Please fix the bug when adding items", Some(Kind::Bugfix)),
-        ("Make search faster", Some(Kind::Optimize)),
-        ("에러 페이지 만들어줘", Some(Kind::Feature)),
-        ("추가 버튼 버그 고쳐줘", Some(Kind::Bugfix)),
+        ("Add an error page", Some(WorkKind::Feature)),
+        ("Please fix the bug when adding items", Some(WorkKind::Bugfix)),
+        ("Make search faster", Some(WorkKind::Optimize)),
+        ("에러 페이지 만들어줘", Some(WorkKind::Feature)),
+        ("추가 버튼 버그 고쳐줘", Some(WorkKind::Bugfix)),
         ("The prefix of the address", None),
         ("Checkout: performance and errors", None),
     ];
     for (request, kind) in cases {
-        assert_eq!(Kind::of(request), kind, "{request}");
+        assert_eq!(WorkKind::of(request), kind, "{request}");
     }
 }

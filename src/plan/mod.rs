@@ -2,6 +2,7 @@
 //!
 //! The phases are a backlog like any other, kept in the plan's handoff file. [`stories`] plans for a PRD instead.
 
+pub mod concerns;
 mod kind;
 pub mod stories;
 
@@ -10,18 +11,20 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::kind::Kind;
+pub use self::kind::WorkKind;
 use crate::attempt::Consultation;
 use crate::backlog::{self, Backlog, Format, Phase};
 use crate::base::{files, text};
-use crate::engine::consult;
+use crate::browser::IN_BROWSER;
+use crate::engine::Consultant;
+use crate::git;
 use crate::hook;
 use crate::report::Reporter;
 use crate::settings::{Options, Source};
 use crate::stop;
-use crate::verify::browser::IN_BROWSER;
-use crate::verify::gate::Gate;
-use crate::verify::{self, toolchain};
+use crate::toolchain;
+use crate::toolchain::gate::Gate;
+use crate::verify;
 
 const PLAN_SCHEMA: &str = include_str!("../../schemas/plan.schema.json");
 /// Every phase must pass these.
@@ -58,10 +61,10 @@ struct StudiedPhase {
 
 pub struct Planned {
     request: String,
-    pub kind: Kind,
+    pub kind: WorkKind,
     size: Option<Size>,
     slug: String,
-    /// From `--max-iterations` or the config, which beat the size.
+    /// The iteration limit from `--max-iterations` or the config. It overrides the limit that the size implies.
     limit: Option<u32>,
     touches_ui: bool,
     /// What the agent found in studying the code.
@@ -76,7 +79,7 @@ impl Planned {
     pub fn new(
         options: &Options,
         request: &str,
-        kind: Kind,
+        kind: WorkKind,
         size: Option<Size>,
         slug: Option<&str>,
     ) -> Result<Self> {
@@ -145,7 +148,7 @@ impl Planned {
         let context = json!({ "request": self.request, "kind": self.kind, "stack": toolchain::stack(&options.project.dir), "checks": self.checks });
         let prompt = options.templates()?.render("study.md", &context)?;
         let consultation = Consultation { subject: "plan".to_owned(), prompt, schema: PLAN_SCHEMA };
-        let study: Study = consult(options, reporter, |cx| consultation.ask(cx, |_| true))?;
+        let study: Study = Consultant::find(options)?.ask(reporter, |cx| consultation.ask(cx, |_| true))?;
         if study.phases.is_empty() || study.phases.len() > MOST_PHASES {
             let count = study.phases.len();
             let advice = "reword or split the request";
@@ -161,7 +164,9 @@ impl Planned {
             if criteria.is_empty() {
                 criteria.push(title.clone());
             }
-            criteria.extend(self.touches_ui.then(|| IN_BROWSER.to_owned()));
+            if self.touches_ui {
+                criteria.push(IN_BROWSER.to_owned());
+            }
             let commit_message =
                 if commit_message.trim().is_empty() { title.clone() } else { commit_message };
             self.phases.push(Phase { title, commit_message, criteria });
@@ -169,7 +174,7 @@ impl Planned {
         Ok(())
     }
 
-    /// `in_hook` words it for one long conversation, as opposed to a fresh call for each phase.
+    /// The plan's prompt. With `in_hook` it is worded for one long conversation, and not for a fresh call per phase.
     pub fn prompt(&self, options: &Options, in_hook: bool) -> Result<String> {
         let phase = |phase: &Phase| json!({ "title": phase.title, "commit_message": phase.commit_message, "criteria": phase.criteria });
         let context = json!({
@@ -228,16 +233,17 @@ impl Planned {
 
     /// Runs the plan in a conversation, under the Stop hook.
     pub fn start_in_hook(&self, mut options: Options, session: String) -> Result<hook::Started> {
-        options.project.refuse_unknown_committer()?;
+        git::readiness::refuse_unknown_committer(&options.project)?;
         let prompt = self.prompt(&options, true)?;
         self.adopt(&mut options, prompt)?;
         options.config.browser = options.config.browser.filter(|_| self.touches_ui);
         let (promise, slug) = (Some(self.kind.promise()), Some(self.slug.clone()));
-        hook::start(&options, hook::Task { session, promise, slug, is_plan: true })
+        hook::start(&options, hook::LoopTask { session, promise, slug, is_plan: true })
     }
 }
 
-/// Fails if no phase could pass, for want of a gate's program. One that is yet to be installed does not count.
+/// Fails if a gate's program is missing, since no phase could then pass. A program that `setup` or an install may yet
+/// bring does not count.
 fn refuse_missing_tools(options: &Options) -> Result<()> {
     let folder = &options.project.dir;
     if options.config.setup.is_some() || toolchain::missing_install(folder).is_some() {

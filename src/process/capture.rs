@@ -1,6 +1,6 @@
 //! Running a short command, such as one of git's, for the exact bytes that it prints.
 //!
-//! A halted run needs such commands to put its work down, so a halt ends only one that takes too long.
+//! A halted run still needs such commands to save its work, so a halt ends only a command that takes too long.
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,11 +11,13 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::supervise::{GRACE, PATIENCE, TICK, Ticker, exit_notifier, wait_for_grace};
-use super::terminal::{Asked, Loan};
+use super::grace::{GRACE, PATIENCE, wait_for_grace};
+use super::supervise::{TICK, Ticker, exit_notifier};
+use super::terminal::{Asked, TerminalLoan};
 use super::{Child, Ending, Flow, Running, Stopwatch, halt};
 
-/// The patience after a second Ctrl-C, or once a command has hung, since the next may hang in the same way.
+/// How long a command may go on after a halt, if Ctrl-C came twice or an earlier command has hung. The next command may
+/// hang in the same way.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
 static HAS_HUNG: AtomicBool = AtomicBool::new(false);
@@ -44,7 +46,7 @@ impl Child {
             exit: exit_notifier(&running),
         };
 
-        let mut loan = Loan::default();
+        let mut loan = TerminalLoan::default();
         let cut_short = until_exit_or_limit(&running, &mut pipes, &mut loan, child.timeout);
         if cut_short.is_some() {
             // On TERM, git removes its lock files.
@@ -67,7 +69,7 @@ impl Child {
 fn until_exit_or_limit(
     running: &Running,
     pipes: &mut Pipes,
-    loan: &mut Loan,
+    loan: &mut TerminalLoan,
     timeout: Duration,
 ) -> Option<CutShort> {
     let mut ticker = Ticker::start();
@@ -109,7 +111,7 @@ struct Collected {
 }
 
 impl Pipes<'_> {
-    /// Waits up to `limit` for the child to print, read or exit. Says whether an output had news.
+    /// Waits up to `limit` for the child to print, read or exit. Says whether stdout or stderr was ready to be read.
     fn pump(&mut self, limit: Duration) -> bool {
         let readable = self.outputs.iter().flat_map(|output| &output.pipe).map(AsFd::as_fd);
         let readable = readable.chain(self.exit.as_ref().map(AsFd::as_fd));
@@ -135,7 +137,9 @@ impl Pipes<'_> {
             // The child has stopped reading, and its exit code will say why.
             Err(_) => self.input = &[],
         }
-        self.feed.take_if(|_| self.input.is_empty());
+        if self.input.is_empty() {
+            self.feed = None;
+        }
     }
 }
 

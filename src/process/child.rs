@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +11,9 @@ use std::time::Duration;
 use duct::Expression;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
+use super::fence::{self, Fence};
 use super::{Cancel, descendants, watchdog};
+use crate::base::relocation::Relocation;
 
 #[derive(Clone, Debug)]
 pub struct Child {
@@ -19,10 +22,11 @@ pub struct Child {
     dir: Option<PathBuf>,
     /// `None` removes the variable.
     env: Vec<(OsString, Option<OsString>)>,
+    ruleset: Option<Arc<OwnedFd>>,
     bystander: bool,
     in_our_session: bool,
     pub(super) stdin: Option<PathBuf>,
-    /// Takes the place of `stdin`.
+    /// If this pipe is set, it takes the place of `stdin`.
     pub(super) stdin_pipe: Option<Arc<PipeReader>>,
     pub(super) timeout: Duration,
     pub(super) idle_timeout: Duration,
@@ -37,6 +41,7 @@ impl Child {
             args: Vec::new(),
             dir: None,
             env: Vec::new(),
+            ruleset: None,
             bystander: false,
             in_our_session: false,
             stdin: None,
@@ -75,7 +80,28 @@ impl Child {
         self
     }
 
-    /// A file, not a pipe, so that a child which never reads it can't block us.
+    /// In a copy of the project, makes the project's path lead to the copy in the arguments and the environment so far.
+    pub fn relocated(mut self, relocation: Option<&Relocation>) -> Self {
+        let Some(relocation) = relocation else { return self };
+        let moved = |text: &OsString| relocation.path(text).into_os_string();
+        let inherited = std::env::vars_os().filter(|(_, value)| moved(value) != *value);
+        let all = inherited.map(|(name, value)| (name, Some(value))).chain(self.env);
+        self.env = all.map(|(name, value)| (name, value.as_ref().map(moved))).collect();
+        self.args = self.args.iter().map(moved).collect();
+        self
+    }
+
+    /// Confines the child. Call this after [`Self::relocated`], because the wrapper's arguments must not be relocated.
+    pub fn fenced(mut self, Fence { ruleset, mut wrapper, variables }: Fence) -> Self {
+        if !wrapper.is_empty() {
+            wrapper.push(self.program);
+            self.program = wrapper.remove(0);
+            self.args = [wrapper, self.args].concat();
+        }
+        Self { ruleset, ..self }.envs(&variables)
+    }
+
+    /// Gives the child this file as its input. Unlike a pipe, a file can't block us if the child never reads it.
     pub fn stdin(self, path: &Path) -> Self {
         Self { stdin: Some(path.to_owned()), ..self }
     }
@@ -96,29 +122,23 @@ impl Child {
         Self { cancel: cancel.clone(), ..self }
     }
 
-    /// Gives it a few seconds to finish by itself when the run is halted or killed.
+    /// Gives the child a few seconds to finish by itself when the run is halted or killed.
     pub fn patient(self) -> Self {
         Self { patient: true, ..self }
     }
 
-    /// Marks a child that is not expected to leave orphans, so none is spared on its account.
+    /// Marks a child that is not expected to leave orphans. While only such children run, an orphan of unknown origin
+    /// is killed.
     pub(super) fn bystander(self) -> Self {
         Self { bystander: true, ..self }
     }
 
-    /// Gives it a group of its own, where Ctrl-C can't cut it off half-way, but no session.
+    /// Gives the child a process group of its own, where Ctrl-C can't cut it off half-way, but no session of its own.
     pub(super) fn in_our_session(self) -> Self {
         Self { in_our_session: true, ..self }
     }
 
-    /// The same command, run by `wrapper`.
-    pub(super) fn wrapped(self, wrapper: &Path, mut args: Vec<OsString>) -> Self {
-        args.push(self.program);
-        args.extend(self.args);
-        Self { program: wrapper.into(), args, ..self }
-    }
-
-    /// Starts it with the streams that `connect` sets.
+    /// Starts the child with the streams that `connect` sets.
     pub fn start(&self, connect: impl FnOnce(Expression) -> Expression) -> io::Result<Running> {
         let mut descendants = descendants::lock();
         let mark = descendants.new_mark();
@@ -134,19 +154,23 @@ impl Child {
         }
         let patient = self.patient;
         let in_our_session = self.in_our_session;
+        let ruleset = self.ruleset.clone();
         let detached = expression.before_spawn(move |command| {
             if in_our_session {
                 command.process_group(0);
-                return Ok(());
+            } else {
+                // The child tells the watchdog of itself, so that the watchdog knows of it whenever we die.
+                let detach = move || {
+                    watchdog::enlist(rustix::process::setsid()?, patient);
+                    Ok(())
+                };
+                // SAFETY: these are bare system calls, and nothing is allocated.
+                unsafe { command.pre_exec(detach) };
             }
-            // The child enlists itself, so that no moment of our death can leave it unknown.
-            let detach = move || {
-                let pid = rustix::process::setsid()?;
-                watchdog::enlist(pid, patient);
-                Ok(())
-            };
-            // SAFETY: `setsid` and `write` are async-signal-safe, and nothing is allocated.
-            unsafe { command.pre_exec(detach) };
+            if let Some(ruleset) = ruleset.clone() {
+                // SAFETY: this too makes only bare system calls, and allocates nothing.
+                unsafe { command.pre_exec(move || fence::enter(&ruleset)) };
+            }
             Ok(())
         });
         // The expression owns the far ends of any pipes, so it must not outlive this line.
@@ -154,7 +178,8 @@ impl Child {
         let pid = handle.pids().first().and_then(|pid| descendants::signallable(*pid as i32));
         let pid = pid.ok_or_else(|| io::Error::other("the child has no process id"))?;
         if in_our_session {
-            // Code between `fork` and `exec` would slow every git command. Until now, its mark gave it away.
+            // We enlist this child ourselves, because code between `fork` and `exec` would slow every git command. Had
+            // we died before this line, the watchdog would have found the child by its mark.
             watchdog::enlist_started(pid, patient);
         }
         descendants.add(pid, mark, self.bystander);
@@ -174,14 +199,14 @@ pub struct Running {
 }
 
 impl Running {
-    /// Does not reap it: while it is a zombie, its id can't be given to a stranger.
+    /// Whether the child has exited. This does not reap it, so that its id can't pass to another process.
     pub fn has_exited(&self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         !matches!(rustix::process::waitid(WaitId::Pid(self.pid), options), Ok(None))
     }
 
     pub(super) fn signal(&self, signal: Signal) {
-        // It fails only when nobody is left to signal.
+        // The call fails only when nobody is left to signal.
         let _ = rustix::process::kill_process_group(self.pid, signal);
     }
 
@@ -191,7 +216,7 @@ impl Running {
         self.signal(Signal::CONT);
     }
 
-    /// Kills what is left of it, and gives its exit code as a shell would.
+    /// Kills what is left of the child and all that it started, and gives its exit code as a shell would.
     pub(super) fn end(&mut self) -> io::Result<i32> {
         descendants::kill_escaped_descendants(self.pid);
         let code = self.reap();
@@ -212,7 +237,8 @@ impl Running {
         self.ended = true;
         self.signal(Signal::KILL);
         watchdog::discharge(self.pid);
-        // It is waited for first and reaped under the lock, so that every member's id is still its own.
+        // The wait is outside the lock and the reaping is under it, so that no listed child's id can pass to another
+        // process.
         let exit = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         let _ = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(self.pid), exit));
         let mut descendants = descendants::lock();
@@ -226,7 +252,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         if !self.ended {
             self.ask_to_end();
-            super::supervise::wait_for_grace(|| self.has_exited());
+            super::grace::wait_for_grace(|| self.has_exited());
             let _ = self.end();
         }
     }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use crate::base::locked;
+use crate::base::{files, locked};
 
 /// The variable that every child inherits. Its value is the run's name, a dot and the child's number.
 pub(super) const MARK: &str = "RALPH_FLOW_CHILD";
@@ -28,14 +28,15 @@ struct Member {
     bystander: bool,
 }
 
-/// Held across a spawn, so that a sweep can't take a new child for an orphan.
+/// Locks the list of children. The lock is held across a spawn, so that a sweep can't mistake a new child for an
+/// orphan.
 pub(super) fn lock() -> MutexGuard<'static, Descendants> {
     locked(&DESCENDANTS)
 }
 
 impl Descendants {
     /// Starts adopting orphans, and gives the name that marks this run's children.
-    pub(super) fn found(&mut self) -> &str {
+    pub(super) fn begin_run(&mut self) -> &str {
         #[cfg(target_os = "linux")]
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
         self.run = format!("{}-{}", std::process::id(), chrono::Utc::now().timestamp_micros());
@@ -73,18 +74,19 @@ impl Descendants {
     /// Whether a child of this process comes from one that we started. The watchdog does not, nor does a
     /// `tee` that the shell left us.
     fn is_ours(&self, child: Pid) -> bool {
-        // Not rustix's, which can't give the 0 of a session that began outside our container.
+        // rustix's `getsid` can't return 0, which is the id of a session that began outside our container.
         // SAFETY: `getsid` only reads.
         let [session, ours] = unsafe { [libc::getsid(child.as_raw_pid()), libc::getsid(0)] };
         session != -1 && (session != ours || mark_of(child).is_some_and(|mark| is_of_run(&mark, &self.run)))
     }
 
-    /// Ends the orphans that no living child has a claim to. `ended` led a group that has just been killed.
+    /// Kills the orphans that can't belong to any living child. `ended` is the leader of a group that has just been
+    /// killed.
     pub(super) fn sweep(&mut self, ended: Pid) {
         if self.run.is_empty() {
             return;
         }
-        // Each round's deaths hand us the next generation.
+        // Killing an orphan makes its own children our orphans, so this takes several rounds.
         for _ in 0..100 {
             let strays: Vec<Pid> = children().into_iter().filter(|pid| self.is_stray(*pid, ended)).collect();
             if strays.is_empty() {
@@ -119,7 +121,7 @@ impl Descendants {
 
 /// Refuses the ids that `kill` takes to mean init, our own group or everybody.
 pub(super) fn signallable(pid: i32) -> Option<Pid> {
-    (pid > 1).then(|| Pid::from_raw(pid))?
+    if pid > 1 { Pid::from_raw(pid) } else { None }
 }
 
 /// Whether a ralph-flow run started this process, directly or not.
@@ -141,7 +143,7 @@ pub fn is_suspended(pid: u32) -> bool {
     system.process(pid).is_some_and(|process| process.status() == ProcessStatus::Stop)
 }
 
-/// Where there is no subreaper, this is the last moment at which they can be found.
+/// Outside Linux, kills a child's descendants. With no subreaper, they can't be found once the child has gone.
 pub(super) fn kill_escaped_descendants(child: Pid) {
     if cfg!(not(target_os = "linux")) {
         for pid in descendants(&[child]) {
@@ -150,8 +152,22 @@ pub(super) fn kill_escaped_descendants(child: Pid) {
     }
 }
 
+/// The bytes of memory in use by a child, the rest of its session, and all that these have started.
+pub(super) fn memory_of(child: Pid) -> u64 {
+    let table = table_with(ProcessRefreshKind::nothing().with_memory());
+    // SAFETY: `getsid` only reads.
+    let is_in_session = |pid: &Pid| unsafe { libc::getsid(pid.as_raw_pid()) } == child.as_raw_pid();
+    let mut family: Vec<Pid> = table.iter().map(|process| process.pid).filter(is_in_session).collect();
+    family.extend(descendants_in(&table, &family));
+    table.iter().filter(|process| family.contains(&process.pid)).map(|process| process.memory).sum()
+}
+
 pub(super) fn descendants(roots: &[Pid]) -> Vec<Pid> {
-    let (table, mut found) = (table(), roots.to_vec());
+    descendants_in(&table(), roots)
+}
+
+fn descendants_in(table: &[Process], roots: &[Pid]) -> Vec<Pid> {
+    let mut found = roots.to_vec();
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
         let children = table.iter().filter(|process| process.parent == Some(parent));
@@ -177,18 +193,25 @@ fn mark_of(pid: Pid) -> Option<String> {
     environment.split('\0').find_map(|pair| Some(pair.strip_prefix(MARK)?.strip_prefix('=')?.to_owned()))
 }
 
-/// Our children, among them the adopted orphans. Asking `waitid` about each process is far cheaper
-/// than reading its parent from `/proc`.
+/// The orphans that we have adopted, and perhaps other children of ours.
 fn children() -> Vec<Pid> {
-    let listing = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = listing.filter_map(|entry| signallable(entry.file_name().to_str()?.parse().ok()?));
+    let pid = |name: &str| signallable(name.parse().ok()?);
+    // Orphans go to the main thread. Not every kernel is built with this list.
+    let listed = std::fs::read_to_string(format!("/proc/self/task/{}/children", std::process::id()));
+    let pids: Vec<Pid> = match listed {
+        Ok(listed) => listed.split_whitespace().filter_map(pid).collect(),
+        Err(_) => {
+            files::entries("/proc".as_ref()).iter().filter_map(|it| pid(it.file_name()?.to_str()?)).collect()
+        }
+    };
+    // Only `waitid` shows that an id is a child's, since `/proc` may be that of another namespace.
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    pids.filter(|pid| rustix::process::waitid(WaitId::Pid(*pid), peek).is_ok()).collect()
+    pids.into_iter().filter(|pid| rustix::process::waitid(WaitId::Pid(*pid), peek).is_ok()).collect()
 }
 
 /// Whether the group has a member that is not a zombie. In a container, nobody may reap those.
 pub(super) fn group_is_alive(group: Pid) -> bool {
-    // Not rustix's, which can't give the 0 of a group that began outside our container.
+    // rustix's `getpgid` can't return 0, which is the id of a group that began outside our container.
     // SAFETY: `getpgid` only reads.
     let group_of = |pid: Pid| unsafe { libc::getpgid(pid.as_raw_pid()) };
     rustix::process::test_kill_process_group(group).is_ok()
@@ -199,20 +222,25 @@ struct Process {
     pid: Pid,
     parent: Option<Pid>,
     is_zombie: bool,
+    memory: u64,
 }
 
 /// Every process that may be signalled.
 fn table() -> Vec<Process> {
+    table_with(ProcessRefreshKind::nothing())
+}
+
+fn table_with(details: ProcessRefreshKind) -> Vec<Process> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     // With tasks, each thread would be listed as a process.
-    let details = ProcessRefreshKind::nothing().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, details.without_tasks());
     let id = |pid: sysinfo::Pid| i32::try_from(pid.as_u32()).ok();
     let read = |process: &sysinfo::Process| {
         Some(Process {
             pid: signallable(id(process.pid())?)?,
             parent: process.parent().and_then(id).and_then(Pid::from_raw),
             is_zombie: process.status() == ProcessStatus::Zombie,
+            memory: process.memory(),
         })
     };
     system.processes().values().filter_map(read).collect()

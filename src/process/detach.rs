@@ -11,10 +11,10 @@ use std::process::{Command, Stdio};
 
 /// The name that the new process is started under. Unlike a variable, its children don't inherit it.
 const NAME: &str = "ralph-flow-detached";
-/// The last byte that it prints through its parent, if it carries on. No text of ours holds one.
+/// The last byte that the new process prints through its parent, if it carries on. No text of ours holds this byte.
 const CARRYING_ON: u8 = 0;
 
-pub enum Started {
+pub enum Detached {
     InBackground { pid: u32 },
     Ended { exit_code: u8 },
 }
@@ -23,7 +23,7 @@ pub fn is_detached() -> bool {
     std::env::args_os().next().is_some_and(|name| name == NAME)
 }
 
-pub fn start(args: &[OsString]) -> io::Result<Started> {
+pub fn start(args: &[OsString]) -> io::Result<Detached> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg0(NAME).args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // SAFETY: `setsid` is async-signal-safe.
@@ -41,10 +41,10 @@ pub fn start(args: &[OsString]) -> io::Result<Started> {
     // A reader that has gone away is no error.
     let _ = io::stdout().write_all(&printed);
     if carries_on {
-        return Ok(Started::InBackground { pid: child.id() });
+        return Ok(Detached::InBackground { pid: child.id() });
     }
     let status = child.wait()?;
-    Ok(Started::Ended {
+    Ok(Detached::Ended {
         exit_code: status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8,
     })
 }

@@ -1,6 +1,6 @@
 //! The request that everything stop: a signal, `cancel`, or the run's deadline.
 //!
-//! It is process-wide because signals are.
+//! The request is process-wide, because signals are.
 
 use std::io;
 use std::sync::OnceLock;
@@ -52,7 +52,7 @@ pub(super) fn catch_signals() -> io::Result<()> {
 
 /// Halts as this signal does. Safe to call in a signal handler.
 pub(super) fn interrupt(signal: i32) {
-    // A terminal that closes sends SIGHUP twice, through the shell and by itself. Nobody is in a hurry.
+    // A terminal that closes sends SIGHUP twice, through the shell and by itself, so a repeated SIGHUP is not urgent.
     if SIGNAL.compare_exchange(0, signal, SeqCst, SeqCst).is_err() && signal != SIGHUP {
         REPEATED.store(true, SeqCst);
     }
@@ -92,6 +92,15 @@ pub fn requested() -> Option<Halt> {
         0 => is_past_deadline(SystemTime::now()).then_some(Halt::Deadline),
         signal => Some(Halt::Signal(signal)),
     }
+}
+
+/// Sleeps for this long, and gives the halt that has cut it short, if one has.
+pub fn sleep(time: Duration) -> Option<Halt> {
+    let started = std::time::Instant::now();
+    while started.elapsed() < time && requested().is_none() {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    requested()
 }
 
 /// Whether a second signal has asked us to skip every grace period.

@@ -13,27 +13,31 @@ use anyhow::Result;
 use crate::base::files;
 
 const BEAT: Duration = Duration::from_secs(1);
-/// It holds the id of the run's process.
+/// The file that holds the id of the run's process. Its time is the last heartbeat.
 const ALIVE: &str = "alive";
 const DIED: &str = "died-";
+/// What the death note holds while the run lives. The note is made in advance, so that no file appears after the run
+/// has gone.
+const NOT_YET: &str = "not yet";
 
-pub struct Heartbeat {
+pub struct LastSeen {
     file: PathBuf,
     last: Instant,
 }
 
-impl Heartbeat {
+impl LastSeen {
     /// `folder` is the one that the watchdog was given.
     pub fn start(folder: &Path) -> Result<Self> {
         let is_note = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DIED.as_bytes()))
         };
         files::entries(folder).into_iter().filter(is_note).try_for_each(|note| files::remove(&note))?;
+        files::store(&death_note(folder), NOT_YET.as_bytes())?;
         files::store(&folder.join(ALIVE), std::process::id().to_string().as_bytes())?;
         Ok(Self { file: folder.join(ALIVE), last: Instant::now() })
     }
 
-    /// Cheap enough to call all the time.
+    /// Records that the run is alive, at most once a second, so it is cheap enough to call all the time.
     pub fn beat(&mut self) {
         if self.last.elapsed() >= BEAT {
             self.last = Instant::now();
@@ -42,25 +46,27 @@ impl Heartbeat {
     }
 }
 
-/// The file to create once this process has ended its children, or has died and they have been ended.
+/// The file to write once this process has ended its children, or has died and they have been ended.
 pub fn death_note(folder: &Path) -> PathBuf {
     folder.join(format!("{DIED}{}", std::process::id()))
 }
 
-/// The note holds its own time, by which a copy that has not kept it is known.
+/// Writes the note's own time into it. If the two differ later, the folder was copied without the times of its files.
 pub fn note_death(note: &Path) {
-    let Ok(file) = File::create(note) else { return };
+    let Ok(file) = File::options().write(true).truncate(true).open(note) else { return };
     let Ok(time) = file.metadata().and_then(|file| file.modified()) else { return };
     let _ = write!(&file, "{time:?}").and_then(|()| file.set_modified(time));
 }
 
-/// `None` in a copy that has not kept the times of files, where they say nothing.
+/// When the last run died. `None` if the folder was copied without the times of its files, which then say nothing.
 pub fn time_of_death(folder: &Path) -> Option<SystemTime> {
     let modified = |path: PathBuf| path.metadata().ok()?.modified().ok();
     let pid = fs::read_to_string(folder.join(ALIVE)).ok()?;
     let note = folder.join(format!("{DIED}{pid}"));
     match fs::read_to_string(&note) {
-        Ok(written) => modified(note).filter(|time| written.is_empty() || written == format!("{time:?}")),
-        Err(_) => Some(modified(folder.join(ALIVE))? + 3 * BEAT),
+        Ok(written) if written != NOT_YET => {
+            modified(note).filter(|time| written.is_empty() || written == format!("{time:?}"))
+        }
+        _ => Some(modified(folder.join(ALIVE))? + 3 * BEAT),
     }
 }

@@ -1,7 +1,7 @@
 //! Ending with the npm package's launcher, which can't replace itself with us and so stays as our parent.
 //!
-//! It holds one end of a socket. It writes there the number of each signal that it gets, and the system closes
-//! the socket when it dies, even by `kill -9`.
+//! The launcher holds one end of a socket. It writes there the number of each signal that it gets, and the system
+//! closes the socket when the launcher dies, even by `kill -9`.
 
 use std::fs::File;
 use std::io::Read;

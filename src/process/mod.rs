@@ -7,17 +7,18 @@
 mod cancel;
 mod capture;
 mod child;
-pub mod confine;
 mod descendants;
 pub mod detach;
+mod fence;
+mod grace;
 pub mod halt;
 pub mod last_seen;
 pub mod launcher;
+mod memory;
 mod output;
 mod supervise;
 mod suspend;
 pub mod terminal;
-pub mod toolchains;
 mod transcript;
 pub mod watchdog;
 
@@ -31,8 +32,9 @@ pub use cancel::Cancel;
 pub use capture::CutShort;
 pub use child::{Child, Running};
 pub use descendants::{is_descendant, is_supervised, is_suspended};
+pub use fence::Fence;
 pub use output::output_files;
-pub use supervise::{Ending, Flow, Line};
+pub use supervise::{Ending, Flow, OutputLine};
 pub use suspend::Stopwatch;
 pub use transcript::Transcript;
 
@@ -48,6 +50,15 @@ pub fn which(program: impl AsRef<OsStr>) -> Option<PathBuf> {
     std::path::absolute(which::which(program).ok()?).ok()
 }
 
+/// `PATH`, then the project's own tools. They come last so that an agent can't shadow a program there.
+pub fn search_path(project: &Path) -> Vec<PathBuf> {
+    let mut folders: Vec<PathBuf> =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let own = ["node_modules/.bin", ".venv/bin", "venv/bin"].map(|folder| project.join(folder));
+    folders.extend(own.into_iter().filter(|folder| folder.is_dir()));
+    folders
+}
+
 /// Keeps the machine from sleeping for as long as the result lives. Best effort.
 pub fn keep_awake() -> Option<Running> {
     let child = match which("caffeinate") {
@@ -59,7 +70,7 @@ pub fn keep_awake() -> Option<Running> {
 
 /// Keeps the machine from sleeping until the file `lease` is gone or `limit` has passed. Best effort.
 ///
-/// This child outlives us, since nothing of ours runs between a hook loop's turns.
+/// The process that does this outlives us, since nothing of ours runs between a hook loop's turns.
 pub fn keep_awake_while(lease: &Path, limit: Duration) {
     const WAIT: &str =
         r#"left=$1; while [ -e "$0" ] && [ "$left" -gt 0 ] && sleep 1; do left=$((left - 1)); done"#;

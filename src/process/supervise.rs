@@ -1,4 +1,4 @@
-//! Reading a child's output while keeping its clocks.
+//! Reading a child's output while holding it to its time limits.
 
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -7,16 +7,13 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::grace::{GRACE, PATIENCE, wait_for_grace};
 use super::{Child, Running, Stopwatch, Transcript, halt};
 use crate::base::text;
 
-/// From TERM to KILL.
-pub(super) const GRACE: Duration = Duration::from_secs(3);
-/// How long a patient child may go on after a halt.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-/// How long a child may stay after its listener has heard the last word.
+/// How long a child may go on after its listener has answered [`Flow::Finished`].
 const LINGER: Duration = Duration::from_secs(10);
-/// How often a silent child's clocks are looked at.
+/// How often the time limits of a silent child are checked.
 pub(super) const TICK: Duration = Duration::from_millis(50);
 /// A longer line is handed over in pieces.
 const LONGEST_LINE: usize = 2 << 20;
@@ -26,6 +23,8 @@ pub enum Ending {
     Exited(i32),
     TimedOut(Duration),
     Idle(Duration),
+    /// Killed for its use of memory. Holds the bytes that it had taken.
+    OutOfMemory(u64),
     /// Ended by us, because the listener needed no more of it.
     Dismissed,
     Halted,
@@ -37,6 +36,7 @@ impl std::fmt::Display for Ending {
             Self::Exited(code) => write!(formatter, "exit {code}"),
             Self::TimedOut(limit) => write!(formatter, "timed out after {}", text::duration(*limit)),
             Self::Idle(limit) => write!(formatter, "timed out, silent for {}", text::duration(*limit)),
+            Self::OutOfMemory(bytes) => write!(formatter, "ended at {} MiB of memory", bytes >> 20),
             Self::Dismissed | Self::Halted => write!(formatter, "stopped"),
         }
     }
@@ -46,15 +46,15 @@ impl std::fmt::Display for Ending {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flow {
     Continue,
-    /// It is at work that it prints nothing of, so silence does not make it idle.
+    /// The child is doing work that prints nothing, so silence does not count as being idle.
     Busy,
-    /// That was its last word, so it should exit soon.
+    /// The child has printed its last line, so it should exit soon.
     Finished,
     Abort,
 }
 
-pub struct Line<'a> {
-    /// With its newline, if it had one.
+pub struct OutputLine<'a> {
+    /// The line, with its newline if it had one.
     pub text: &'a str,
     pub is_stderr: bool,
 }
@@ -69,9 +69,9 @@ pub(super) enum Pieces {
 }
 
 impl Child {
-    /// Runs it to its end, with stdout and stderr together in the transcript.
+    /// Runs the child to its end, with stdout and stderr together in the transcript.
     pub fn transcribe(&self, transcript: &mut Transcript) -> io::Result<Ending> {
-        let mut listener = |line: Line| {
+        let mut listener = |line: OutputLine| {
             transcript.push(line.text);
             Flow::Continue
         };
@@ -85,38 +85,39 @@ impl Child {
         Ok((ending, transcript.finish()))
     }
 
-    /// Runs it to its end, handing over each line as it comes.
-    pub fn listen(&self, listener: &mut dyn FnMut(Line) -> Flow) -> io::Result<Ending> {
+    /// Runs the child to its end, and hands each line to the listener as it comes.
+    pub fn listen(&self, listener: &mut dyn FnMut(OutputLine) -> Flow) -> io::Result<Ending> {
         self.supervise(Pieces::LinesOfEachStream, listener, &mut |_| Flow::Continue)
     }
 
-    /// The same, with `input` written to its stdin, which is closed when the sender is dropped.
+    /// Like [`Self::listen`], with `input` written to the child's stdin, which is closed when the sender is dropped.
     pub fn exchange(
         &self,
         input: Receiver<String>,
-        listener: &mut dyn FnMut(Line) -> Flow,
+        listener: &mut dyn FnMut(OutputLine) -> Flow,
     ) -> io::Result<Ending> {
         let (stdin, mut writer) = io::pipe()?;
-        // On a thread, so that a child which does not read can't keep us from its clocks.
+        // A thread does the writing, so that a child which does not read can't keep us from checking its time limits.
         std::thread::Builder::new()
             .spawn(move || input.iter().try_for_each(|text| writer.write_all(text.as_bytes())))?;
         self.clone().stdin_pipe(stdin).listen(listener)
     }
 
-    /// `attend` is called at least once a tick.
+    /// Runs the child to its end or to a limit. `attend` is called at least once a [`TICK`], and can have the child
+    /// ended.
     pub(super) fn supervise(
         &self,
         pieces: Pieces,
-        listener: &mut dyn FnMut(Line) -> Flow,
+        listener: &mut dyn FnMut(OutputLine) -> Flow,
         attend: &mut dyn FnMut(&Running) -> Flow,
     ) -> io::Result<Ending> {
         let (stdout, stdout_writer) = io::pipe()?;
-        let mut streams = vec![Stream::new(stdout, false, pieces)];
+        let mut streams = vec![Pipe::new(stdout, false, pieces)];
         let stderr_writer = if pieces != Pieces::LinesOfEachStream {
             stdout_writer.try_clone()?
         } else {
             let (stderr, writer) = io::pipe()?;
-            streams.push(Stream::new(stderr, true, pieces));
+            streams.push(Pipe::new(stderr, true, pieces));
             writer
         };
         let pipe = self.stdin_pipe.as_ref().map(|pipe| pipe.try_clone()).transpose()?;
@@ -129,7 +130,7 @@ impl Child {
             }
         })?;
         let exit = exit_notifier(&running);
-        let mut watch = Watch { running, exit, streams, listener, flow: Flow::Continue };
+        let mut watch = Supervision { running, exit, streams, listener, flow: Flow::Continue };
 
         let cut_short = watch.until_exit_or_limit(self, attend);
         if cut_short.is_some() {
@@ -145,14 +146,7 @@ impl Child {
     }
 }
 
-pub(super) fn wait_for_grace(mut is_gone: impl FnMut() -> bool) {
-    let started = Stopwatch::start();
-    while !is_gone() && started.elapsed() < GRACE && !halt::is_urgent() {
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
-/// Counts out a child's time.
+/// Measures the time that counts against a child's limits.
 pub(super) struct Ticker(Stopwatch);
 
 impl Ticker {
@@ -174,15 +168,15 @@ pub(super) fn exit_notifier(_running: &Running) -> Option<OwnedFd> {
     None
 }
 
-struct Watch<'a> {
+struct Supervision<'a> {
     running: Running,
     exit: Option<OwnedFd>,
-    streams: Vec<Stream>,
-    listener: &'a mut dyn FnMut(Line) -> Flow,
+    streams: Vec<Pipe>,
+    listener: &'a mut dyn FnMut(OutputLine) -> Flow,
     flow: Flow,
 }
 
-impl Watch<'_> {
+impl Supervision<'_> {
     fn until_exit_or_limit(
         &mut self,
         child: &Child,
@@ -226,12 +220,12 @@ impl Watch<'_> {
         let sources = pipes.chain(self.exit.as_ref().map(AsFd::as_fd));
         let mut polled: Vec<PollFd> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let timeout = Timespec::try_from(limit).unwrap_or_default();
-        // An error is an interrupting signal, which the caller's next look at the halt picks up.
+        // An error means that a signal has interrupted the wait. The caller sees that when it next checks for a halt.
         let _ = rustix::event::poll(&mut polled, Some(&timeout));
         let ready: Vec<bool> = polled.iter().map(|fd| !fd.revents().is_empty()).collect();
 
         let (mut ready, mut heard) = (ready.into_iter(), false);
-        let mut deliver = |line: Line| match (self.listener)(line) {
+        let mut deliver = |line: OutputLine| match (self.listener)(line) {
             Flow::Continue if self.flow != Flow::Busy => {}
             flow => self.flow = flow,
         };
@@ -243,7 +237,7 @@ impl Watch<'_> {
         heard
     }
 
-    /// Takes what the pipes still hold, but never waits for a writer that got away.
+    /// Reads what the pipes still hold, but never waits for an escaped process that keeps them open.
     fn drain(&mut self) {
         let started = Stopwatch::start();
         while self.read(Duration::ZERO) && started.elapsed() < GRACE {}
@@ -253,20 +247,20 @@ impl Watch<'_> {
     }
 }
 
-struct Stream {
+struct Pipe {
     pipe: PipeReader,
     is_stderr: bool,
     pieces: Pieces,
     partial: Vec<u8>,
 }
 
-impl Stream {
+impl Pipe {
     fn new(pipe: PipeReader, is_stderr: bool, pieces: Pieces) -> Self {
         Self { pipe, is_stderr, pieces, partial: Vec::new() }
     }
 
     /// Reads once. Says whether the stream is still open.
-    fn read(&mut self, deliver: &mut dyn FnMut(Line)) -> bool {
+    fn read(&mut self, deliver: &mut dyn FnMut(OutputLine)) -> bool {
         let mut buffer = [0; 32 << 10];
         let count = match self.pipe.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return true,
@@ -284,9 +278,9 @@ impl Stream {
         count > 0
     }
 
-    fn flush(&mut self, deliver: &mut dyn FnMut(Line)) {
+    fn flush(&mut self, deliver: &mut dyn FnMut(OutputLine)) {
         if !self.partial.is_empty() {
-            deliver(Line { text: &String::from_utf8_lossy(&self.partial), is_stderr: self.is_stderr });
+            deliver(OutputLine { text: &String::from_utf8_lossy(&self.partial), is_stderr: self.is_stderr });
             self.partial.clear();
         }
     }

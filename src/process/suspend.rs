@@ -1,4 +1,4 @@
-//! Ctrl-Z. The terminal stops only our own group, so we stop the children and later wake them.
+//! Suspending a run on Ctrl-Z. The terminal stops only our own group, so we stop the children and later wake them.
 
 use std::io;
 use std::sync::Mutex;
@@ -46,7 +46,7 @@ fn suspend() {
 
     family.signal_groups(Signal::STOP);
     let mut stopped: Vec<Pid> = Vec::new();
-    // One that has left its group may start another before it is stopped.
+    // A process that has left its group may start another before it is stopped, so this takes several rounds.
     for _ in 0..20 {
         let known = stopped.len();
         for pid in family.everyone() {
@@ -62,7 +62,7 @@ fn suspend() {
 
     stop_ourselves();
 
-    // They are looked up afresh, since an id may have passed to a stranger by now.
+    // The processes are looked up afresh, since an id may have passed to another process by now.
     for pid in family.everyone() {
         let _ = rustix::process::kill_process(pid, Signal::CONT);
     }
@@ -70,8 +70,8 @@ fn suspend() {
     *suspended += started.elapsed();
 }
 
-/// Returns when we are continued. It is not SIGSTOP, because the system drops SIGTSTP where no shell is
-/// left to continue us.
+/// Stops this process, and returns when it is continued. It raises SIGTSTP and not SIGSTOP, because the system drops
+/// SIGTSTP where no shell is left to continue us.
 fn stop_ourselves() {
     // SAFETY: zeroes are the default action, and the handler that is put back is the one that was read.
     unsafe {

@@ -21,9 +21,9 @@ use crate::base::{locked, text};
 const CONTEXT: usize = 2000;
 
 static IS_LENT: AtomicBool = AtomicBool::new(false);
-static SCREEN: Mutex<Screen> = Mutex::new(Screen { loans: 0, hide: None });
+static SCREEN: Mutex<ScreenLoans> = Mutex::new(ScreenLoans { loans: 0, hide: None });
 
-struct Screen {
+struct ScreenLoans {
     /// How many children may be writing to the terminal.
     loans: usize,
     hide: Option<Box<dyn Fn(bool) + Send>>,
@@ -52,7 +52,8 @@ fn open() -> Option<File> {
     File::options().read(true).write(true).open("/dev/tty").ok()
 }
 
-/// With all our streams redirected, the terminal is in use by whatever started us, such as an agent.
+/// Whether the terminal is ours to lend. With all our streams redirected, it is in use by whatever started us, such as
+/// an agent.
 fn is_ours(terminal: &File) -> bool {
     let is_attached = io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal();
     is_attached && foreground_is_ours(terminal)
@@ -60,7 +61,7 @@ fn is_ours(terminal: &File) -> bool {
 
 fn foreground_is_ours(terminal: &File) -> bool {
     use std::os::fd::AsRawFd;
-    // Not rustix's, which can't give the 0 of a group that began outside our container.
+    // rustix's calls can't return 0, which is the id of a group that began outside our container.
     // SAFETY: both calls only read.
     let [foreground, ours] = unsafe { [libc::tcgetpgrp(terminal.as_raw_fd()), libc::getpgrp()] };
     ours > 0 && foreground == ours
@@ -82,8 +83,8 @@ impl Child {
         if !exists() {
             return Ok((self.transcribe(transcript)?, Asked::No));
         }
-        let loan = RefCell::new(Loan::default());
-        // A question is printed before the read that tells us of it.
+        let loan = RefCell::new(TerminalLoan::default());
+        // The screen is cleared in advance, because a child prints its question before the read that tells us of it.
         loan.borrow_mut().clear_screen();
         let ending = self.in_our_session().supervise(
             Pieces::AsTheyCome,
@@ -102,7 +103,7 @@ impl Child {
 
 /// One child's use of the terminal. Dropping it takes the terminal back.
 #[derive(Default)]
-pub(super) struct Loan {
+pub(super) struct TerminalLoan {
     pub(super) asked: Asked,
     has_screen: bool,
     lent: Option<Lent>,
@@ -110,7 +111,7 @@ pub(super) struct Loan {
     unseen: String,
 }
 
-impl Loan {
+impl TerminalLoan {
     /// Lends the terminal if the child has been stopped for want of it.
     pub(super) fn attend(&mut self, running: &Running) -> Flow {
         let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
@@ -127,7 +128,7 @@ impl Loan {
     fn lend(&mut self, running: &Running) -> Flow {
         self.lent = None;
         if IS_LENT.swap(true, SeqCst) {
-            // It waits for its turn.
+            // Another child has the terminal, so this one stays stopped until its turn.
             return Flow::Continue;
         }
         self.clear_screen();
@@ -143,7 +144,8 @@ impl Loan {
         Flow::Continue
     }
 
-    /// A hook often prints its question to stderr, which is our pipe.
+    /// Shows the child's output on the terminal while it is lent, because a hook often prints its question to stderr,
+    /// which is our pipe.
     fn relay(&mut self, output: &str) {
         self.unseen.push_str(output);
         if let Some(lent) = &mut self.lent {
@@ -165,18 +167,22 @@ impl Loan {
         if !std::mem::replace(&mut self.has_screen, true) {
             let mut screen = locked(&SCREEN);
             screen.loans += 1;
-            screen.hide.iter().for_each(|hide| hide(true));
+            if let Some(hide) = &screen.hide {
+                hide(true);
+            }
         }
     }
 }
 
-impl Drop for Loan {
+impl Drop for TerminalLoan {
     fn drop(&mut self) {
         self.lent = None;
         if self.has_screen {
             let mut screen = locked(&SCREEN);
             screen.loans -= 1;
-            screen.hide.iter().for_each(|hide| hide(screen.loans > 0));
+            if let Some(hide) = &screen.hide {
+                hide(screen.loans > 0);
+            }
         }
     }
 }

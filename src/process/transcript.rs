@@ -9,7 +9,7 @@ use crate::base::{files, secrets, text};
 /// How much of each end is kept.
 const KEPT: usize = 512 << 10;
 
-/// The start of the output, which goes to the log as it comes, and its end, which follows at last.
+/// The start and the end of a child's output. The start goes to the log as it comes, and the end in [`Self::finish`].
 #[derive(Default)]
 pub struct Transcript {
     start: String,
@@ -20,7 +20,8 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    /// Logs are for people, so one that can't be written stops nothing. Silence leaves no file.
+    /// A transcript that also writes a log. Logs are only for people, so a failure to write is ignored. If there is no
+    /// output, no file is made.
     pub fn logged(path: &Path) -> Self {
         Self { path: Some(path.to_owned()), ..Self::default() }
     }

@@ -1,7 +1,7 @@
 //! A second process that ends our children if we are killed outright.
 //!
-//! It reads a pipe that only we hold open. Children are enlisted and discharged through the pipe,
-//! and its end means that we are gone.
+//! The watchdog reads a pipe that only we hold open. Through the pipe it is told of each child that starts (is
+//! enlisted) and that ends (is discharged). The end of the pipe means that we are gone.
 
 use std::collections::HashMap;
 use std::io::{self, PipeWriter, Read};
@@ -14,9 +14,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal};
 
-use super::supervise::PATIENCE;
+use super::grace::PATIENCE;
 use super::{descendants, halt, last_seen};
-use crate::base::swap::Swap;
 
 /// The first argument of the watchdog process.
 const COMMAND: &str = "__watchdog";
@@ -26,17 +25,17 @@ const ENLIST_PATIENT: u8 = b'~';
 const DISCHARGE: u8 = b'-';
 const DISMISS: u8 = b'.';
 
-/// The living watchdog's pipe, or -1. A bare descriptor, because a child reads it between `fork` and `exec`.
+/// The living watchdog's pipe, or -1. It is a bare descriptor, because a child uses it between `fork` and `exec`.
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 
-/// While this lives, signals halt us in order and no child can outlive us.
+/// While this value lives, a signal causes an orderly halt, and no child can outlive us.
 pub struct Watchdog {
     process: duct::Handle,
     _pipe: PipeWriter,
 }
 
 impl Watchdog {
-    /// For work that is done both inside and outside a run.
+    /// Starts a watchdog unless one is running, for work that is done both inside and outside a run.
     pub fn unless_started() -> Result<Option<Self>> {
         (PIPE.load(SeqCst) < 0).then(Self::start).transpose()
     }
@@ -45,7 +44,7 @@ impl Watchdog {
         Self::start_with(Path::new(""))
     }
 
-    /// One that also notes in `folder` when we were [last seen](last_seen).
+    /// Starts a watchdog that also notes in `folder` when we were [last seen](last_seen).
     pub fn start_for_run(folder: &Path) -> Result<Self> {
         Self::start_with(&last_seen::death_note(folder))
     }
@@ -53,7 +52,7 @@ impl Watchdog {
     fn start_with(death_note: &Path) -> Result<Self> {
         let start = || -> io::Result<Self> {
             halt::catch_signals()?;
-            let run = descendants::lock().found().to_owned();
+            let run = descendants::lock().begin_run().to_owned();
             let (reader, writer) = io::pipe()?;
             let watchdog =
                 duct::cmd!(std::env::current_exe()?, COMMAND, run, death_note).dir("/").unchecked();
@@ -78,7 +77,7 @@ impl Drop for Watchdog {
     }
 }
 
-/// Safe to call between `fork` and `exec`.
+/// Tells the watchdog of a child, from inside that child. It is safe to call between `fork` and `exec`.
 pub(super) fn enlist(pid: Pid, patient: bool) {
     // SAFETY: `signal` is async-signal-safe. A dead watchdog must not cost the child a SIGPIPE.
     unsafe {
@@ -109,7 +108,7 @@ fn send(kind: u8, pid: i32) {
     }
 }
 
-/// Lives the watchdog's life if this process was started as one, and says whether it was.
+/// Does the watchdog's job if this process was started as one, and says whether it was.
 pub fn serve_if_asked() -> bool {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
     match &args[..] {
@@ -143,10 +142,7 @@ fn serve(run: &str, death_note: &Path) {
             let _ = rustix::process::kill_process(pid, Signal::KILL);
         }
     }
-    // A mutant must not wait in the user's tree for the next run.
-    if let Some(swap) = death_note.parent().filter(|folder| folder.is_absolute()).and_then(Swap::recorded) {
-        let _ = swap.undo_untouched();
-    }
+
     last_seen::note_death(death_note);
 }
 
@@ -164,7 +160,8 @@ fn end_groups(groups: Vec<Pid>) {
     }
 }
 
-/// Waits up to `limit` for the groups to end. One seen gone is never signalled, as its id is free.
+/// Waits up to `limit` for the groups to end, and gives those that are left. A group that was seen to be gone is never
+/// signalled, because its id may be reused.
 fn survivors(mut groups: Vec<Pid>, limit: Duration) -> Vec<Pid> {
     let started = Instant::now();
     loop {

@@ -1,10 +1,10 @@
 //! The entries of progress.txt.
 
 use crate::base::text;
+use crate::git::Delta;
 use crate::journal::AttemptReport;
 use crate::verify::proof::Proof;
-use crate::verify::{FailureKind, Standing};
-use crate::workspace::Delta;
+use crate::verify::{CriterionStanding, FailureKind};
 
 /// How the first item of each kind of entry starts, or goes on after "Attempt N".
 const PASSED: &str = "Passed on attempt ";
@@ -43,9 +43,9 @@ pub fn entry(attempt: &AttemptReport) -> String {
     );
     for criterion in attempt.criteria.iter().filter(|criterion| criterion.review.is_some()) {
         match criterion.standing {
-            Standing::Met => lines.push(format!("Review, met: {}", criterion.text)),
-            Standing::NotMet => lines.push(format!("Review, not met: {}", criterion.text)),
-            Standing::Unchecked => {}
+            CriterionStanding::Met => lines.push(format!("Review, met: {}", criterion.text)),
+            CriterionStanding::NotMet => lines.push(format!("Review, not met: {}", criterion.text)),
+            CriterionStanding::Unchecked => {}
         }
     }
     if attempt.proof == Proof::Tested {
@@ -67,7 +67,7 @@ pub fn split(story: &str, parts: &str) -> String {
     format(story, &[format!("{SPLIT}{parts}.")])
 }
 
-/// `what` is one of the constants for what a person did.
+/// The entry for something that a person did. `what` is one of the constants, such as [`ANSWERED`].
 pub fn from_person(story: &str, what: &str, text: Option<&str>) -> String {
     format(story, &[text.map_or_else(|| format!("{what}."), |text| format!("{what}: {text}"))])
 }
@@ -89,15 +89,15 @@ pub(super) fn is_from_person(item: &str) -> bool {
 }
 
 /// Whether an entry that starts with this item is that of an attempt which did not pass.
-pub(super) fn starts_setback(item: &str) -> bool {
+pub(super) fn starts_failed_attempt(item: &str) -> bool {
     let rest =
         item.strip_prefix("Attempt ").map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_digit()));
     rest.is_some_and(|rest| rest.starts_with(FAILED) || rest.starts_with(PARTIAL))
 }
 
 /// Whether an entry that starts with this item is one that ralph-flow writes.
-pub(super) fn starts_ours(item: &str) -> bool {
-    starts_setback(item)
+pub(super) fn starts_own_entry(item: &str) -> bool {
+    starts_failed_attempt(item)
         || is_from_person(item)
         || [PASSED, REOPENED_BY_US, SPLIT].iter().any(|it| item.starts_with(it))
 }

@@ -1,4 +1,4 @@
-//! The file itself, which may only grow, beside a trusted copy that no agent writes.
+//! Writing and guarding progress.txt, which may only grow. A trusted copy that no agent writes is kept beside it.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 
 use super::notes;
 use crate::base::{files, secrets};
+use crate::git::Project;
 use crate::tree;
-use crate::workspace::Project;
 
 /// A larger file is never read into memory, so it may only grow at its end.
 const LARGEST_COMPARED: u64 = 4 << 20;
-/// Room for the entries of the other jobs.
+/// How far from the end an entry is looked for, since the entries of other jobs may have followed it.
 const NEAR_THE_END: u64 = 1 << 20;
 
 pub struct ProgressFile {
@@ -27,7 +27,7 @@ impl ProgressFile {
         Self { path, trusted: project.scratch().join("trusted-progress"), project: project.clone() }
     }
 
-    /// Takes the file as it is for the truth.
+    /// Stores the file as it is now as the trusted copy.
     pub fn trust(&self) -> Result<()> {
         if self.path.is_file() {
             files::copy(&files::resolved(&self.path), &self.trusted)
@@ -36,12 +36,12 @@ impl ProgressFile {
         }
     }
 
-    /// Takes what a person has committed for the truth.
+    /// Stores what a person has committed as the trusted copy.
     pub fn trust_committed(&self, bytes: &[u8]) -> Result<()> {
         files::store(&self.trusted, bytes)
     }
 
-    /// Keeps an entry back, on disk so that a kill does not lose it.
+    /// Keeps an entry for [`Self::append_waiting`]. It is kept on disk, so that a kill does not lose it.
     pub fn append_later(&self, entry: &str) -> Result<()> {
         let waiting = fs::read_to_string(self.waiting()).unwrap_or_default();
         files::store(&self.waiting(), format!("{waiting}{}", secrets::mask(entry)).as_bytes())
@@ -57,8 +57,8 @@ impl ProgressFile {
         self.trusted.with_file_name("waiting-progress")
     }
 
-    /// Keeps what has been added. If text has been lost, puts the file back and says so.
-    pub fn reconcile(&self) -> Result<Option<String>> {
+    /// Keeps what has been added. If text has been lost and the file `is_guarded`, puts it back and says so.
+    pub fn reconcile(&self, is_guarded: bool) -> Result<Option<String>> {
         let Self { path, trusted, .. } = self;
         let length = |path: &Path| fs::metadata(path).map_or(0, |metadata| metadata.len());
         let starts_with =
@@ -74,7 +74,7 @@ impl ProgressFile {
             && let earlier = files::read(trusted).unwrap_or_default()
             && let Some(kept) = with_additions(&earlier, &now)
         {
-            if conflicts(&now) > conflicts(&earlier) {
+            if is_guarded && conflicts(&now) > conflicts(&earlier) {
                 return put_back("has a merge conflict", tree::reject(&self.project, path)?);
             }
             files::store(trusted, &kept)?;
@@ -87,14 +87,32 @@ impl ProgressFile {
             }
             return Ok(None);
         }
+        if !is_guarded {
+            return self.trust().map(|()| None);
+        }
         let is_only_shorter = path.is_file() && starts_with(trusted, path);
         let saved = if is_only_shorter { String::new() } else { tree::reject(&self.project, path)? };
         put_back("lost some of its text", saved)
     }
 
-    /// Gives the number of bytes added.
+    /// Takes over the lines that `new` has inserted among those of `old`, as when an agent adds patterns at the top.
+    /// Returns false if any text was lost, or if the file no longer starts with `old`.
+    pub fn insert(&self, old: &str, new: &str) -> Result<bool> {
+        let is_small = fs::metadata(&self.path).is_ok_and(|file| file.len() < LARGEST_COMPARED);
+        let now = if is_small { files::read(&self.path)? } else { return Ok(false) };
+        let (Some(kept), Some(later)) =
+            (with_additions(old.as_bytes(), new.as_bytes()), now.strip_prefix(old.as_bytes()))
+        else {
+            return Ok(false);
+        };
+        let merged = [&kept, later].concat();
+        files::replace(&self.path, &merged)?;
+        files::store(&self.trusted, &merged).map(|()| true)
+    }
+
+    /// Appends the entry to the file and to its trusted copy. Returns the number of bytes added.
     pub fn append(&self, entry: &str) -> Result<u64> {
-        let bytes = notes::appendix(&self.path, &secrets::mask(entry));
+        let bytes = notes::bytes_to_append(&self.path, &secrets::mask(entry));
         for path in [&self.trusted, &self.path] {
             let append = || -> io::Result<()> {
                 files::make_parent(path)?;
@@ -120,7 +138,7 @@ impl ProgressFile {
 
     /// Whether this entry is at or near the end.
     pub fn ends_with(&self, entry: &str) -> bool {
-        let bytes = notes::appendix(&self.path, entry);
+        let bytes = notes::bytes_to_append(&self.path, entry);
         let mut end = Vec::new();
         let read = File::open(&self.path).and_then(|mut file| {
             let start = file.metadata()?.len().saturating_sub(bytes.len() as u64 + NEAR_THE_END);

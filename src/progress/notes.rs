@@ -1,10 +1,12 @@
-//! progress.txt: the bounded part of it that a prompt gets, and the bytes that add to it.
+//! Reading the bounded part of progress.txt that a prompt gets, and encoding an entry to match the file.
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+
+use itertools::Itertools;
 
 use super::entry;
 use crate::base::encoding::{self, Charset, Encoding};
@@ -36,12 +38,12 @@ pub fn carried_over(progress: &Path) -> String {
 
 fn sections<const N: usize>(parts: [(&str, String); N]) -> String {
     let given = parts.iter().filter(|(_, body)| !body.trim().is_empty());
-    given.map(|(title, body)| format!("## {title}\n{}", body.trim())).collect::<Vec<_>>().join("\n\n")
+    given.map(|(title, body)| format!("## {title}\n{}", body.trim())).join("\n\n")
 }
 
 /// The bytes that append `entry` in the file's own encoding and line endings.
-pub fn appendix(progress: &Path, entry: &str) -> Vec<u8> {
-    Log::open(progress).and_then(|log| log.appendix(entry)).unwrap_or_else(|_| entry.into())
+pub fn bytes_to_append(progress: &Path, entry: &str) -> Vec<u8> {
+    Log::open(progress).and_then(|log| log.bytes_to_append(entry)).unwrap_or_else(|_| entry.into())
 }
 
 struct Log {
@@ -68,7 +70,7 @@ impl Log {
         Ok(bytes)
     }
 
-    /// Starts on an even offset, so that UTF-16 stays aligned.
+    /// The last block of the file. It starts on an even offset, so that UTF-16 stays aligned.
     fn last_block(&self) -> io::Result<Vec<u8>> {
         self.block(self.length.saturating_sub(BLOCK).next_multiple_of(2))
     }
@@ -102,7 +104,7 @@ impl Log {
         Ok(gleanings)
     }
 
-    fn appendix(&self, entry: &str) -> io::Result<Vec<u8>> {
+    fn bytes_to_append(&self, entry: &str) -> io::Result<Vec<u8>> {
         let (first, last) = (self.block(0)?, self.last_block()?);
         let end = self.charset.decode_log(&last);
         let lead = if end.is_empty() || end.ends_with('\n') { "" } else { "\n" };
@@ -112,6 +114,7 @@ impl Log {
     }
 }
 
+/// The kind of section that the line being read is in.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Within {
     #[default]
@@ -129,7 +132,7 @@ enum Within {
 struct Gleanings {
     within: Within,
     patterns: String,
-    /// The latest that fit.
+    /// The latest learnings that fit in `LEARNINGS_LIMIT`.
     learnings: VecDeque<String>,
     learnings_size: usize,
 }
@@ -147,7 +150,7 @@ impl Gleanings {
         let indent = line.len() - line.trim_start().len();
         let item = after_bullet(content);
         match (self.within, item) {
-            (_, Some(item)) if indent == 0 && entry::starts_setback(item) => {
+            (_, Some(item)) if indent == 0 && entry::starts_failed_attempt(item) => {
                 return self.within = Within::Setback;
             }
             (Within::Setback, Some(_)) => return,
@@ -212,15 +215,17 @@ fn after_learnings_label(line: &str) -> Option<&str> {
     is_label.then(|| text.trim_start_matches(['*', '_']).trim())
 }
 
-/// `is_cut` says that the text starts in the middle of the file, and so perhaps of one of our entries.
+/// The text without ralph-flow's own entries. `is_cut` says that it starts in the middle of the file, and so perhaps in
+/// the middle of such an entry.
 fn without_our_entries(end: &str, is_cut: bool) -> String {
     let mut lines = end.lines().peekable();
     let mut kept = String::new();
     let mut is_ours =
-        is_cut && end.lines().any(|line| line.strip_prefix("- ").is_some_and(entry::starts_ours));
+        is_cut && end.lines().any(|line| line.strip_prefix("- ").is_some_and(entry::starts_own_entry));
     while let Some(line) = lines.next() {
         if line.starts_with("## ") {
-            is_ours = lines.peek().and_then(|next| next.strip_prefix("- ")).is_some_and(entry::starts_ours);
+            is_ours =
+                lines.peek().and_then(|next| next.strip_prefix("- ")).is_some_and(entry::starts_own_entry);
         }
         // A line that poses as a person's words is dropped wherever it is.
         if !is_ours && !after_bullet(line.trim()).is_some_and(entry::is_from_person) {
@@ -237,7 +242,9 @@ fn latest_entries(end: &str, patterns: &str) -> String {
     let window = text::tail(end, LATEST_LIMIT);
     let is_cut = window.len() < end.len();
     let mut lines: Vec<&str> = window.lines().collect();
-    lines.drain(..usize::from(is_cut && lines.len() > 1));
+    if is_cut && lines.len() > 1 {
+        lines.remove(0);
+    }
     lines.retain(|line| !patterns.contains(line) && !is_patterns_heading(line));
     let starts: Vec<usize> = (0..lines.len()).filter(|index| lines[*index].starts_with("## ")).collect();
     let first = match starts.len().checked_sub(LATEST_ENTRIES) {
@@ -307,7 +314,7 @@ mod tests {
             (b"\xff\xfea\0\r\0\n\0", b"\xe9\0\r\0\n\0"),
         ];
         for (existing, expected) in cases {
-            assert_eq!(appendix(saved(existing).path(), "é\n"), *expected, "{existing:?}");
+            assert_eq!(bytes_to_append(saved(existing).path(), "é\n"), *expected, "{existing:?}");
         }
     }
 }

@@ -1,7 +1,5 @@
 //! The closing report: why the run stopped, and what to do next.
 
-use std::time::Duration;
-
 use console::style;
 
 use super::Reporter;
@@ -14,7 +12,7 @@ pub const COMPLETE: &str = "<promise>COMPLETE</promise>";
 /// Stories that were never started share one line when there are more than this.
 const MOST_UNREACHED: usize = 10;
 
-/// Prints it on stdout.
+/// The reporter that prints the closing report on stdout.
 pub struct Closing;
 
 impl Reporter for Closing {
@@ -22,14 +20,6 @@ impl Reporter for Closing {
         if let Event::RunFinished(summary) = &event.event {
             super::out(&render(summary));
         }
-    }
-}
-
-pub fn spending(tokens: u64, cost_usd: Option<f64>) -> String {
-    match (tokens, cost_usd) {
-        (0, None) => "none reported".to_owned(),
-        (_, None) => text::thousands(tokens),
-        (_, Some(cost)) => format!("{}, about ${cost:.2}", text::thousands(tokens)),
     }
 }
 
@@ -51,9 +41,15 @@ pub fn render(summary: &Summary) -> String {
             summary.stories
         ),
         format!("  Iterations   {} of {limit}", summary.iterations),
-        format!("  Time         {}", text::duration(Duration::from_secs_f64(summary.seconds))),
-        format!("  Tokens       {}", spending(summary.tokens, summary.cost_usd)),
+        format!("  Time         {}", text::seconds(summary.seconds)),
+        format!("  Tokens       {}", summary.usage),
     ];
+    if !summary.unchecked.is_empty() {
+        lines.push(format!(
+            "  Unchecked    {} that nobody judged",
+            text::counted(summary.unchecked.len(), "criterion")
+        ));
+    }
     lines.extend(
         summary.last_result.iter().map(|result| format!("  Last result  {}", text::one_line(result, 200))),
     );

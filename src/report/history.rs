@@ -5,26 +5,31 @@ use std::path::Path;
 
 use anyhow::Result;
 use chrono::{DateTime, Local};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::view::{State, StoryView};
+use crate::agent::Usage;
 use crate::backlog::{Story, StoryId};
-use crate::journal::{AttemptReport, Event, Journal, Pace, Pass, Stamped, StoryRecord, StoryStatus, Summary};
-use crate::workspace::{CommitId, ShelfId};
+use crate::git::{CommitId, ShelfId};
+use crate::journal::{
+    AttemptReport, Event, Journal, Pass, RunState, Stamped, StoryRecord, StoryStatus, Summary,
+};
 
 pub struct PastAttempt {
     pub title: String,
+    /// The attempt's number among those at its story in its run.
+    pub number: u32,
     pub started: DateTime<Local>,
     pub logs: String,
     /// The agent that was called last to do the work, and its model. Empty in the journal of an older release.
     pub agent: String,
-    /// `None` while it runs, or if its run was killed.
+    /// When the attempt ended, and its report. `None` while it runs, or if its run was killed.
     pub finished: Option<(DateTime<Local>, AttemptReport)>,
-    pub tokens: u64,
-    pub cost_usd: Option<f64>,
+    pub spent: Usage,
     pub commit: Option<CommitId>,
     pub shelf: Option<ShelfId>,
-    /// Why the story was parked after it.
+    /// Why the story was parked after this attempt, if it was.
     pub parked: Option<String>,
 }
 
@@ -32,17 +37,13 @@ pub struct PastAttempt {
 #[derive(Default)]
 pub struct RunHistory {
     attempts: HashMap<StoryId, Vec<PastAttempt>>,
-    /// Each run's start, and its summary if it has ended in order.
+    /// Each run's start, and its summary unless the run is still live or was killed.
     pub runs: Vec<(DateTime<Local>, Option<Summary>)>,
-    pub tokens: u64,
-    pub cost_usd: Option<f64>,
-    /// Why and until when the latest run is waiting.
-    pub waiting: Option<(String, DateTime<Local>)>,
+    pub spent: Usage,
+    /// How the latest of these runs stands.
+    pub latest_run: RunState,
     /// Whether the latest run of all was on this backlog.
     pub is_latest: bool,
-    /// Whether the latest run has nothing left to do but wait for a person.
-    pub is_waiting_for_person: bool,
-    pub pace: Pace,
 }
 
 /// What a story's pass has left for a person to look at.
@@ -61,7 +62,8 @@ impl SignOff {
 
 impl RunHistory {
     pub fn read(journal: &Path, backlog: &str) -> Result<Self> {
-        // The runs on another file may turn out to be this one's, if it is an archived copy.
+        // Every backlog's history is collected, since an `Archived` event may move one of them to the name that is
+        // wanted.
         let mut all: HashMap<String, Self> = HashMap::new();
         let mut latest = String::new();
         Journal::events(journal, |stamped| {
@@ -70,7 +72,8 @@ impl RunHistory {
                 Event::Archived { backlog, to } => {
                     let moved = all.remove(backlog).unwrap_or_default();
                     all.insert(to.clone(), moved);
-                    return latest.clear();
+                    latest.clear();
+                    return;
                 }
                 _ => {}
             }
@@ -114,12 +117,12 @@ impl RunHistory {
                 done: state == State::Passed,
                 ..Story::default()
             };
-            StoryView { story, state, why, record }
+            StoryView { story, state, why, record, is_stranded: false }
         };
         latest.into_iter().map(view).collect()
     }
 
-    /// Oldest first. An earlier PRD's story with the same id does not count.
+    /// The attempts at a story, oldest first. Those at an earlier PRD's story with the same id do not count.
     pub fn attempts_at(&self, StoryView { story, record, .. }: &StoryView) -> Vec<&PastAttempt> {
         let attempts = self.attempts.get(&*Stamped::safe(&story.id)).into_iter().flatten();
         let titles = record.earlier_titles.iter().chain([&record.name.title, &story.title]);
@@ -127,12 +130,15 @@ impl RunHistory {
         attempts.filter(|attempt| titles.contains(&attempt.title)).collect()
     }
 
-    /// The attempt whose findings stand for the story.
+    /// The report that is shown as the story's evidence: its last full pass if it is proven, or else its latest
+    /// attempt.
     pub fn judged(&self, view: &StoryView) -> Option<&AttemptReport> {
         let mut finished =
             self.attempts_at(view).into_iter().filter_map(|attempt| Some(&attempt.finished.as_ref()?.1));
-        // A repair after the closing pass is judged by commands alone, so the pass before it has the criteria.
-        let full_pass = finished.clone().rfind(|it| view.is_proven() && it.passed && !it.criteria.is_empty());
+        // A repair after the closing pass is judged only by what was broken, so the pass before it has the criteria.
+        let full_pass = finished
+            .clone()
+            .rfind(|it| view.is_proven() && it.passed && !it.is_repair && !it.criteria.is_empty());
         full_pass.or(finished.next_back())
     }
 
@@ -141,11 +147,17 @@ impl RunHistory {
             return SignOff::default();
         }
         let judged = self.judged(view).filter(|attempt| attempt.passed);
-        let was_judged =
-            |text: &String| judged.iter().flat_map(|it| &it.criteria).any(|it| it.text.trim() == text.trim());
+        let evidence = &view.record.evidence;
+        let was_judged = |text: &String| {
+            judged.iter().flat_map(|it| &it.criteria).any(|it| it.text.trim() == text.trim())
+                || evidence.of(text).is_some()
+        };
         let criteria = view.story.criteria.iter().map(|criterion| Stamped::safe(&criterion.text));
         let listed = judged.iter().flat_map(|attempt| attempt.unchecked.clone());
-        let unchecked = listed.chain(criteria.filter(|text| !was_judged(text)));
+        // The closing pass may have settled a criterion since, or have been unable to.
+        let listed = listed.filter(|text| evidence.of(text).is_none() || evidence.unchecked.contains(text));
+        let unjudged = criteria.filter(|text| !was_judged(text));
+        let unchecked = listed.chain(unjudged).chain(evidence.unchecked.clone()).unique();
         SignOff {
             unchecked: unchecked.filter(|_| !view.record.is_signed_off).collect(),
             concerns: view.record.concerns.iter().map(|text| Stamped::safe(text)).collect(),
@@ -158,25 +170,18 @@ impl RunHistory {
     }
 
     fn add(&mut self, Stamped { event, time }: Stamped) -> Option<()> {
-        let sum = |total: Option<f64>, cost: Option<f64>| total.into_iter().chain(cost).reduce(|a, b| a + b);
-        self.waiting = None;
+        self.latest_run.add(&event, time);
         match event {
-            Event::RunStarted { .. } => {
-                self.runs.push((time, None));
-                (self.pace, self.is_waiting_for_person) = (Pace::Running, false);
-            }
-            Event::WaitingForPerson { .. } => self.is_waiting_for_person = true,
-            Event::PaceChanged { pace } => (self.pace, self.is_waiting_for_person) = (pace, false),
+            Event::RunStarted { .. } => self.runs.push((time, None)),
             Event::RunFinished(summary) => self.runs.last_mut()?.1 = Some(summary),
-            Event::Waiting { reason, until } => self.waiting = Some((reason, until)),
-            Event::AttemptStarted { story, title, logs, .. } => {
+            Event::AttemptStarted { story, title, logs, attempt: number, .. } => {
                 let attempt = PastAttempt {
                     title,
+                    number,
                     started: time,
                     logs,
                     finished: None,
-                    tokens: 0,
-                    cost_usd: None,
+                    spent: Usage::default(),
                     commit: None,
                     shelf: None,
                     parked: None,
@@ -184,15 +189,13 @@ impl RunHistory {
                 };
                 self.attempts.entry(story).or_default().push(attempt);
             }
-            Event::AgentFinished { story, role, agent, model, tokens, cost_usd } => {
-                (self.tokens, self.cost_usd) =
-                    (self.tokens.saturating_add(tokens), sum(self.cost_usd, cost_usd));
+            Event::AgentFinished { story, role, agent, model, usage } => {
+                self.spent.add(usage);
                 let attempt = self.latest(&story)?;
                 if role == "implement" {
                     attempt.agent = model.map_or(agent.clone(), |model| format!("{agent} with {model}"));
                 }
-                (attempt.tokens, attempt.cost_usd) =
-                    (attempt.tokens.saturating_add(tokens), sum(attempt.cost_usd, cost_usd));
+                attempt.spent.add(usage);
             }
             Event::AttemptFinished(attempt) => {
                 let latest = self.latest(&attempt.story)?;

@@ -7,25 +7,33 @@ use chrono::{DateTime, Local};
 use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
 
 use crate::base::text;
-use crate::journal::Event;
+use crate::journal::{Event, RunState, Stamped};
 use crate::process::terminal;
 
 const TICK: Duration = Duration::from_millis(120);
 
 pub struct Live {
     display: MultiProgress,
+    run: RunState,
     stories: Option<ProgressBar>,
-    /// By story id. What belongs to no story has the empty one.
+    /// Each job's line, by story id. Work that belongs to no story has the empty id.
     jobs: HashMap<String, ProgressBar>,
     countdown: Option<ProgressBar>,
-    /// Lines that wait for a child's question to be over.
+    /// Lines that are held back while a child process is asking a question on the terminal.
     held: Vec<String>,
 }
 
 impl Live {
     pub fn new() -> Self {
         let display = super::screen::display();
-        Self { display, stories: None, jobs: HashMap::new(), countdown: None, held: Vec::new() }
+        Self {
+            display,
+            run: RunState::default(),
+            stories: None,
+            jobs: HashMap::new(),
+            countdown: None,
+            held: Vec::new(),
+        }
     }
 
     /// Prints a line that stays, above the live ones.
@@ -40,59 +48,35 @@ impl Live {
         }
     }
 
-    pub fn follow(&mut self, event: &Event) {
+    pub fn follow(&mut self, Stamped { event, time }: &Stamped) {
         self.print_held();
-        if !matches!(event, Event::Note { .. } | Event::Warning { .. }) {
-            self.countdown = None;
-        }
+        self.run.add(event, *time);
         match event {
-            Event::RunStarted { stories, story_list, .. } => {
-                let bar = self.add("{bar:30.green/dim} {pos}/{len} stories  {elapsed_precise}", None);
-                bar.set_length(*stories as u64);
-                bar.set_position(story_list.iter().filter(|story| story.done).count() as u64);
-                self.stories = Some(bar);
+            Event::RunStarted { .. } => {
+                self.stories =
+                    Some(self.add("{bar:30.green/dim} {pos}/{len} stories  {elapsed_precise}", None))
             }
-            Event::AttemptStarted { story, .. } => self.job(story).set_message("starting the agent"),
-            Event::Activity { story, text } => {
-                self.job(story.as_deref().unwrap_or_default()).set_message(text::one_line(text, 200))
-            }
+            Event::RunFinished(_) => self.stories = None,
             Event::Waiting { until, .. } => {
                 self.countdown = Some(self.add("{spinner:.yellow} trying again in {countdown}", Some(*until)))
             }
-            Event::CheckFinished { story: None, .. } => _ = self.jobs.remove(""),
-            Event::AttemptFinished(attempt) => _ = self.jobs.remove(&*attempt.story),
-            Event::StoryPassed { .. } | Event::StoryApproved { .. } => {
-                self.stories.iter().for_each(|bar| bar.inc(1))
+            _ => _ = self.countdown.take_if(|_| self.run.outage.is_none()),
+        }
+        if let Some(bar) = &self.stories {
+            bar.set_length(self.run.stories.len() as u64);
+            bar.set_position(self.run.count_done() as u64);
+        }
+        self.jobs.retain(|story, _| self.run.doing.of_story(story).is_some());
+        for (story, activity) in self.run.doing.all() {
+            if !self.jobs.contains_key(story) {
+                let line = self.add("{spinner:.cyan} {prefix:.bold} {elapsed:>3.dim} {wide_msg}", None);
+                self.jobs.insert(story.clone(), line.with_prefix(text::one_line(story, 40)));
             }
-            Event::StoryReopened { .. } => self.stories.iter().for_each(|bar| bar.dec(1)),
-            Event::StoriesChanged { story_list } => {
-                if let Some(bar) = &self.stories {
-                    bar.set_length(story_list.len() as u64);
-                    bar.set_position(story_list.iter().filter(|story| story.done).count() as u64);
-                }
-            }
-            Event::StorySplit { story, .. } | Event::StoryParked { story, .. } => {
-                _ = self.jobs.remove(&**story)
-            }
-            Event::RunFinished(_) => {
-                self.jobs.clear();
-                self.stories = None;
-            }
-            _ => {}
+            self.jobs[story].set_message(text::one_line(activity, 200));
         }
     }
 
-    fn job(&mut self, story: &str) -> ProgressBar {
-        let new = || {
-            self.add("{spinner:.cyan} {prefix:.bold} {elapsed:>3.dim} {wide_msg}", None)
-                .with_prefix(text::one_line(story, 40))
-        };
-        let bar = self.jobs.get(story).cloned().unwrap_or_else(new);
-        self.jobs.insert(story.to_owned(), bar.clone());
-        bar
-    }
-
-    /// A line that clears itself when dropped.
+    /// Adds a live line, which clears itself when it is dropped. `until` is the time that `{countdown}` counts down to.
     fn add(&self, template: &str, until: Option<DateTime<Local>>) -> ProgressBar {
         let countdown = move |_: &ProgressState, line: &mut dyn std::fmt::Write| {
             let left = until.and_then(|until| (until - Local::now()).to_std().ok()).unwrap_or_default();

@@ -23,7 +23,7 @@ pub trait Reporter: Send {
     fn report(&mut self, event: &Stamped);
 }
 
-/// `--json`.
+/// The reporter for `--json`, which prints each event as a line of JSON.
 pub struct JsonLines;
 
 impl Reporter for JsonLines {

@@ -8,7 +8,7 @@ use super::Reporter;
 use crate::journal::{Event, Stamped};
 use crate::process::{Child, Ending, Transcript};
 
-/// Also the longest that it can delay our exit.
+/// How long the command may run, which is also the longest that it can delay our exit.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Notifier {
@@ -33,7 +33,8 @@ impl Reporter for Notifier {
         }
         let child = Child::shell(&self.command).dir(&self.dir).timeout(TIMEOUT).patient();
         let json = event.to_json();
-        // A quick command gets its events in order, and a slow one holds up nothing.
+        // Each command waits up to a second for the one before it. So a quick command gets its events in order, and a
+        // slow one does not hold up the next.
         let earlier = self.latest.take();
         self.latest = Some(std::thread::spawn(move || {
             let is_running = |_: &u32| earlier.as_ref().is_some_and(|thread| !thread.is_finished());

@@ -17,7 +17,8 @@ pub fn display() -> MultiProgress {
     let target = ProgressDrawTarget::term_like_with_hz(Box::new(screen), DRAWS_A_SECOND);
     let display = MultiProgress::with_draw_target(target);
     let shared = display.clone();
-    // The lines are wiped before the switch and drawn after it, so only one of the two shows.
+    // `suspend` wipes the live lines before the flag changes and draws them after it, so hiding only wipes them, and
+    // showing only draws them.
     terminal::share_with(move |hide| shared.suspend(|| is_hidden.store(hide, SeqCst)));
     display
 }
@@ -29,9 +30,10 @@ struct Screen {
 }
 
 impl Screen {
-    /// It never fails, because indicatif panics when a write to a closed terminal does.
+    /// Writes to the terminal and never returns an error, because indicatif panics when a write to a closed terminal
+    /// fails.
     fn draw(&self, write: impl FnOnce(&Term) -> io::Result<()>) -> io::Result<()> {
-        // After a failure, the terminal's buffer would only grow.
+        // Writing stops after a failure, since the terminal's buffer would only grow.
         static IS_CLOSED: AtomicBool = AtomicBool::new(false);
         if !self.is_hidden.load(SeqCst) && !IS_CLOSED.load(SeqCst) {
             let failure = write(&self.terminal).err();

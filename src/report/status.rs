@@ -1,10 +1,9 @@
-//! `status`, for people and as JSON.
+//! The output of `status`, as a table for people and as JSON.
 
 use chrono::Local;
 use console::style;
 use serde_json::{Value, json};
 
-use super::closing;
 use super::history::{RunHistory, SignOff};
 use super::view::{Overview, State, StoryView};
 use crate::base::text;
@@ -19,13 +18,16 @@ pub fn json(overview: &Overview, history: &RunHistory) -> Value {
         "stories": overview.stories.iter().map(|view| story_json(view, history)).collect::<Vec<_>>(),
         "steering": overview.steering,
         "warnings": overview.notices,
-        "tokens": history.tokens,
-        "cost_usd": history.cost_usd,
+        "tokens": history.spent.tokens,
+        "cached_tokens": history.spent.cached_tokens,
+        "output_tokens": history.spent.output_tokens,
+        "cost_usd": history.spent.cost_usd,
     })
 }
 
 pub fn story_json(view: &StoryView, history: &RunHistory) -> Value {
-    let StoryView { story, state, why, .. } = view;
+    let StoryView { story, state, why, record, .. } = view;
+    let reviewed = record.evidence.reviewed.iter().filter(|_| view.is_proven());
     let SignOff { unchecked, concerns, assumptions } = history.sign_off(view);
     json!({
         "id": story.id,
@@ -34,6 +36,7 @@ pub fn story_json(view: &StoryView, history: &RunHistory) -> Value {
         "blocked_by": story.blocked_by,
         "why": why,
         "proof": view.proof(),
+        "reviewed": reviewed.map(|it| json!({ "criterion": it.criterion, "files": it.files, "test": it.test })).collect::<Vec<_>>(),
         "approved": view.is_approved(),
         "unchecked": unchecked,
         "concerns": concerns,
@@ -43,16 +46,26 @@ pub fn story_json(view: &StoryView, history: &RunHistory) -> Value {
 
 pub fn table(overview: &Overview, history: &RunHistory) -> String {
     let in_state = |state| overview.stories.iter().filter(move |view| view.state == state);
-    let activity = match (&history.waiting, overview.running) {
+    let activity = match (&history.latest_run.outage, overview.running) {
         (Some((reason, until)), true) if history.is_latest => {
             format!("A run is waiting until {}: {reason}.", until.format("%a %H:%M"))
         }
         (_, true) if !history.is_latest => "A run is live, on other work.".to_owned(),
-        (_, true) if history.pace != Pace::Running => {
+        (_, true) if history.latest_run.pace == Pace::Paused => {
             "A run is paused, until `ralph-flow resume`.".to_owned()
         }
-        (_, true) if history.is_waiting_for_person => "A run is waiting for you.".to_owned(),
-        (_, true) => "A run is live.".to_owned(),
+        (_, true) if history.latest_run.waiting_for_person.is_some() => {
+            "A run is waiting for you.".to_owned()
+        }
+        (_, true) => {
+            let pausing = if history.latest_run.pace == Pace::Pausing {
+                ", and will pause when its work in hand ends"
+            } else {
+                ""
+            };
+            let doing = overview.doing.of_run().map(|doing| format!(" Now: {}", text::one_line(doing, 200)));
+            format!("A run is live{pausing}.{}", doing.unwrap_or_default())
+        }
         (_, false) => "No run is live.".to_owned(),
     };
     let done = in_state(State::Passed).count();
@@ -74,7 +87,7 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
             State::Blocked | State::Skipped => state.dim(),
             State::Ready => state,
         };
-        let detail = detail(view, history)
+        let detail = detail(view, overview, history)
             .map(|detail| style(format!("  ← {}", text::one_line(&detail, 200))).dim().to_string());
         lines.push(format!(
             "  {state}  {id:width$}  {}{}",
@@ -84,26 +97,30 @@ pub fn table(overview: &Overview, history: &RunHistory) -> String {
     }
 
     lines.push(String::new());
-    let for_people: Vec<&str> =
-        in_state(State::Human).chain(in_state(State::Parked)).map(|view| &*view.story.id).collect();
+    let needy = || overview.stories.iter().filter(|view| view.needs_person());
+    let for_people: Vec<&str> = needy().filter(|view| !view.story.done).map(|view| &*view.story.id).collect();
     if !for_people.is_empty() {
         lines.push(format!("For a person: {}", text::one_line(&text::listed(&for_people, 20), 1000)));
     }
-    let to_read = overview.stories.iter().filter(|view| !history.sign_off(view).is_empty());
-    let to_read: Vec<&str> = to_read.map(|view| &*view.story.id).collect();
+    let to_read: Vec<&str> = needy().filter(|view| view.story.done).map(|view| &*view.story.id).collect();
     if !to_read.is_empty() {
         let ids = text::one_line(&text::listed(&to_read, 20), 1000);
         lines.push(format!("To sign off: {ids} (`status ID` shows what, and `approve ID` signs it off)"));
     }
     lines.extend(overview.notices.iter().cloned());
     lines.extend(overview.steering.iter().map(|note| format!("Steering: {}", text::one_line(note, 300))));
-    if history.tokens > 0 {
-        lines.push(format!("Tokens so far: {}", closing::spending(history.tokens, history.cost_usd)));
+    if history.spent.tokens > 0 {
+        lines.push(format!("Tokens so far: {}", history.spent));
     }
-    lines.push(format!(
-        "Next: {}",
-        overview.next.as_ref().map_or("nothing can run".into(), |id| text::one_line(id, 100))
-    ));
+    lines.extend(
+        history.latest_run.forecast.filter(|_| overview.running).map(|forecast| format!("{forecast}.")),
+    );
+    let none = if in_state(State::Running).next().is_some() {
+        "nothing else can start yet"
+    } else {
+        "nothing can run"
+    };
+    lines.push(format!("Next: {}", overview.next.as_ref().map_or(none.into(), |id| text::one_line(id, 100))));
     lines.join("\n")
 }
 
@@ -111,16 +128,16 @@ fn label(view: &StoryView) -> &'static str {
     if view.is_approved() { "approved" } else { view.state.name() }
 }
 
-fn detail(view: &StoryView, history: &RunHistory) -> Option<String> {
+fn detail(view: &StoryView, overview: &Overview, history: &RunHistory) -> Option<String> {
     if view.state == State::Running {
-        let attempts = history.attempts_at(view);
-        let elapsed = (Local::now() - attempts.last()?.started).to_std().unwrap_or_default();
-        return Some(format!("attempt {}, for {}", attempts.len(), text::duration(elapsed)));
+        let latest = history.attempts_at(view).pop().filter(|it| it.finished.is_none());
+        let Some(latest) = latest else { return Some("getting ready for an attempt".to_owned()) };
+        let elapsed = text::duration((Local::now() - latest.started).to_std().unwrap_or_default());
+        let doing = overview.doing.of_story(&view.story.id).map(|doing| format!(": {doing}"));
+        return Some(format!("attempt {}, for {elapsed}{}", latest.number, doing.unwrap_or_default()));
     }
-    let after = || {
-        Some(format!("after {}", text::listed(&view.story.blocked_by, 8)))
-            .filter(|_| !view.story.blocked_by.is_empty())
-    };
+    let blockers = &view.story.blocked_by;
+    let after = || (!blockers.is_empty()).then(|| format!("after {}", text::listed(blockers, 8)));
     let tested = || (view.proof() == Proof::Tested).then(|| "the tests notice this change".to_owned());
     let SignOff { unchecked, concerns, assumptions } = history.sign_off(view);
     let counts =

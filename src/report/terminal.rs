@@ -1,7 +1,6 @@
 //! A run's activity on stderr, a line for each event.
 
 use std::io::IsTerminal;
-use std::time::Duration;
 
 use console::{StyledObject, style};
 
@@ -13,7 +12,7 @@ use crate::journal::{AttemptReport, Event, Stamped};
 use crate::stop::Reason;
 use crate::verify::output::headlines;
 use crate::verify::proof::Proof;
-use crate::verify::{CheckResult, FailureKind, Standing};
+use crate::verify::{CheckResult, CriterionStanding, FailureKind};
 
 pub struct Terminal {
     live: Option<Live>,
@@ -32,7 +31,11 @@ impl Terminal {
 /// What is printed for an event. `is_parallel` makes every line say which story it is about.
 pub(super) fn line(event: &Event, is_parallel: bool) -> Option<String> {
     let of = |story: &str| {
-        if is_parallel { format!("{} ", text::one_line(story, 40)) } else { String::new() }
+        if is_parallel && !story.is_empty() {
+            format!("{} ", text::one_line(story, 40))
+        } else {
+            String::new()
+        }
     };
     Some(match event {
         Event::RunStarted { backlog, agent, stories, open, max_iterations, jobs, .. } => {
@@ -53,7 +56,7 @@ pub(super) fn line(event: &Event, is_parallel: bool) -> Option<String> {
             let count = paint(format!("(attempt {attempt}, iteration {iteration})")).dim();
             format!("\n{} {count}", paint(text::one_line(&format!("{story} - {title}"), 100)).bold())
         }
-        Event::Activity { story, text } if !text.starts_with("check: ") => {
+        Event::Activity { story, text } if !text.starts_with("check: ") && !text.starts_with("landing: ") => {
             format!(
                 "  {}{}",
                 of(story.as_deref().unwrap_or_default()),
@@ -71,10 +74,12 @@ pub(super) fn line(event: &Event, is_parallel: bool) -> Option<String> {
             check_line(&story.as_deref().map(of).unwrap_or_default(), *stage, result)
         }
         Event::AttemptFinished(attempt) => verdict_lines(&of(&attempt.story), attempt)?,
-        Event::StoryPassed { story, commit, .. } => {
+        Event::StoryPassed { story, commit, forecast, .. } => {
             let commit =
                 commit.as_ref().map(|id| format!(", commit {}", text::head(id, 7))).unwrap_or_default();
-            format!("  {}{commit}", paint(format!("{story} passed")).green().bold())
+            let forecast =
+                forecast.map(|it| format!("\n  {}", paint(format!("{it}.")).dim())).unwrap_or_default();
+            format!("  {}{commit}{forecast}", paint(format!("{story} passed")).green().bold())
         }
         Event::StoryParked { story, shelf, .. } => {
             let shelf =
@@ -113,12 +118,13 @@ pub(super) fn line(event: &Event, is_parallel: bool) -> Option<String> {
 }
 
 impl Reporter for Terminal {
-    fn report(&mut self, Stamped { event, .. }: &Stamped) {
+    fn report(&mut self, stamped: &Stamped) {
+        let event = &stamped.event;
         if let Event::RunStarted { jobs, .. } = event {
             self.is_parallel = *jobs > 1;
         }
         if let Some(live) = &mut self.live {
-            live.follow(event);
+            live.follow(stamped);
         }
         match (line(event, self.is_parallel), &mut self.live) {
             (Some(_), Some(_)) if matches!(event, Event::Activity { .. }) => {}
@@ -136,7 +142,7 @@ fn paint<T>(text: T) -> StyledObject<T> {
 fn verdict_lines(prefix: &str, attempt: &AttemptReport) -> Option<String> {
     let line =
         |mark, word: &str, text: &str| format!("  {mark} {prefix}{word}: {}", text::one_line(text, 100));
-    let met = attempt.criteria.iter().filter(|c| c.review.is_some() && c.standing == Standing::Met);
+    let met = attempt.criteria.iter().filter(|c| c.review.is_some() && c.standing == CriterionStanding::Met);
     let mut lines: Vec<String> = met.map(|met| line(paint("✓").green(), "review", &met.text)).collect();
     if attempt.proof == Proof::Tested {
         lines.push(format!("  {} {prefix}the tests notice this change", paint("✓").green()));
@@ -165,7 +171,7 @@ pub fn check_line(prefix: &str, stage: CheckPhase, result: &CheckResult) -> Stri
     let stage = stage.label();
     let goes_without_saying = result.is_evidence() && !is_on_other_code;
     let outcome = if goes_without_saying { String::new() } else { format!("{}, ", result.outcome()) };
-    let time = text::duration(Duration::from_secs_f64(result.seconds));
+    let time = text::duration(result.time());
     let mut line = format!(
         "  {mark} {prefix}{stage}{}  {}",
         text::one_line(&result.command, 120),

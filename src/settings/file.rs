@@ -10,31 +10,47 @@ use toml::de::DeTable;
 use toml::{Spanned, Value};
 
 use super::Flags;
-use crate::base::diagnostic::{Fault, Faulty};
+use crate::base::diagnostic::{Diagnostic, Faulty};
 use crate::base::{files, text};
-use crate::verify::browser::Browser;
-use crate::verify::gate::{Gate, Gates};
+use crate::browser::Browser;
+use crate::toolchain::gate::{Gate, Gates};
 
 /// Flags that are about one invocation, not about a project.
 const ONLY_FLAGS: &[&str] = &["project", "story", "dry_run", "json"];
 const ONLY_KEYS: &[&str] = &["gates", "browser", "commit_message", "setup", "copy"];
 
 /// The keys that are not flags.
-#[derive(Clone, Debug, Default)]
-pub struct Config {
+#[derive(Clone, Debug)]
+pub struct FileConfig {
     /// An empty command turns a gate off.
     pub gates: Gates,
     pub always: Option<Vec<Gate>>,
+    /// `None` turns the browser check off.
     pub browser: Option<Browser>,
     pub commit_message: Option<String>,
+    /// An empty command turns `setup` off. With `None`, the command is detected from the lock file.
     pub setup: Option<String>,
     pub copy: Vec<String>,
+}
+
+impl Default for FileConfig {
+    fn default() -> Self {
+        let browser = Some(Browser::default());
+        Self {
+            gates: Gates::new(),
+            always: None,
+            browser,
+            commit_message: None,
+            setup: None,
+            copy: Vec::new(),
+        }
+    }
 }
 
 /// What is wrong, and the fix.
 type Complaint = (String, String);
 
-pub fn load(path: &Path) -> Result<(Flags, Config)> {
+pub fn load(path: &Path) -> Result<(Flags, FileConfig)> {
     if path.symlink_metadata().is_err() {
         return Ok(Default::default());
     }
@@ -42,31 +58,31 @@ pub fn load(path: &Path) -> Result<(Flags, Config)> {
     Ok(parse(&source).map_err(|faults| Faulty::new(path, &source, &faults))?)
 }
 
-fn parse(source: &str) -> Result<(Flags, Config), Vec<Fault>> {
-    let plain_source = unfenced(source);
-    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(&plain_source).map_err(|error| {
-        vec![Fault::new(
+fn parse(source: &str) -> Result<(Flags, FileConfig), Vec<Diagnostic>> {
+    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(source).map_err(|error| {
+        vec![Diagnostic::new(
             error.span().unwrap_or_default(),
             error.message(),
             "fix the TOML here; text needs quotes",
         )]
     })?;
-    let places = DeTable::parse(&plain_source).ok();
+    let places = DeTable::parse(source).ok();
     let command = Flags::augment_args(Command::new("config").no_binary_name(true).disable_help_flag(true));
-    let (mut config, mut arguments, mut faults) = (Config::default(), Vec::new(), Vec::new());
+    let (mut config, mut arguments, mut faults) = (FileConfig::default(), Vec::new(), Vec::new());
     for (key, value) in &table {
-        let read = match plain(key.get_ref()).as_str() {
+        let read = match normalized(key.get_ref()).as_str() {
             "gates" => config.read_gates(value),
-            "browser" => browser(value).map(|browser| config.browser = Some(browser)),
+            "browser" => browser(value).map(|browser| config.browser = browser),
             "commitmessage" => single(value).map(|text| config.commit_message = Some(text)),
-            "setup" => texts(value).map(|commands| config.setup = Some(commands.join(" && "))),
+            "setup" => command_or_off(value).map(|command| config.setup = Some(command)),
             "copy" => texts(value).map(|paths| config.copy = paths),
             _ => as_arguments(&command, key.get_ref(), value, &arguments).map(|more| arguments.extend(more)),
         };
         if let Err((message, fix)) = read {
-            let inner =
-                places.as_ref().and_then(|places| inner_place(places.get_ref(), key.get_ref(), &message));
-            faults.push(Fault::new(
+            let inner = places
+                .as_ref()
+                .and_then(|places| span_of_quoted_key(places.get_ref(), key.get_ref(), &message));
+            faults.push(Diagnostic::new(
                 inner.unwrap_or(key.span()),
                 format!("{}: {message}", key.get_ref()),
                 fix,
@@ -80,28 +96,15 @@ fn parse(source: &str) -> Result<(Flags, Config), Vec<Fault>> {
     }
 }
 
-/// Where the key inside `table` is that the message quotes first.
-fn inner_place(document: &DeTable, table: &str, message: &str) -> Option<Range<usize>> {
-    let quoted = plain(message.split('`').nth(1)?.split(' ').next()?);
+/// The position of the key inside `table` that the message quotes first.
+fn span_of_quoted_key(document: &DeTable, table: &str, message: &str) -> Option<Range<usize>> {
+    let quoted = normalized(message.split('`').nth(1)?.split(' ').next()?);
     let (_, value) = document.iter().find(|(key, _)| key.get_ref() == table)?;
-    value.get_ref().as_table()?.keys().find(|key| plain(key.get_ref()) == quoted).map(Spanned::span)
-}
-
-/// Blanks the lines of a Markdown fence, which keeps every other byte in its place.
-fn unfenced(source: &str) -> String {
-    let is_fenced = source.trim_start().starts_with("```");
-    let blank = |line: &str| {
-        if is_fenced && line.trim_start().starts_with("```") {
-            " ".repeat(line.len())
-        } else {
-            line.to_owned()
-        }
-    };
-    source.split_inclusive('\n').map(blank).collect()
+    value.get_ref().as_table()?.keys().find(|key| normalized(key.get_ref()) == quoted).map(Spanned::span)
 }
 
 /// A key without its case, hyphens and underscores.
-fn plain(key: &str) -> String {
+fn normalized(key: &str) -> String {
     key.to_lowercase().replace(['-', '_'], "")
 }
 
@@ -115,7 +118,7 @@ fn as_arguments(
     let is_named = |flag: &&clap::Arg| {
         [flag.get_id().as_str(), flag.get_long().unwrap_or_default()]
             .iter()
-            .any(|name| plain(name) == plain(key))
+            .any(|name| normalized(name) == normalized(key))
     };
     let Some(flag) = settings().find(is_named) else {
         let known = settings().map(|flag| flag.get_id().as_str()).chain(ONLY_KEYS.iter().copied());
@@ -169,41 +172,52 @@ fn texts(value: &Value) -> Result<Vec<String>, Complaint> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(single).collect()
 }
 
-fn browser(value: &Value) -> Result<Browser, Complaint> {
-    let fix = "[browser] takes `url`, and may have `serve`, `pages` and `program`";
-    let lower_case =
-        value.as_table().map(|table| table.iter().map(|(key, value)| (plain(key), value.clone())).collect());
+/// Reads a command, or a list of commands that must all pass. `false` gives an empty command, which means off.
+fn command_or_off(value: &Value) -> Result<String, Complaint> {
+    match value {
+        Value::Boolean(false) => Ok(String::new()),
+        Value::Boolean(true) => Err((
+            "`true` names no command".into(),
+            "give the command, or remove the line to detect it".into(),
+        )),
+        _ => Ok(texts(value)?.join(" && ")),
+    }
+}
+
+fn browser(value: &Value) -> Result<Option<Browser>, Complaint> {
+    if *value == Value::Boolean(false) {
+        return Ok(None);
+    }
+    let fix = "[browser] may have `serve`, `url`, `pages` and `program`";
+    let lower_case = value
+        .as_table()
+        .map(|table| table.iter().map(|(key, value)| (normalized(key), value.clone())).collect());
     lower_case
         .map_or(value.clone(), Value::Table)
         .try_into()
+        .map(Some)
         .map_err(|error: toml::de::Error| (error.message().into(), fix.into()))
 }
 
 fn gate(name: &str) -> Result<Gate, Complaint> {
-    Gate::ALL.into_iter().find(|gate| gate.to_string() == plain(name)).ok_or_else(|| {
+    Gate::ALL.into_iter().find(|gate| gate.to_string() == normalized(name)).ok_or_else(|| {
         let names = Gate::ALL.map(|gate| gate.to_string());
         let (message, fix) = unknown(name, names.iter().map(String::as_str).chain(["always"]));
         (message, format!("{fix} (settings that are not gates go above the [gates] line)"))
     })
 }
 
-impl Config {
+impl FileConfig {
     fn read_gates(&mut self, value: &Value) -> Result<(), Complaint> {
         let table = value
             .as_table()
             .ok_or(("should be a table".into(), "write [gates], then `test = \"make test\"`".into()))?;
         for (name, value) in table {
-            if plain(name) == "always" {
+            if normalized(name) == "always" {
                 self.always = Some(texts(value)?.iter().map(|name| gate(name)).collect::<Result<_, _>>()?);
             } else {
                 let command =
-                    if *value == Value::Boolean(false) { String::new() } else { texts(value)?.join(" && ") };
-                if *value == Value::Boolean(true) {
-                    return Err((
-                        format!("`{name} = true` names no command"),
-                        "give the command, or remove the line to detect it".into(),
-                    ));
-                }
+                    command_or_off(value).map_err(|(why, fix)| (format!("in `{name}`, {why}"), fix))?;
                 self.gates.insert(gate(name)?, command);
             }
         }
@@ -218,7 +232,7 @@ mod tests {
     #[test]
     fn values_are_read_however_they_are_written() {
         let Ok((flags, _)) = parse(
-            "```toml\r\nMax-Iterations = '7'\r\ncommit = 'True'\r\nagent = 'Claude'\r\ncheck = 'a'\r\ntimeout = 90\r\n```",
+            "Max-Iterations = '7'\r\ncommit = 'True'\r\nagent = 'Claude'\r\ncheck = 'a'\r\ntimeout = 90\r\n",
         ) else {
             panic!("refused");
         };
@@ -228,7 +242,7 @@ mod tests {
         );
         assert_eq!(
             (flags.agent.agent, flags.limits.basic.timeout.map(|t| t.as_secs())),
-            (Some(crate::agent::Program::Known(crate::agent::Kind::Claude)), Some(90))
+            (Some(crate::agent::Program::Known(crate::agent::AgentKind::Claude)), Some(90))
         );
     }
 

@@ -7,7 +7,7 @@ use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use clap::{Args, ValueEnum, value_parser};
 
 use super::who::{ProgramParser, Who};
-use crate::agent::{Program, Sandbox};
+use crate::agent::{Program, SandboxMode};
 use crate::verify::proof;
 
 /// Which project, and which files in it.
@@ -70,6 +70,15 @@ pub struct AgentArgs {
     /// The model [default: the story's own `model`, else the agent's]
     #[arg(long, value_name = "M", value_parser = NonEmpty::new())]
     pub model: Option<String>,
+    /// The effort for a story's first attempt, its second and so on, as in low,high [default: the agent's]
+    #[arg(long, value_name = "LEVEL,...", value_delimiter = ',', value_parser = effort)]
+    pub effort: Vec<String>,
+    /// Start a new conversation for every call, repairs and second reviews too
+    #[arg(long)]
+    pub fresh: bool,
+    /// Treat this share of a subscription's usage window as its limit
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    pub max_usage: Option<f64>,
     /// Who takes over at a usage limit or a lasting outage: AGENT, MODEL, AGENT:MODEL or acp:SHELL (repeatable)
     #[arg(long = "fallback", value_name = "WHO", value_parser = Who::parse)]
     pub fallbacks: Vec<Who>,
@@ -78,7 +87,7 @@ pub struct AgentArgs {
     pub escalate: Option<Who>,
     /// What the agent may write [default: workspace-write]
     #[arg(long, value_name = "MODE", ignore_case = true)]
-    pub sandbox: Option<Sandbox>,
+    pub sandbox: Option<SandboxMode>,
     /// No sandbox and no approvals
     #[arg(long)]
     pub dangerous: bool,
@@ -128,9 +137,21 @@ pub struct VerifyArgs {
     /// Put these files back if the agent changes them (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = NonEmpty::new())]
     pub protect: Vec<String>,
-    /// Run checks in a sandbox that can write only to the project
+    #[command(flatten)]
+    pub confining: ConfineArgs,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct ConfineArgs {
+    /// Let checks, setup and hooks write here too (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub writable: Vec<PathBuf>,
+    /// Stop, rather than run a command that can't work confined
     #[arg(long)]
     pub confine_checks: bool,
+    /// Let checks, setup and hooks write anywhere. No proof is tried
+    #[arg(long, conflicts_with = "confine_checks")]
+    pub no_confine: bool,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -148,9 +169,12 @@ pub struct GitArgs {
     /// Run this many stories at once; above 1, implies --worktree [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=64))]
     pub jobs: Option<u32>,
-    /// Work in a worktree, away from your own files; implies --commit
+    /// Work in copies of the project or not at all, never in place; implies --commit
     #[arg(long)]
     pub worktree: bool,
+    /// Work in your own tree, and not in a copy of it
+    #[arg(long, conflicts_with = "worktree")]
+    pub in_place: bool,
     /// Treat stories with no dependency keys as independent of each other
     #[arg(long)]
     pub independent: bool,
@@ -257,9 +281,8 @@ pub struct WorkerArgs {
     /// The reviewer's model
     #[arg(long, value_name = "M", value_parser = NonEmpty::new())]
     reviewer_model: Option<String>,
-    /// Run checks in a sandbox that can write only to the project
-    #[arg(long)]
-    confine_checks: bool,
+    #[command(flatten)]
+    confining: ConfineArgs,
     /// One agent call [default: 45m]
     #[arg(long, value_name = "D", value_parser = duration)]
     agent_timeout: Option<Duration>,
@@ -272,18 +295,11 @@ pub struct WorkerArgs {
 
 impl WorkerArgs {
     pub fn into_flags(self) -> Flags {
-        let Self {
-            reviewer, reviewer_cmd, reviewer_model, confine_checks, agent_timeout, idle_timeout, ..
-        } = self;
+        let Self { reviewer, reviewer_cmd, reviewer_model, confining, agent_timeout, idle_timeout, .. } =
+            self;
         Flags {
             agent: self.agent,
-            verifying: VerifyArgs {
-                reviewer,
-                reviewer_cmd,
-                reviewer_model,
-                confine_checks,
-                ..Default::default()
-            },
+            verifying: VerifyArgs { reviewer, reviewer_cmd, reviewer_model, confining, ..Default::default() },
             remote: RemoteArgs { temporal: Some(self.temporal), queue: self.queue, remote: None },
             limits: LimitArgs { agent_timeout, idle_timeout, ..Default::default() },
             ..Flags::default()
@@ -332,7 +348,7 @@ fn command(text: &str) -> Result<String, &'static str> {
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    // In lower case, because humantime takes `5M` for five months.
+    // The text is put in lower case, because humantime takes `5M` for five months.
     let parsed = match text.trim().parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(&text.trim().to_lowercase()).ok(),
@@ -345,4 +361,19 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
     amount
         .filter(|amount| amount.is_finite() && *amount > 0.0)
         .ok_or("give an amount above zero, such as 5 or 0.50")
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    // A share such as 0.8 would stop the run at its first call.
+    percent
+        .filter(|percent| (1.0..=100.0).contains(percent))
+        .ok_or("give a percentage from 1 to 100, such as 80")
+}
+
+fn effort(text: &str) -> Result<String, String> {
+    const LEVELS: [&str; 9] =
+        ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent"];
+    let level = text.trim().to_lowercase();
+    if LEVELS.contains(&&*level) { Ok(level) } else { Err(format!("give one of {}", LEVELS.join(", "))) }
 }

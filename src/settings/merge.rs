@@ -5,6 +5,7 @@
 use super::flags::*;
 
 impl Flags {
+    /// These flags, with whatever they leave unset taken from the config `file`.
     pub(super) fn over(self, mut file: Self) -> Self {
         let configured = file.verifying.program().or(file.agent.program());
         let chosen = self.verifying.program().or(file.verifying.program()).or(self.agent.program());
@@ -60,6 +61,9 @@ impl AgentArgs {
             agent_cmd: self.agent_cmd.or(file.agent_cmd),
             agent_args: if self.agent_args.is_empty() { file.agent_args } else { self.agent_args },
             model: self.model.or(file.model),
+            effort: if self.effort.is_empty() { file.effort } else { self.effort },
+            fresh: self.fresh || file.fresh,
+            max_usage: self.max_usage.or(file.max_usage),
             fallbacks: if self.fallbacks.is_empty() { file.fallbacks } else { self.fallbacks },
             escalate: self.escalate.or(file.escalate),
             sandbox: self.sandbox.or(file.sandbox),
@@ -75,7 +79,7 @@ impl VerifyArgs {
         if self.program().is_some() {
             (file.reviewer, file.reviewer_cmd, file.no_review) = (None, None, false);
         }
-        // A flag adds to the two lists, so that it never drops a safeguard by surprise.
+        // `--check` and `--protect` add to the file's lists, so that a flag never drops a safeguard by surprise.
         Self {
             basic: CheckArgs {
                 checks: [file.basic.checks, self.basic.checks].concat(),
@@ -88,18 +92,31 @@ impl VerifyArgs {
             no_review: self.no_review || file.no_review,
             proof: self.proof.or(file.proof),
             strict: self.strict || file.strict,
-            confine_checks: self.confine_checks || file.confine_checks,
+            confining: self.confining.over(file.confining),
+        }
+    }
+}
+
+impl ConfineArgs {
+    fn over(self, file: Self) -> Self {
+        Self {
+            confine_checks: self.confine_checks || (file.confine_checks && !self.no_confine),
+            no_confine: self.no_confine || (file.no_confine && !self.confine_checks),
+            writable: [self.writable, file.writable].concat(),
         }
     }
 }
 
 impl GitArgs {
-    /// Also turns on what the options imply.
+    /// Merges the git options, and turns on those that others imply.
     fn over(self, file: Self) -> Self {
-        let jobs = self.jobs.or(file.jobs);
-        let worktree = self.worktree || file.worktree || jobs.is_some_and(|jobs| jobs > 1);
+        let asks_for_copies = self.worktree || self.jobs.is_some_and(|jobs| jobs > 1);
+        let jobs = self.jobs.or(file.jobs.filter(|_| !self.in_place));
+        let worktree =
+            self.worktree || (file.worktree && !self.in_place) || jobs.is_some_and(|jobs| jobs > 1);
         Self {
-            commit: self.commit || file.commit || worktree,
+            commit: self.commit || file.commit || worktree || file.worktree,
+            in_place: self.in_place || (file.in_place && !asks_for_copies),
             checkout_branch: self.checkout_branch || file.checkout_branch,
             on_fail: self.on_fail.or(file.on_fail),
             jobs,

@@ -13,15 +13,17 @@ use anyhow::{Result, bail};
 pub use flags::{CheckArgs, Flags, LimitArgs, LoopLimitArgs, OnFail, ProjectArgs, WorkerArgs};
 pub use options::{DEFAULT_ITERATIONS, ITERATIONS_PER_STORY, Options, PROMPT_NAME, Source};
 
+use self::flags::ConfineArgs;
 use self::who::Who;
 use crate::agent::{self, Lineup, Program};
 use crate::backlog::Format;
 use crate::base::files;
-use crate::workspace::Project;
+use crate::git::Project;
+use crate::sandbox::{self, Sandbox};
 
 pub const CONFIG_FILE: &str = "ralph-flow.toml";
 
-pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
+pub fn resolve(mut project: Project, flags: &Flags) -> Result<Options> {
     let (configured, config) = file::load(&project.dir.join(CONFIG_FILE))?;
     let flags = flags.clone().over(configured);
     let agents = agents(&flags);
@@ -29,9 +31,15 @@ pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
     if remote.temporal.is_none() && (remote.queue.is_some() || remote.remote.is_some()) {
         bail!("--queue and --remote are for workers, so they need --temporal ADDRESS");
     }
+    if git.in_place && git.worktree {
+        bail!(
+            "--in-place runs one story at a time in your own tree, so it can't go with --jobs, --worktree or --temporal"
+        );
+    }
     if limits.basic.max_iterations == Some(0) && limits.basic.timeout.is_none() {
         bail!("--max-iterations 0 means no limit, so it needs an explicit --timeout");
     }
+    project.sandbox = Sandbox::new(confinement(&verifying.confining, &project.dir)).into();
     let in_project = |path: &Option<PathBuf>, default: &str| {
         files::resolved(&project.dir.join(path.as_deref().unwrap_or(Path::new(default))))
     };
@@ -53,10 +61,28 @@ pub fn resolve(project: Project, flags: &Flags) -> Result<Options> {
     })
 }
 
+fn confinement(
+    ConfineArgs { writable, confine_checks, no_confine }: &ConfineArgs,
+    project: &Path,
+) -> sandbox::SandboxSettings {
+    let absolute = |path: &PathBuf| {
+        let in_home = ["~", "$HOME"].iter().find_map(|home| path.strip_prefix(home).ok());
+        std::env::home_dir().zip(in_home).map_or_else(|| project.join(path), |(home, rest)| home.join(rest))
+    };
+    sandbox::SandboxSettings {
+        writable: writable.iter().map(absolute).collect(),
+        confine_checks: *confine_checks,
+        no_confine: *no_confine,
+    }
+}
+
 fn agents(Flags { agent: args, verifying, limits, .. }: &Flags) -> Lineup {
-    let agent = agent::Config {
+    let agent = agent::AgentConfig {
         program: args.program().unwrap_or(Program::Auto),
         model: args.model.clone(),
+        efforts: args.effort.clone(),
+        is_always_fresh: args.fresh,
+        max_usage: args.max_usage,
         sandbox: args.sandbox.unwrap_or_default(),
         dangerous: args.dangerous,
         network: args.network,

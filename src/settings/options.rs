@@ -4,17 +4,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::file::Config;
+use super::file::FileConfig;
 use super::flags::{GitArgs, LimitArgs, OutputArgs, RemoteArgs, VerifyArgs};
 use crate::agent::{AgentChain, Budget, Lineup};
-use crate::attempt::{Rules, Task, Templates};
+use crate::attempt::{Installs, Rules, Task, Templates};
 use crate::backlog::{Backlog, Format, Story};
 use crate::base::text;
+use crate::git::Project;
 use crate::stop::{self, Stop};
+use crate::toolchain::Tooling;
+use crate::toolchain::gate::Gate;
+use crate::tree::Copying;
 use crate::verify;
-use crate::verify::gate::Gate;
-use crate::verify::toolchain::Tooling;
-use crate::workspace::Project;
 
 /// What the default limit on iterations allows for each open story.
 pub const ITERATIONS_PER_STORY: u32 = 3;
@@ -46,7 +47,7 @@ pub struct Options {
     pub remote: RemoteArgs,
     pub limits: LimitArgs,
     pub output: OutputArgs,
-    pub config: Config,
+    pub config: FileConfig,
 }
 
 impl Options {
@@ -70,7 +71,7 @@ impl Options {
         if let Source::File(_, path) = &self.source { Some(path) } else { None }
     }
 
-    /// Empty for a prompt loop.
+    /// The path of the backlog's file, which is empty for a prompt loop.
     pub fn backlog_path(&self) -> &Path {
         self.backlog_file().unwrap_or(Path::new(""))
     }
@@ -80,10 +81,21 @@ impl Options {
         self.backlog_file().map_or(PROMPT_NAME.to_owned(), |path| self.project.stored_path(path))
     }
 
-    /// 0 means no limit.
+    /// The most attempts that the run may make. 0 means no limit.
     pub fn iteration_limit(&self, backlog: &Backlog) -> u32 {
         let open = backlog.open().count() as u32;
         self.limits.basic.max_iterations.unwrap_or((ITERATIONS_PER_STORY * open).max(DEFAULT_ITERATIONS))
+    }
+
+    /// What goes into the copies that stories work in. `None` if they work in place, as a prompt loop does.
+    pub fn copying(&self) -> Option<Copying> {
+        let is_in_place =
+            self.git.in_place || (matches!(self.source, Source::Prompt { .. }) && !self.git.worktree);
+        (!is_in_place).then(|| Copying {
+            named: self.config.copy.clone(),
+            may_leave_data: self.git.worktree,
+            only_commits: self.remote.temporal.is_some(),
+        })
     }
 
     pub fn splits_stories(&self) -> bool {
@@ -113,20 +125,23 @@ impl Options {
     /// How this backlog's stories are judged.
     pub fn rules(&self, backlog: &Backlog) -> Rules {
         let Self { verifying, config, .. } = self;
-        let (task, always) = match &self.source {
-            Source::File(..) => {
-                (Task::Story, config.always.clone().unwrap_or(vec![Gate::Typecheck, Gate::Test]))
-            }
-            Source::Prompt { promise } => (Task::Prompt { promise: promise.clone() }, Vec::new()),
+        let task = match &self.source {
+            Source::File(..) => Task::Story,
+            Source::Prompt { promise } => Task::Prompt { promise: promise.clone() },
         };
         Rules {
             task,
-            always,
+            always: config.always.clone().unwrap_or(vec![Gate::Typecheck, Gate::Test]),
             checks: [&verifying.basic.checks[..], &backlog.verify].concat(),
             declared: backlog.declared.clone(),
             gates: config.gates.clone(),
             browser: config.browser.clone(),
             setup: config.setup.clone().filter(|command| !command.trim().is_empty()),
+            installs: match config.setup {
+                Some(_) => Installs::Never,
+                None if self.agents.implementer.may_use_network() => Installs::WithScripts,
+                None => Installs::WithoutScripts,
+            },
             has_reviewer: self.agents.reviewer.is_some(),
             strict: verifying.strict,
             allow_test_edits: verifying.basic.allow_test_edits,
@@ -135,15 +150,13 @@ impl Options {
         }
     }
 
-    /// That of the project as it is now.
+    /// The tooling of the project as it is now.
     pub fn tooling(&self) -> Tooling {
         self.rules(&Backlog::default()).tooling_in(&self.project.dir)
     }
 
     pub fn templates(&self) -> Result<Templates> {
-        let commit_message =
-            self.config.commit_message.as_deref().unwrap_or("feat: [{{ id }}] - {{ title }}");
-        Templates::load(&self.project.dir, commit_message)
+        Templates::load(&self.project.dir, self.config.commit_message.as_deref())
     }
 
     pub fn budget(&self) -> Budget {

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use clap::ValueEnum;
 use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
 
-use crate::agent::{Config, Kind, Program};
+use crate::agent::{AgentConfig, AgentKind, Program};
 
 /// `AGENT`, `MODEL`, `AGENT:MODEL` or `acp:SHELL`.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,14 +20,14 @@ impl Who {
             return Ok(Self { program: Some(program?), model: None });
         }
         let (name, model) = text.split_once(':').map_or((text, None), |(name, model)| (name, Some(model)));
-        let (program, model) = match Kind::from_str(name, true) {
+        let (program, model) = match AgentKind::from_str(name, true) {
             Ok(kind) => (Some(Program::Known(kind)), model),
             // A model's name may have a colon too.
             Err(_) => (None, Some(text)),
         };
-        // Taken for a model, a mistyped agent would fail only when it is needed.
-        let is_meant = |kind: &&Kind| strsim::damerau_levenshtein(&kind.to_string(), name) == 1;
-        if let Some(kind) = Kind::value_variants().iter().find(is_meant).filter(|_| program.is_none()) {
+        // If a mistyped agent were taken for a model, it would fail only when it is needed.
+        let is_meant = |kind: &&AgentKind| strsim::damerau_levenshtein(&kind.to_string(), name) == 1;
+        if let Some(kind) = AgentKind::value_variants().iter().find(is_meant).filter(|_| program.is_none()) {
             return Err(format!(
                 "did you mean `{kind}`? If `{text}` is a model, put its agent and a colon before it"
             ));
@@ -38,10 +38,11 @@ impl Who {
         Ok(Self { program, model: model.map(str::to_owned) })
     }
 
-    /// The settings of `agent`, for this one. One agent's model and arguments mean nothing to another.
-    pub(super) fn in_place_of(&self, agent: &Config) -> Config {
+    /// The settings of `agent`, with this program and model in its place. One agent's model and arguments mean nothing
+    /// to another, so they are dropped if the program differs.
+    pub(super) fn in_place_of(&self, agent: &AgentConfig) -> AgentConfig {
         let mut config = match self.program.clone().filter(|program| *program != agent.program) {
-            Some(program) => Config { program, model: None, args: Vec::new(), ..agent.clone() },
+            Some(program) => AgentConfig { program, model: None, args: Vec::new(), ..agent.clone() },
             None => agent.clone(),
         };
         config.model = self.model.clone().or(config.model);
@@ -69,7 +70,7 @@ impl TypedValueParser for ProgramParser {
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        Some(Box::new(Kind::value_variants().iter().filter_map(Kind::to_possible_value)))
+        Some(Box::new(AgentKind::value_variants().iter().filter_map(AgentKind::to_possible_value)))
     }
 }
 
@@ -86,7 +87,7 @@ mod tests {
 
     #[test]
     fn each_form_is_read() {
-        let claude = || Some(Program::Known(Kind::Claude));
+        let claude = || Some(Program::Known(AgentKind::Claude));
         for (text, program, model) in [
             ("Claude", claude(), None),
             ("claude:opus", claude(), Some("opus")),

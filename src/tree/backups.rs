@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::base::files;
-use crate::workspace::{self, Project, RepoPath};
+use crate::git::{Project, RepoPath};
 
-/// A larger file is hard-linked, which saves it from deletion but not from being overwritten.
-const LARGEST_COPIED: u64 = 1 << 20;
+/// A larger file is known by its length and time alone.
+const LARGEST_COMPARED: u64 = 1 << 20;
 
-pub struct Copies {
+pub struct Backups {
     /// Each folder of copies, with the folder that it mirrors. Paths in the working tree are stored
     /// relative to it, so that a moved project is not restored to its old place.
     mirrors: [(PathBuf, PathBuf); 2],
 }
 
-impl Copies {
+impl Backups {
     pub fn new(project: &Project, name: &str) -> Self {
         let folder = project.scratch().join(name);
         Self {
@@ -37,7 +37,7 @@ impl Copies {
         let mut originals = Vec::new();
         for (folder, mirrored) in &self.mirrors {
             let copies = files::walk(folder, usize::MAX);
-            let whole = copies.iter().filter(|copy| !copy.ends_with(files::TEMPORARY_PREFIX));
+            let whole = copies.iter().filter(|copy| !files::is_half_written(copy));
             originals.extend(whole.filter_map(|copy| Some(mirrored.join(copy.strip_prefix(folder).ok()?))));
         }
         originals
@@ -50,14 +50,10 @@ impl Copies {
             files::remove(&self.copy_of(unwanted))?;
         }
         for original in originals.iter().filter(|path| self.differs(path)) {
-            let copy = self.copy_of(original);
-            // One that can't be read or linked, or has just gone, can't be kept. That stops nothing.
-            if original.symlink_metadata().is_ok_and(|metadata| metadata.len() > LARGEST_COPIED) {
-                files::remove(&copy)?;
-                let _ = files::make_parent(&copy).and_then(|_| fs::hard_link(original, &copy));
-            } else if original.is_symlink() || fs::File::open(original).is_ok() {
-                files::copy(original, &copy)?;
-            }
+            // A file that can't be read, or has just gone, can't be kept. That is not an error.
+            let is_readable = || original.is_symlink() || fs::File::open(original).is_ok();
+            files::copy(original, &self.copy_of(original))
+                .or_else(|why| if is_readable() { Err(why) } else { Ok(()) })?;
         }
         Ok(())
     }
@@ -72,15 +68,10 @@ impl Copies {
         if now.len() != then.len() || now.permissions() != then.permissions() {
             return true;
         }
-        if now.len() > LARGEST_COPIED {
+        if now.len() > LARGEST_COMPARED {
             return now.modified().ok() != then.modified().ok();
         }
         !files::starts_with(original, &copy).unwrap_or(false)
-    }
-
-    /// The same, going by its length and time alone unless those differ.
-    pub fn seems_changed(&self, original: &Path) -> bool {
-        workspace::stamp(original) != workspace::stamp(&self.copy_of(original)) && self.differs(original)
     }
 
     /// Makes the file as it was, which is absent if there is no copy.
@@ -112,10 +103,10 @@ pub fn reject(project: &Project, path: &Path) -> Result<String> {
 /// A new folder for files that are stored for good.
 pub fn new_folder(project: &Project, name: &str) -> PathBuf {
     let time = chrono::Local::now().format("%Y%m%d-%H%M%S%.6f");
-    project.scratch().join("kept").join(format!("{time}-{name}"))
+    project.own_folder().join("kept").join(format!("{time}-{name}"))
 }
 
-/// Stores files in such a folder, each under its own path, and gives the folder.
+/// Stores files in a [`new_folder`], each under its own path, and gives the folder.
 pub fn store(
     project: &Project,
     name: &str,
@@ -128,4 +119,15 @@ pub fn store(
         files::copy(&source(path), &folder.join(place.strip_prefix(&project.root)?))?;
     }
     Ok(folder)
+}
+
+#[test]
+fn a_half_written_copy_is_no_backup() {
+    let folder = tempfile::tempdir().unwrap();
+    let (copies, project) = (folder.path().join("copies"), folder.path().join("project"));
+    for name in [".env", ".ralph-flow-tmpAbC123"] {
+        files::store(&copies.join(name), b"text").unwrap();
+    }
+    let backups = Backups { mirrors: [(copies, project.clone()), (folder.path().join("none"), "/".into())] };
+    assert_eq!(backups.originals(), [project.join(".env")]);
 }

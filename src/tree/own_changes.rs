@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::workspace::{Delta, Objects, Project, RepoPath};
+use crate::git::{Delta, Objects, Project, RepoPath};
 
 /// The uncommitted changes that are not the user's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,7 +14,8 @@ pub struct OwnChanges {
     pub passed: BTreeMap<RepoPath, Delta>,
     /// What checks and `setup` wrote.
     pub written: BTreeMap<RepoPath, Delta>,
-    /// The ids of what they have written over again, which the base of a story in progress may still hold.
+    /// The ids of versions that checks and `setup` wrote and later replaced. The base of a story in progress may still
+    /// hold one.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub rewritten: BTreeSet<String>,
 }
@@ -63,7 +64,8 @@ impl OwnChanges {
         self.is_written(delta) || (is_as_before && self.was_ever_written(&delta.reversed()))
     }
 
-    /// What is left of them, given all that differs from `HEAD`: the user may have committed or discarded some.
+    /// What is left of these changes, given all that differs from `HEAD`. The user may have committed or discarded
+    /// some.
     pub fn still_in(&self, uncommitted: &[Delta]) -> Self {
         let by_path: HashMap<&str, &Delta> = uncommitted.iter().map(|delta| (&*delta.path, delta)).collect();
         let mut left = self.clone();

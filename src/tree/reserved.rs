@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
-use crate::workspace::RepoPath;
+use crate::git::RepoPath;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reserved {
@@ -15,7 +15,8 @@ pub struct Reserved {
     /// Whether the agent may move the branch, as it may in a prompt loop.
     pub keeps_agent_commits: bool,
     globs: Vec<String>,
-    /// Built from those. After it has been read back, [`Self::protecting`] builds it again.
+    /// The matcher for `globs`. It is not stored, so [`Self::protecting`] must build it again after this value is read
+    /// back.
     #[serde(skip)]
     protected: GlobSet,
 }

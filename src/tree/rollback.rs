@@ -1,12 +1,12 @@
-//! Taking changes out of the tree. Whatever goes is put on the shelf first.
+//! Taking changes out of a tree. Whatever goes is put on the shelf first.
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::{Tree, Written, backups};
+use super::{Ledger, Written};
 use crate::base::text;
-use crate::workspace::{Delta, RepoPath, ShelfId, TreeId, shelf};
+use crate::git::{self, Delta, RepoPath, ShelfId, TreeId, shelf};
 
 #[derive(Default)]
 pub struct RolledBack {
@@ -16,17 +16,13 @@ pub struct RolledBack {
     pub remarks: Vec<String>,
 }
 
-impl Tree {
-    /// Shelves all that the story did, and restores the base. Outside git there is no shelf, so the files stay.
-    pub fn roll_back(&mut self, name: &str, reason: &str) -> Result<RolledBack> {
-        if !self.project().in_git {
-            self.checkout.recent_snapshot()?;
-            return Ok(RolledBack { paths: Delta::paths(&self.change()?), ..RolledBack::default() });
-        }
-        let mut remarks = Vec::from_iter(self.roll_back_left_out()?);
-        self.track_again()?;
-        let mut shelved = Vec::new();
-        let mut id = None;
+impl Ledger {
+    /// Shelves all that differs from the base, and restores the base.
+    pub(super) fn roll_back(&mut self, name: &str, reason: &str) -> Result<RolledBack> {
+        let untracked: Vec<Delta> =
+            std::mem::take(&mut self.story.untracked).iter().map(Delta::reversed).collect();
+        self.checkout.track_again(&untracked)?;
+        let (mut shelved, mut id) = (Vec::new(), None);
         self.checkout.snapshot()?;
         // Undoing an ignore file can bring more of the story's files to light.
         for _ in 0..3 {
@@ -37,43 +33,15 @@ impl Tree {
                 break;
             }
             shelved.extend(deltas.iter().cloned());
-            id = Some(shelf::put(&self.checkout, name, reason, &self.base().snapshot.tree, &shelved)?);
+            id = self.shelve(name, reason, &self.base.snapshot.tree, &shelved)?;
             self.take_back(&deltas)?;
         }
-        self.tracker.own.written.clone_from(&self.tracker.written_before);
-        remarks.extend(self.undo_hidden_edits()?);
-        Ok(RolledBack { shelf: id, paths: Delta::paths(&shelved), remarks })
+        self.own.written.clone_from(&self.story.written_before);
+        Ok(RolledBack { shelf: id, paths: Delta::paths(&shelved), remarks: Vec::new() })
     }
 
-    /// Tracks the files again that the story had stopped tracking. Their content on disk stays.
-    fn track_again(&mut self) -> Result<()> {
-        let entries: Vec<Delta> =
-            std::mem::take(&mut self.tracker.untracked).values().map(Delta::reversed).collect();
-        self.checkout.track_again(&entries)?;
-        self.checkout.stage(&entries)
-    }
-
-    /// Takes a change that was not committed after all out of the user's tree again. What somebody has saved
-    /// meanwhile stays, or goes to the shelf where it overlaps. Says if anything did.
-    pub fn withdraw(&mut self, change: &[Delta]) -> Result<Option<String>> {
-        let head = self.checkout.head_tree()?;
-        // The user may have committed it themselves.
-        let is_uncommitted =
-            |delta: &&Delta| self.checkout.objects.file(&head, &delta.path).is_ok_and(|it| it != delta.new);
-        let undone: Vec<Delta> = change.iter().filter(is_uncommitted).map(Delta::reversed).collect();
-        let carried = self.checkout.transplant_here(&undone)?;
-        self.checkout.write(&carried.clean)?;
-        let saved: Vec<Delta> = carried.conflicts.iter().map(Delta::reversed).collect();
-        let without = self.checkout.build(&self.snapshot().tree, &carried.conflicts)?;
-        let shelf =
-            self.undo("yours", "saved while a commit hook ran, over a story's own lines", &without, &saved)?;
-        let paths = text::listed(&Delta::paths(&saved), 10);
-        Ok(shelf.map(|id| {
-            format!("{paths} changed while a commit hook ran, and that version is on the shelf as {id}.")
-        }))
-    }
-
-    /// Shelves a change to `base` that the tree need not hold. `None` if `git gc` has taken some of it.
+    /// Shelves a change to `base` that the tree need not hold. `None` if it is empty, or some of it is no longer
+    /// stored.
     pub fn shelve(
         &self,
         name: &str,
@@ -86,41 +54,6 @@ impl Tree {
         is_whole.then(|| shelf::put(&self.checkout, name, reason, base, change)).transpose()
     }
 
-    /// Outside git, no commit holds a file that a check or `setup` writes over, and snapshots do not outlast the run.
-    pub(super) fn store_overwritten(&self, byproducts: &[Delta], written: &mut Written) -> Result<()> {
-        let is_first =
-            |delta: &&Delta| delta.old.is_some() && !self.tracker.own.written.contains_key(&delta.path);
-        let earlier: Vec<Delta> = byproducts.iter().filter(is_first).map(Delta::reversed).collect();
-        if !earlier.is_empty() {
-            let folder = backups::new_folder(self.project(), "overwritten");
-            self.checkout.export(&earlier, &folder)?;
-            let paths = text::listed(&Delta::paths(&earlier), 5);
-            written.remarks.push(format!(
-                "A command has overwritten {paths}. The earlier version is in {}",
-                folder.display()
-            ));
-        }
-        Ok(())
-    }
-
-    /// Undoes the edits that git's filters and line-ending rules hide from snapshots.
-    fn undo_hidden_edits(&self) -> Result<Option<String>> {
-        let mut hidden = self.checkout.unchanged_among(self.tracker.users.values());
-        hidden.retain(|delta| self.checkout.differs_from_exact(delta));
-        if hidden.is_empty() {
-            return Ok(None);
-        }
-        let paths: Vec<RepoPath> = hidden.iter().map(|delta| delta.path.clone()).collect();
-        let folder =
-            backups::store(self.project(), "filtered", &paths, |path| self.project().absolute(path))?;
-        hidden.into_iter().try_for_each(|delta| self.checkout.restore_exact(delta))?;
-        Ok(Some(format!(
-            "Edits of {} that git's filters hide are undone, and can be found in {}",
-            text::listed(&paths, 5),
-            folder.display()
-        )))
-    }
-
     /// Shelves `deltas`, which were made to the tree `base`, and takes them back.
     pub(super) fn undo(
         &mut self,
@@ -129,23 +62,41 @@ impl Tree {
         base: &TreeId,
         deltas: &[Delta],
     ) -> Result<Option<ShelfId>> {
-        if deltas.is_empty() {
-            return Ok(None);
-        }
-        let project = self.project();
-        let shelf =
-            project.in_git.then(|| shelf::put(&self.checkout, name, reason, base, deltas)).transpose()?;
-        if shelf.is_none() {
-            let present: Vec<RepoPath> =
-                deltas.iter().filter(|it| it.new.is_some()).map(|it| it.path.clone()).collect();
-            backups::store(project, name, &present, |path| project.absolute(path))?;
-        }
+        let shelf = self.shelve(name, reason, base, deltas)?;
         self.take_back(deltas).map(|()| shelf)
     }
 
-    /// Takes back `deltas`, which must be stored somewhere else already.
+    /// Takes back `deltas`, which must be stored somewhere else already unless they are nobody's work.
     pub(super) fn take_back(&mut self, deltas: &[Delta]) -> Result<()> {
         self.checkout.write(&deltas.iter().map(Delta::reversed).collect::<Vec<_>>())?;
         self.checkout.current_snapshot().map(drop)
+    }
+
+    /// Shelves the user's uncommitted work wherever these `edits`, which stay, have left nothing of it.
+    pub(super) fn shelve_lost_work(&self, edits: &[Delta], written: &mut Written) -> Result<()> {
+        let lost = |edit: &Delta| {
+            self.users
+                .get(&edit.path)
+                .filter(|theirs| git::merge::has_lost(&self.checkout, theirs, &edit.new))
+        };
+        let lost: Vec<Delta> = edits.iter().filter_map(lost).cloned().collect();
+        self.shelve_users_work(&lost).map(|remark| written.remarks.extend(remark))
+    }
+
+    /// Gives a remark that says where the work is, unless there was none.
+    pub(super) fn shelve_users_work(&self, theirs: &[Delta]) -> Result<Option<String>> {
+        let paths = text::listed(&Delta::paths(theirs), 10);
+        // The version that their work was made to may be one that was never committed, and is gone.
+        let undone = |it: &Delta| Delta {
+            new: it.old.clone().filter(|old| self.checkout.has_file(Some(old))),
+            ..it.reversed()
+        };
+        let without =
+            self.checkout.build(&self.snapshot().tree, &theirs.iter().map(undone).collect::<Vec<_>>())?;
+        let reason = format!("your uncommitted {paths}, before it was changed");
+        let shelf = self.shelve("yours", &reason, &without, theirs)?;
+        Ok(shelf.map(|id| {
+            format!("The user's uncommitted lines in {paths} were changed; theirs are on the shelf as {id}.")
+        }))
     }
 }

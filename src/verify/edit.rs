@@ -1,16 +1,16 @@
 //! A story's change as text, which is what the rules about tests read.
 
-use crate::workspace::{Checkout, Delta};
+use crate::git::{Checkout, Delta};
 
 /// One file before and after a story; `None` where it did not exist.
 pub struct Edit<'a> {
-    /// From the project's folder. It may start with `../`.
+    /// The path from the project's folder. It may start with `../`.
     pub path: &'a str,
     pub old: Option<&'a str>,
     pub new: Option<&'a str>,
 }
 
-/// What an [`Edit`] borrows.
+/// The owned texts of one changed file, which an [`Edit`] borrows.
 pub struct Texts<'a> {
     pub delta: &'a Delta,
     pub path: String,
@@ -26,12 +26,8 @@ impl<'a> Texts<'a> {
             let path = checkout.project.path_from_folder(&delta.path);
             let [old, new] = [&delta.old, &delta.new].map(|side| {
                 let entry = side.as_ref()?;
-                Some(
-                    wanted(&path)
-                        .then(|| checkout.objects.text(Some(entry)))
-                        .flatten()
-                        .unwrap_or(entry.id.clone()),
-                )
+                let text = if wanted(&path) { checkout.text(&delta.path, entry) } else { None };
+                Some(text.unwrap_or(entry.id.clone()))
             });
             Self { delta, path, old, new }
         };

@@ -1,7 +1,7 @@
 //! The completion promise of a prompt loop.
 
 use super::Failure;
-use crate::base::markdown::{self, Kind, Line};
+use crate::base::markdown::{self, Line, LineKind};
 
 /// The failure of a message that does not give the promise.
 pub fn missing(message: &str, promise: &str) -> Option<Failure> {
@@ -15,19 +15,24 @@ pub fn missing(message: &str, promise: &str) -> Option<Failure> {
 fn is_given(message: &str, promise: &str) -> bool {
     let tagged = format!("<promise>{promise}</promise>");
     let mut lines = markdown::lines(message);
-    lines.retain(|line| line.kind != Kind::Blank);
+    lines.retain(|line| line.kind != LineKind::Blank);
     let is_own = |line: &&Line| !line.is_code() && !line.text.trim_start().starts_with('>');
-    // Models dress up their last line, in bold, in backticks or as a heading.
-    let is_dressed = |line: &Line| {
-        let words = if let Kind::Heading { title, .. } = line.kind { title } else { line.words() };
-        let is_dress = |around: &str| around.chars().all(|c| c.is_whitespace() || "*_`.!".contains(c));
+    // Models decorate their last line, with bold, with backticks or as a heading.
+    let is_decorated_promise = |line: &Line| {
+        let words = if let LineKind::Heading { title, .. } = line.kind { title } else { line.words() };
+        let is_decoration = |around: &str| around.chars().all(|c| c.is_whitespace() || "*_`.!".contains(c));
         [&*tagged, promise]
             .iter()
             .filter_map(|form| words.split_once(form))
-            .any(|(a, b)| is_dress(a) && is_dress(b))
+            .any(|(a, b)| is_decoration(a) && is_decoration(b))
     };
-    lines.iter().filter(is_own).any(|line| line.content == tagged)
-        || lines.last().filter(is_own).is_some_and(is_dressed)
+    // The tags may have lines of their own, and then the lines from one to the other count as one.
+    let is_whole = |some: &[Line]| {
+        some.iter().all(|line| is_own(&line))
+            && some.iter().map(|line| line.content).collect::<String>() == tagged
+    };
+    (1..=3).any(|count| lines.windows(count).any(is_whole))
+        || lines.last().filter(is_own).is_some_and(is_decorated_promise)
 }
 
 #[test]
@@ -35,6 +40,8 @@ fn only_a_line_of_its_own_counts() {
     for given in [
         "ok\n<promise>DONE</promise>\r\nbye",
         "ok\nDONE\n\n",
+        "ok\n<promise>\n  DONE\n\n</promise>\nbye",
+        "<promise>DONE\n</promise>",
         "ok\n\n**<promise>DONE</promise>**",
         "`<promise>DONE</promise>`.",
         "## DONE\n\n---",
@@ -45,6 +52,8 @@ fn only_a_line_of_its_own_counts() {
         "not <promise>DONE</promise>",
         "```\n<promise>DONE</promise>\n```",
         "DONE\nsoon",
+        "<promise>\nNOT\nDONE\n</promise>",
+        "```\n<promise>\nDONE\n</promise>\n```",
         "```\nDONE",
         "done",
         "> <promise>DONE</promise>",

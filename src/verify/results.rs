@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, output};
+use super::{CheckResult, Evidence, GuardingTest, output};
+use crate::backlog::Story;
 use crate::base::text;
+use crate::git::Leak;
 
 /// How many bytes the details of several failures may take in a prompt.
 const LONGEST_DETAIL: usize = 13_000;
@@ -11,12 +13,12 @@ const LONGEST_DETAIL: usize = 13_000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Failure {
-    /// One line.
+    /// What has failed, in one line.
     pub summary: String,
     /// Markdown for the next prompt.
     pub detail: String,
     pub next_fix: String,
-    /// Equal for failures that are the same.
+    /// The signature is equal for failures that are the same.
     pub signature: String,
     pub kind: FailureKind,
 }
@@ -43,7 +45,7 @@ impl Failure {
         Self { summary, detail, next_fix: next_fix.into(), signature, kind: FailureKind::Fault }
     }
 
-    /// For an attempt in whose work no fault was found.
+    /// The failure of an attempt that was stopped, although no fault was found in its work.
     pub fn stopped(summary: impl Into<String>, next_fix: impl Into<String>) -> Self {
         Self { kind: FailureKind::Stopped, ..Self::new(summary, "", next_fix) }
     }
@@ -62,9 +64,16 @@ impl Failure {
                 text::fenced(&result.command, "sh")
             ),
             next_fix: format!("make `{command}` pass"),
-            signature: result.signature(),
+            signature: result.signature_as(&result.command),
             kind: FailureKind::Fault,
         }
+    }
+
+    pub fn of_leaks(leaks: &[Leak]) -> Self {
+        let list = text::listed(&leaks.iter().map(Leak::to_string).collect::<Vec<_>>(), 10);
+        let detail = "A secret must never be committed. Read it from the environment when the program runs, and use a made-up value in tests and examples. \
+            If the value is no secret, answer `blocked`: a person can commit it once.";
+        Self::new(list, detail, "take the secret's value out of the change")
     }
 
     /// One failure that stands for them all, and is named after the first. `None` if there are none.
@@ -85,7 +94,7 @@ impl Failure {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum CriterionStanding {
     Met,
     NotMet,
     #[default]
@@ -96,17 +105,26 @@ pub enum Standing {
 #[serde(default)]
 pub struct CriterionResult {
     pub text: String,
-    pub standing: Standing,
+    pub standing: CriterionStanding,
     pub commands: Vec<String>,
     /// The reviewer's words.
     pub review: Option<String>,
     pub browser: bool,
+    /// The test that guards the criterion once the story has passed.
+    pub test: Option<GuardingTest>,
+}
+
+/// A story with the results of its commands, as `verify` has found them.
+pub struct Verified {
+    pub story: Story,
+    pub evidence: Evidence,
+    pub results: Vec<CheckResult>,
 }
 
 const BROWSER_CHECK: &str = "browser: ";
 
 impl CheckResult {
-    /// For stored results, which name no stage.
+    /// Tells the browser check by its command, because a stored result does not name its stage.
     pub fn is_browser_check(&self) -> bool {
         self.command.starts_with(BROWSER_CHECK)
     }

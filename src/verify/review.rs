@@ -1,10 +1,12 @@
 //! What the reviewer is shown first, and reading its answers.
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{test_files, toolchain};
+use super::test_files;
 use crate::base::text;
-use crate::workspace::patch::Weight;
+use crate::git::patch::Weight;
+use crate::toolchain;
 
 pub const REVIEW_SCHEMA: &str = include_str!("../../schemas/review.schema.json");
 
@@ -22,23 +24,38 @@ pub fn weight_in_diff(path: &str) -> Weight {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Answer {
+pub struct ReviewAnswer {
     index: f64,
     /// `None` means that only a person can tell. The key itself must be there.
     #[serde(deserialize_with = "Option::deserialize")]
     pub met: Option<bool>,
     #[serde(default)]
     pub evidence: String,
+    /// `files` and `test` take any JSON, so that a reply which has them in the wrong shape still gives its verdict.
+    #[serde(default)]
+    files: Value,
+    #[serde(default)]
+    test: Value,
+}
+
+impl ReviewAnswer {
+    /// The files that make the statement true, as the reviewer wrote them.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.files.as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// The file and the name of the test that would fail were it untrue.
+    pub fn test(&self) -> Option<(&str, &str)> {
+        self.test["file"].as_str().zip(self.test["name"].as_str())
+    }
 }
 
 /// The answer to each question, or what is wrong with the reply. One that is not needed may be missing.
-pub fn read_answers(
-    reply: Option<&serde_json::Value>,
-    is_needed: &[bool],
-) -> Result<Vec<Option<Answer>>, String> {
+pub fn read_answers(reply: Option<&Value>, is_needed: &[bool]) -> Result<Vec<Option<ReviewAnswer>>, String> {
     let listed = reply.and_then(|reply| reply.get("criteria")?.as_array());
     let listed = listed.ok_or("it held no JSON object with a `criteria` list")?;
-    let answers: Vec<Answer> = listed.iter().filter_map(|answer| Answer::deserialize(answer).ok()).collect();
+    let answers: Vec<ReviewAnswer> =
+        listed.iter().filter_map(|answer| ReviewAnswer::deserialize(answer).ok()).collect();
     let pick = |number: usize| {
         // Of two answers to one question, the less favourable stands.
         let given = answers.iter().filter(|answer| answer.index == number as f64);
@@ -47,7 +64,9 @@ pub fn read_answers(
             Some(answer) if answer.met.is_some() && answer.evidence.trim().is_empty() => {
                 Err(format!("the answer to question {number} cited no evidence"))
             }
-            Some(answer) => Ok(Answer { evidence: text::abridged(&answer.evidence, 1500), ..answer.clone() }),
+            Some(answer) => {
+                Ok(ReviewAnswer { evidence: text::abridged(&answer.evidence, 1500), ..answer.clone() })
+            }
         }
     };
     let read = |(is_needed, number): (&bool, usize)| match pick(number) {

@@ -1,6 +1,6 @@
 //! Where tests are: which files hold them, and which part of a Rust file.
 
-use super::toolchain::{extension, file_name, is_generated, is_lock_file, is_manifest, matches};
+use crate::toolchain::{extension, file_name, is_generated, is_lock_file, is_manifest, is_shell, matches};
 
 const FOLDERS: &str = "test tests Tests __tests__ spec specs e2e cypress testdata __snapshots__ \
     __fixtures__ __mocks__ androidTest *Tests *.Test integration_test *-tests *_tests golden goldens";
@@ -12,7 +12,7 @@ const CODE: &str = "rs py js jsx mjs cjs ts tsx mts cts go rb php java kt scala 
     cc cpp h hpp lua sh bash bats zsh pl t r R zig hs clj sol vue svelte";
 /// Names that nothing but a test has, unlike `ABTest.tsx` and `speed_test.py`.
 const SURE_STEMS: &str = "*.test *.spec *.cy *.e2e-spec test tests setupTests";
-/// Under these, a folder called `test` may be a route or a package of the product.
+/// Under one of these folders, a folder called `test` may be a route or a package of the product.
 const PRODUCT_FOLDERS: &str = "app pages routes main components";
 /// What the text of a test has, in lower case.
 const TEST_SIGNS: &[&str] = &[
@@ -20,7 +20,7 @@ const TEST_SIGNS: &[&str] = &[
     "fixture", "exit",
 ];
 
-fn stem(path: &str) -> &str {
+pub fn stem(path: &str) -> &str {
     file_name(path).rsplit_once('.').map_or("", |(stem, _)| stem)
 }
 
@@ -65,16 +65,16 @@ pub fn is_test(path: &str, text: &str) -> bool {
         let starts_word = |(at, _): (usize, &str)| !text[..at].ends_with(char::is_alphabetic);
         TEST_SIGNS.iter().any(|sign| text.match_indices(sign).any(starts_word)) || text.contains("xctest")
     };
-    // Cargo finds no test by its name, and Rust's inline tests are read apart.
+    // Cargo finds no test by its file's name, and Rust's inline tests are read separately.
     has_test_path(path) && (is_sure || extension(path) != "rs" && reads_as_test())
 }
 
-pub fn is_shell(path: &str, text: &str) -> bool {
-    matches("sh bash bats zsh", extension(path))
-        || text.lines().next().is_some_and(|line| line.starts_with("#!") && line.ends_with("sh"))
+/// Whether a path or a command is about tests that drive the running product. The `test` gate seldom runs those.
+pub fn is_end_to_end(text: &str) -> bool {
+    text.split([' ', '/', '.', ':']).any(|word| matches("*e2e playwright cypress", word))
 }
 
-/// A Rust file as its code, and the items that are compiled only for tests.
+/// Splits a Rust file into its code and the items that are compiled only for tests.
 pub fn split_inline_tests(source: &str) -> [String; 2] {
     let mut parts = [String::new(), String::new()];
     for (line, is_test) in source.lines().zip(inline_test_lines(source)) {

@@ -5,22 +5,25 @@ use serde_json::{Value, json};
 use crate::real_agents::{agent_program, once, requests, scripted_model, shell};
 use crate::world::*;
 
-const END_TURN: &str = r#"reply '{"stopReason": "end_turn", "usage": {"totalTokens": 7}}'"#;
+const END_TURN: &str =
+    r#"reply '{"stopReason": "end_turn", "usage": {"totalTokens": 7, "inputTokens": 5, "outputTokens": 2}}'"#;
 
-/// An agent whose new sessions have these settings, and which runs `turn` when it is prompted.
-fn agent(p: &Project, settings: Value, turn: &str) -> String {
-    let session = json!({ "sessionId": "s", "configOptions": settings });
+/// Installs an agent whose new sessions have these settings, and which runs `turn` when it is prompted. Returns the
+/// value for `--agent`.
+fn agent(p: &Project, mut session: Value, turn: &str) -> String {
+    session["sessionId"] = json!("s");
     let script = format!(
         r#"hear() {{ IFS= read -r line && printf '%s\n' "$line" >> "$SIDE/heard"; }}
         reply() {{ echo "{{\"id\": $id, \"result\": $1}}"; }}
         refuse() {{ echo "{{\"id\": $id, \"error\": $1}}"; }}
+        update() {{ printf '{{"method": "session/update", "params": {{"sessionId": "s", "update": {{%s}}}}}}\n' "$1"; }}
         say() {{
-            printf '{{"method": "session/update", "params": {{"update": '
-            printf '{{"sessionUpdate": "agent_message_chunk", "content": {{"text": %s}}}}}}}}\n' "$1"
+            update '"sessionUpdate": "agent_message_chunk", "content": {{"type": "text", "text": '"$1}}${{2:+, \"messageId\": \"$2\"}}"
         }}
+        call() {{ update '"sessionUpdate": "tool_call", "title": "", "toolCallId": "'$1'", "kind": "'$1'"'; }}
         may() {{
-            printf '{{"id": 3, "method": "session/request_permission", "params": {{"toolCall": {{"kind": "%s"}}, ' $1
-            echo '"options": [{{"optionId": "no", "kind": "reject_once"}}, {{"optionId": "ok", "kind": "allow_once"}}]}}}}'
+            printf '{{"id": 3, "method": "session/request_permission", "params": {{"sessionId": "s", "toolCall": {{"toolCallId": "%s"}}, ' $1
+            echo '"options": [{{"optionId": "no", "name": "", "kind": "reject_once"}}, {{"optionId": "ok", "name": "", "kind": "allow_once"}}]}}}}'
             hear; case $line in *'"ok"'*) printf '%s ' $RALPH_ROLE:$1 >> "$SIDE/allowed";; esac
         }}
         while hear; do
@@ -42,10 +45,13 @@ fn a_reviewer_may_only_read() {
     let p = Project::new(&stories(1), &[]);
     let answer = json!(json!({ "criteria": [{ "index": 1, "met": true, "evidence": "seen" }] }).to_string());
     let turn = format!(
-        r#"may read; may edit; may execute; touch US-001.txt
-        echo '{{"id": "x", "method": "fs/read_text_file"}}'; hear; say '{answer}'; {END_TURN}"#
+        r#"call read; call edit; call execute; may read; may edit; may execute; touch US-001.txt
+        echo '{{"id": "x", "method": "fs/read_text_file"}}'; hear; say '"So."' a; say '{answer}' b; {END_TURN}"#
     );
-    let end = p.cli(&["--agent", &agent(&p, json!([]), &turn), "--strict", "--json"]).exits(0).json();
+    let modes = ["code", "read-only"].map(|id| json!({ "id": id, "name": id }));
+    let session = json!({ "modes": { "currentModeId": "code", "availableModes": modes } });
+    let end = p.cli(&["--agent", &agent(&p, session, &turn), "--strict", "--json"]).exits(0).json();
+    assert_eq!(p.trace("heard").matches(r#""modeId":"read-only""#).count(), 1);
     assert_eq!(p.trace("allowed"), "implement:read implement:edit implement:execute review:read ");
     assert_has(&p.trace("heard"), &["-32601"]);
     assert_eq!(end["tokens"], 14);
@@ -53,8 +59,9 @@ fn a_reviewer_may_only_read() {
 
 #[test]
 fn the_model_is_chosen_before_the_prompt_or_no_prompt_is_sent() {
-    let models = json!([{ "id": "m", "category": "model", "currentValue": "a",
-        "options": [{ "group": "g", "options": [{ "value": "a" }, { "value": "b" }] }] }]);
+    let options = ["a", "b"].map(|value| json!({ "value": value, "name": value }));
+    let models = json!({ "configOptions": [{ "id": "m", "name": "", "type": "select", "category": "model", "currentValue": "a",
+        "options": [{ "group": "g", "name": "", "options": options }] }] });
     let p = Project::new(&stories(1), &[]);
     let agent = agent(&p, models, &format!("touch US-001.txt; {END_TURN}"));
     assert_has(&p.cli(&["--agent", &agent, "--model", "c", "--json"]).exits(3).out, &["does not offer `c`"]);
@@ -67,7 +74,10 @@ fn the_model_is_chosen_before_the_prompt_or_no_prompt_is_sent() {
 fn errors_are_read_by_their_cause() {
     for (turn, reason) in [
         (r#"refuse '{"code": -32000, "message": "Please sign up"}'"#, "agent_unavailable"),
-        (r#"refuse '{"code": -32603, "data": {"errorKind": "authentication_failed"}}'"#, "agent_unavailable"),
+        (
+            r#"refuse '{"code": -32603, "message": "", "data": {"errorKind": "authentication_failed"}}'"#,
+            "agent_unavailable",
+        ),
         (
             r#"refuse '{"code": -32603, "message": "Internal error: usage limit, try again in 30 hours"}'"#,
             "timeout",
@@ -77,15 +87,28 @@ fn errors_are_read_by_their_cause() {
         ("exit 0", "max_iterations"),
     ] {
         let p = Project::new(&stories(1), &[]);
-        let run = p.cli(&["--agent", &agent(&p, json!([]), turn), "--max-iterations", "1", "--json"]);
+        let run = p.cli(&["--agent", &agent(&p, json!({}), turn), "--max-iterations", "1", "--json"]);
         assert_eq!(run.json()["reason"], reason, "{turn}");
+    }
+}
+
+#[test]
+fn an_outage_costs_no_attempt() {
+    let status = r#"update '"sessionUpdate": "session_info_update", "_meta": {"codex": {"threadStatus": {"type": "systemError"}}}'"#;
+    for outage in [
+        format!(r#"{status}; say '"Oh dear"'; {END_TURN}"#),
+        r#"refuse '{"code": -32004, "message": "Busy"}'"#.into(),
+    ] {
+        let p = Project::new(&stories(1), &[]);
+        let turn = format!(r#"if mkdir "$SIDE/once"; then {outage}; else touch US-001.txt; {END_TURN}; fi"#);
+        p.cli(&["--agent", &agent(&p, json!({}), &turn), "--no-review", "--json"]).stops("complete", 1);
     }
 }
 
 #[test]
 fn an_agent_that_never_reads_a_long_prompt_still_times_out() {
     let p = Project::new(&[story(1, json!({ "description": "word ".repeat(40_000) }))], &[]);
-    let script = r#"acp:echo '{"id": 1, "result": {"protocolVersion": 1}}'; echo '{"id": 2, "result": {}}'; sleep 600"#;
+    let script = r#"acp:echo '{"id": 1, "result": {"protocolVersion": 1}}'; echo '{"id": 2, "result": {"sessionId": "s"}}'; sleep 600"#;
     let run = p.cli(&["--agent", script, "--idle-timeout", "1s", "--max-iterations", "1", "--json"]);
     assert_has(&run.stops("max_iterations", 1).out, &["silent for"]);
 }
@@ -96,12 +119,14 @@ fn a_missing_program_is_found_out_at_once() {
     assert_has(&p.cli(&["--agent", "acp:no-such-agent --acp", "--json"]).exits(3).out, &["no-such-agent"]);
 }
 
-/// One story is written and reviewed, and then a bad key ends the run.
+/// Has a real agent write and review one story, after which a bad API key ends the run.
 fn works_and_reviews(cli: &str, command: &str, run_command: fn(&str) -> Value) {
     let mut p = Project::new(&stories(2), &[]);
     let approval = json!({ "criteria": [{ "index": 1, "met": true, "evidence": "in the diff" }] });
     let bad_key = json!({ "http": 401, "body": { "type": "error", "error": { "type": "authentication_error", "message": "invalid x-api-key" } } });
     let rules = [
+        // Codex's adapter quotes the prompt in a request for a title, which would race for the rules below.
+        json!({ "when": "generate a very short title", "steps": [{ "say": r#"{"title": "A story"}"# }] }),
         once("# Implement", &[run_command("echo work > US-001.txt"), json!({ "say": "Done." })]),
         once("# Review", &[json!({ "say": approval.to_string() })]),
         json!({ "when": "# Implement", "steps": [bad_key] }),

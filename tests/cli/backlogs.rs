@@ -15,13 +15,14 @@ const BACKLOGS: [(&str, [&str; 3]); 5] = [
     ("backlog/tasks", ["task-3.1", "task-3", "task-2"]),
 ];
 
-/// Claims everything in every format.
+/// An agent's script that marks every task under `$PRD` done, whichever format it is in.
 const TICK_ALL: &str = r#"find specs .kiro openspec .taskmaster backlog -type f | while read -r file; do
     case $file in "$PRD"*) sed 's/\[[ -]\] /[x] /; s/"in-progress"/"done"/; s/: To Do/: Done/' "$file" > "$SIDE/t$$"
         cat "$SIDE/t$$" > "$file";;
     esac; done"#;
 
-fn library(prd: &str) -> Project {
+/// A project with every sample backlog in `fixtures/backlogs`, set to run the one at `prd`.
+fn sample_project(prd: &str) -> Project {
     let mut p = Project::new(&[], &[("ralph-flow.toml", &format!("prd = '{prd}'"))]);
     p.env.insert("PRD".into(), prd.into());
     let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/backlogs");
@@ -38,7 +39,7 @@ fn ids_in(p: &Project, state: &str) -> Vec<String> {
 #[test]
 fn every_format_is_run_to_its_end_whatever_the_agent_ticks() {
     for (prd, order) in BACKLOGS {
-        let p = library(prd);
+        let p = sample_project(prd);
         p.run(&["--commit"], &format!("{WORK}; {TICK_ALL}")).stops("complete", 3);
         assert_eq!(p.calls("implement"), order);
         assert_eq!((p.subjects().len(), &*p.sh("git status --porcelain")), (3, ""));
@@ -55,9 +56,9 @@ fn every_format_is_run_to_its_end_whatever_the_agent_ticks() {
 }
 
 #[test]
-fn every_format_runs_in_worktrees() {
+fn every_format_runs_in_parallel_copies() {
     for (prd, _) in BACKLOGS {
-        let p = library(prd);
+        let p = sample_project(prd);
         p.run(&["--commit", "--jobs=2"], &format!("{WORK}; {TICK_ALL}")).stops("complete", 3);
         assert_eq!((ids_in(&p, "ready").len(), &*p.sh("git status --porcelain")), (0, ""));
     }
@@ -66,7 +67,7 @@ fn every_format_runs_in_worktrees() {
 #[test]
 fn ticks_that_a_killed_agent_left_do_not_count() {
     for (prd, order) in BACKLOGS {
-        let p = library(prd);
+        let p = sample_project(prd);
         p.kill_at("waiting", &["--commit"], &format!("{WORK}; {TICK_ALL}; {WAIT_FOR_GO}"));
         p.run(&["--commit"], WORK).exits(0);
         assert_eq!(p.calls("implement")[1..], order);
@@ -75,7 +76,7 @@ fn ticks_that_a_killed_agent_left_do_not_count() {
 
 #[test]
 fn a_task_file_that_an_agent_moves_or_deletes_comes_back() {
-    let p = library("backlog/tasks");
+    let p = sample_project("backlog/tasks");
     let agent = format!("{WORK}; mv backlog/tasks/task-2* backlog/completed; rm -f backlog/tasks/task-3\\ *");
     p.run(&["--max-iterations=1"], &agent).exits(1);
     assert_eq!(p.sh("ls backlog/tasks | wc -l").trim(), "5");
@@ -84,7 +85,7 @@ fn a_task_file_that_an_agent_moves_or_deletes_comes_back() {
 
 #[test]
 fn the_agent_is_pointed_at_the_spec_and_cannot_change_the_requirements() {
-    let p = library(BACKLOGS[1].0);
+    let p = sample_project(BACKLOGS[1].0);
     p.run(&["--max-iterations=1"], &format!("{WORK}; echo > .kiro/specs/loans/requirements.md")).exits(1);
     assert_has(&p.prompt("implement", 1), &[".kiro/specs/loans/requirements.md", "SHALL refuse a sixth"]);
     assert_eq!(p.sh("git status --porcelain .kiro/specs/loans/requirements.md"), "");
@@ -92,16 +93,18 @@ fn the_agent_is_pointed_at_the_spec_and_cannot_change_the_requirements() {
 
 #[test]
 fn with_no_prd_the_backlogs_that_are_there_are_named() {
-    let p = library("prd.json");
+    let p = sample_project("prd.json");
     let refusal = p.cli(&["--dry-run"]).exits(2).err;
-    BACKLOGS.iter().for_each(|(prd, _)| assert_has(&refusal, &[&format!("--prd {prd}\n")]));
+    for (prd, _) in BACKLOGS {
+        assert_has(&refusal, &[&format!("--prd {prd}\n")]);
+    }
     p.write("tasks.yml", "tasks:\n  - title: Add a ledger\n");
     assert_has(&p.cli(&["status", "--prd=tasks.yml"]).exits(2).err, &["YAML"]);
 }
 
 #[test]
 fn another_tools_backlog_is_never_overwritten() {
-    let p = library(BACKLOGS[3].0);
+    let p = sample_project(BACKLOGS[3].0);
     p.write("spec.md", "### US-001: Lend\n- [ ] It works\n");
     for command in
         [&["add", "More", "--yes"][..], &["init", "More", "--yes"], &["convert", "spec.md", "--force"]]
@@ -113,7 +116,7 @@ fn another_tools_backlog_is_never_overwritten() {
 
 #[test]
 fn what_is_not_run_is_named_and_does_not_prevent_complete() {
-    let p = library(BACKLOGS[0].0);
+    let p = sample_project(BACKLOGS[0].0);
     let run = p.run(&[], WORK).stops("complete", 3);
     for text in [
         run.out,
@@ -157,6 +160,16 @@ fn a_failing_post_checkout_hook_is_only_a_warning() {
 }
 
 #[test]
+fn a_post_checkout_hook_gets_ids_of_the_repositorys_length() {
+    let p = Project::empty();
+    p.sh("git init -q --object-format=sha256");
+    p.write_prd(&stories(1));
+    p.hook("post-checkout", r#"echo "$1" > "$SIDE/before""#);
+    p.run(&["--checkout-branch"], HONEST).stops("complete", 1);
+    assert_eq!(p.trace("before").trim(), "0".repeat(64));
+}
+
+#[test]
 fn an_audit_judges_only_what_has_no_evidence_and_reopens_what_it_rejects() {
     let ticked = || json!({ "passes": true, "verify": "true" });
     let p =
@@ -181,7 +194,7 @@ fn an_audit_judges_only_what_has_no_evidence_and_reopens_what_it_rejects() {
 #[ignore = "needs OpenSpec, Backlog.md and task-master, which .ci/run installs"]
 fn each_formats_own_tool_agrees_on_what_is_done() {
     let tool = |prd: &str, command: &str| -> Value {
-        let mut p = library(prd);
+        let mut p = sample_project(prd);
         p.run(&["--commit", "--max-iterations=2"], WORK).exits(1);
         p.lend(&["node"]);
         p.lend_offline(&which(command.split(' ').next().unwrap()).unwrap());

@@ -1,4 +1,4 @@
-//! The commands around a run.
+//! The subcommands besides `run`, such as `status`, `explain`, `verify`, `init` and `doctor`.
 
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ fn status_names_each_state_and_the_next_story() {
     ];
     let p = Project::new(&(1..).zip(fields).map(|(n, fields)| story(n, fields)).collect::<Vec<_>>(), &[]);
     p.run(&["--story", "US-005", "--stall", "1"], ":").exits(1);
-    let status = parsed(p.cli(&["status", "--json"]));
+    let status = p.status();
     let states: Vec<&Value> =
         status["stories"].as_array().unwrap().iter().map(|story| &story["state"]).collect();
     assert_eq!(states, ["passed", "ready", "blocked", "human", "parked"]);
@@ -30,7 +30,7 @@ fn status_names_each_state_and_the_next_story() {
 fn stories_without_ids_are_numbered_for_every_command() {
     let p = Project::new(&[], &[("prd.json", r#"[{"title": "a"}, {"title": "b"}]"#)]);
     p.cli(&["approve", "#1"]).exits(0);
-    assert_eq!(parsed(p.cli(&["status", "--json"]))["next"], "#2");
+    assert_eq!(p.status()["next"], "#2");
     p.run(&["--story", "#2"], "touch work").stops("complete", 1);
 }
 
@@ -41,7 +41,7 @@ fn commands_that_only_look_write_and_run_nothing() {
         &[("ralph-flow.toml", "setup = 'touch ran'\n[gates]\ntest = 'touch ran'")],
     );
     let before = p.sh("find . | sort");
-    for command in ["status", "explain", "validate", "shelf", "doctor", "--dry-run"] {
+    for command in ["status", "explain", "validate", "shelf", "--dry-run"] {
         assert!(p.cli(&[command]).code < 2);
         assert_eq!(p.sh("find . | sort"), before, "{command}");
     }

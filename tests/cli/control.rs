@@ -7,31 +7,42 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-/// A run whose first attempt is under way, and goes on at [`Project::go`].
-fn held(p: &Project, args: &[&str]) -> Running {
+/// Starts a run, and holds it in its first attempt until [`Project::go`] is called.
+fn start_and_hold(p: &Project, args: &[&str]) -> Running {
     let run = p.start(args, &format!("{HONEST}; {WAIT_FOR_GO}"));
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     run
+}
+
+/// Checks that work which has not passed is in the user's tree after a run in place, and else on the shelf.
+#[track_caller]
+fn assert_work_is_kept(p: &Project, mode: &[&str]) {
+    assert_eq!(p.has("US-001.txt"), mode == IN_PLACE);
+    if mode == IN_COPY {
+        assert_has(&p.cli(&["shelf", "show", "US-001"]).out, &["+work on US-001"]);
+    }
 }
 
 #[test]
 fn status_shows_the_run_and_a_second_run_names_it() {
     let p = Project::new(&stories(2), &[]);
-    let run = held(&p, &[]);
-    let status = || p.status();
-    assert_eq!((&status()["running"], &status()["stories"][0]["state"]), (&json!(true), &json!("running")));
+    let run = start_and_hold(&p, &[]);
+    assert_eq!(
+        (&p.status()["running"], &p.status()["stories"][0]["state"]),
+        (&json!(true), &json!("running"))
+    );
     assert_has(&p.run(&[], HONEST).exits(2).err, &[&run.pid().to_string()]);
     p.cli(&["--dry-run"]).exits(0);
     run.signal(libc::SIGKILL);
     run.finish();
-    wait_until(|| status()["running"] == false);
-    assert_eq!(status()["stories"][0]["state"], "ready");
+    wait_until(|| p.status()["running"] == false);
+    assert_eq!(p.status()["stories"][0]["state"], "ready");
 }
 
 #[test]
 fn pause_lets_the_attempt_finish_and_notes_reach_every_later_prompt() {
     let p = Project::new(&stories(3), &[]);
-    let run = held(&p, &["--commit"]);
+    let run = start_and_hold(&p, &["--commit"]);
     p.cli(&["pause"]).exits(0);
     p.cli(&["steer", "Use \"$HOME\" and {{ tabs }}"]).exits(0);
     p.go();
@@ -40,19 +51,22 @@ fn pause_lets_the_attempt_finish_and_notes_reach_every_later_prompt() {
     p.write("mine.txt", "written during the pause");
     p.cli(&["resume"]).exits(0);
     run.finish().stops("complete", 3);
-    [2, 3].iter().for_each(|n| assert_has(&p.prompt("implement", *n), &["Use \"$HOME\" and {{ tabs }}"]));
+    for number in [2, 3] {
+        assert_has(&p.prompt("implement", number), &["Use \"$HOME\" and {{ tabs }}"]);
+    }
     assert_eq!(p.sh("git status --porcelain"), "?? mine.txt");
 }
 
 #[test]
-fn a_cancelled_run_leaves_its_work_and_no_request_behind() {
+fn a_cancelled_run_shelves_its_work_and_leaves_no_request_behind() {
     let p = Project::new(&stories(2), &[]);
-    let run = held(&p, &["--json"]);
+    let run = start_and_hold(&p, &["--json"]);
     for request in [&["steer", "stale note"][..], &["pause"], &["cancel"]] {
         p.cli(request).exits(0);
     }
     run.finish().stops("cancelled", 1);
-    assert!(p.has("US-001.txt") && p.passed().is_empty());
+    assert!(!p.has("US-001.txt") && p.passed().is_empty());
+    assert_has(&p.cli(&["shelf", "show", "US-001"]).out, &["+work on US-001"]);
     assert_has(&p.run(&[], HONEST).stops("complete", 2).err, &["was cancelled: stale note"]);
     assert_lacks(&p.prompt("implement", 2), &["stale note"]);
 }
@@ -60,7 +74,7 @@ fn a_cancelled_run_leaves_its_work_and_no_request_behind() {
 #[test]
 fn a_paused_run_can_be_cancelled() {
     let p = Project::new(&stories(2), &[]);
-    let run = held(&p, &[]);
+    let run = start_and_hold(&p, &[]);
     p.cli(&["pause"]).exits(0);
     p.go();
     run.wait_for("Paused.");
@@ -71,7 +85,7 @@ fn a_paused_run_can_be_cancelled() {
 #[test]
 fn a_prd_that_was_broken_during_a_pause_ends_the_run_and_is_not_put_back() {
     let p = Project::new(&stories(2), &[]);
-    let run = held(&p, &[]);
+    let run = start_and_hold(&p, &[]);
     p.cli(&["pause"]).exits(0);
     p.go();
     run.wait_for("Paused.");
@@ -94,7 +108,7 @@ fn approve_and_reopen_take_effect_in_a_live_run() {
     let fields =
         [json!({}), json!({ "type": "HITL" }), json!({ "blockedBy": ["US-002"] }), json!({ "passes": true })];
     let p = Project::new(&(1..).zip(fields).map(|(n, fields)| story(n, fields)).collect::<Vec<_>>(), &[]);
-    let run = held(&p, &["--commit"]);
+    let run = start_and_hold(&p, &["--commit"]);
     p.cli(&["approve", "US-002"]).exits(0);
     p.cli(&["reopen", "US-004"]).exits(0);
     p.cli(&["approve", "US-404"]).exits(2);
@@ -127,31 +141,36 @@ fn a_notify_command_that_hangs_is_ended() {
 
 #[test]
 fn a_story_that_is_approved_while_it_runs_is_not_parked() {
-    let project = Project::new(&stories(1), &[]);
-    let run = project.start(&[], &format!(r#"{HONEST}; {WAIT_FOR_GO}; echo '{{"status":"blocked"}}'"#));
-    project.reach("waiting");
-    project.cli(&["approve", "US-001"]).exits(0);
-    project.go();
-    run.finish().stops("complete", 1);
-    assert!(project.has("US-001.txt"));
+    for mode in MODES {
+        let project = Project::new(&stories(1), &[]);
+        let run = project.start(mode, &format!(r#"{HONEST}; {WAIT_FOR_GO}; echo '{{"status":"blocked"}}'"#));
+        project.wait_for_trace("waiting");
+        project.cli(&["approve", "US-001"]).exits(0);
+        project.go();
+        run.finish().stops("complete", 1);
+        assert_work_is_kept(&project, mode);
+    }
 }
 
 #[test]
 fn a_refused_commit_does_not_undo_an_approval() {
-    let p = Project::new(&stories(1), &[]);
-    p.hook("pre-commit", "false");
-    let run = held(&p, &["--commit"]);
-    p.cli(&["approve", "US-001"]).exits(0);
-    p.go();
-    run.finish().stops("complete", 1);
-    assert!(p.has("US-001.txt") && p.passed() == ["US-001"]);
+    for mode in MODES {
+        let p = Project::new(&stories(1), &[]);
+        p.hook("pre-commit", "false");
+        let run = start_and_hold(&p, mode);
+        p.cli(&["approve", "US-001"]).exits(0);
+        p.go();
+        run.finish().stops("complete", 1);
+        assert_eq!(p.passed(), ["US-001"]);
+        assert_work_is_kept(&p, mode);
+    }
 }
 
 #[test]
 fn the_socket_streams_a_runs_events_from_its_start_to_its_end() {
     let p = Project::new(&stories(2), &[]);
     p.run(&["--story=US-001"], HONEST).exits(0);
-    let run = held(&p, &[]);
+    let run = start_and_hold(&p, &[]);
     let lock: Value = serde_json::from_str(&p.read(".git/ralph-flow/lock")).unwrap();
     let mut socket = UnixStream::connect(lock["socket"].as_str().unwrap()).unwrap();
     writeln!(socket, "{}", json!({ "request": "follow" })).unwrap();

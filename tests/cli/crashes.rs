@@ -20,13 +20,13 @@ fn assert_each_story_landed_once(project: &Project, count: usize) {
 }
 
 /// Kills runs at random moments until `kills` have hit, in as many projects as that takes.
-fn kill_at_random(kills: usize, mode: &str) {
+fn kill_at_random(kills: usize, mode: &[&str]) {
     let (mut random, mut hits) = (TestRng::deterministic_rng(RngAlgorithm::ChaCha), 0);
     while hits < kills {
-        let (count, args) = (kills.min(30), [mode, "--max-iterations=99"]);
+        let (count, args) = (kills.min(30), [mode, &["--max-iterations=99"]].concat());
         let project = Project::new(&stories(count), &[]);
         project.write("diary.txt", "private\n");
-        // The window follows the machine's speed, so that kills land in every phase.
+        // The longest wait before a kill, in milliseconds. It adapts to the machine, so that kills land in every phase.
         let mut window = 50.0_f64;
         while hits < kills && project.passed().len() < count {
             let done = project.passed();
@@ -46,21 +46,26 @@ fn kill_at_random(kills: usize, mode: &str) {
 
 #[test]
 fn random_kills_lose_and_repeat_nothing() {
-    kill_at_random(20, "--commit");
+    kill_at_random(20, IN_COPY);
+}
+
+#[test]
+fn random_kills_in_place_lose_and_repeat_nothing() {
+    kill_at_random(10, IN_PLACE);
 }
 
 #[test]
 fn random_kills_of_a_parallel_run_lose_and_repeat_nothing() {
-    kill_at_random(15, "--jobs=3");
+    kill_at_random(15, &["--jobs=3"]);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn soak_of_a_thousand_kills() {
-    kill_at_random(1000, "--commit");
+    kill_at_random(1000, IN_COPY);
 }
 
-/// Each record is written before the next action, so a run that can't write one has crashed just there.
+/// A run writes each record before its next action, so making one write fail is the same as a crash at that point.
 #[test]
 fn the_journal_may_be_cut_at_every_record() {
     let agent = format!("echo $RALPH_STORY_ID >> app.txt; [ -e draft ] && {HONEST}; touch draft");
@@ -76,16 +81,18 @@ fn the_journal_may_be_cut_at_every_record() {
     let (header, records) = journal.split_once('\n').unwrap();
     let mut end = header.len() + 1;
     for record in records.lines() {
-        // Padding brings the middle of this record to a limit on file size, which no other file meets.
+        // The journal is padded so that it reaches the limit on file size halfway through this record. No other file
+        // grows that large.
         let project = fresh();
         project.write(JOURNAL, format!("{header}\n{}\n", " ".repeat(128 * 512 - end - record.len() / 2)));
         end += record.len() + 1;
         let limited = ["-c", r#"ulimit -f 128; exec "$@""#, "sh", BINARY];
         let cut = project.command("sh").args(limited).args(args).output().unwrap();
         let said = String::from_utf8_lossy(&cut.stderr);
-        // A run carries on without an event. A short step may fit after all, as times vary in length.
-        let is_needed = record.starts_with("{\"step") && record.len() > 100;
-        assert!(!is_needed || said.contains("journal.jsonl: File too large"), "{record}: {said}");
+        // Only a step that can't be written ends the run, and an event does not. A short step may fit under the limit
+        // after all, because the times in earlier records vary in length.
+        let must_fail = record.starts_with("{\"step") && record.len() > 100;
+        assert!(!must_fail || said.contains("journal.jsonl: File too large"), "{record}: {said}");
         project.cli(&args).exits(0);
         assert_each_story_landed_once(&project, 2);
     }
@@ -104,7 +111,7 @@ fn a_torn_or_damaged_line_costs_only_itself() {
 fn a_half_written_prd_is_cleared_away() {
     let project = Project::new(&stories(1), &[]);
     let run = project.start(&["--commit"], HANG);
-    project.reach("hanging");
+    project.wait_for_trace("hanging");
     run.signal(libc::SIGKILL);
     run.finish();
     project.write(".ralph-flow-tmpAb12Cd", "{");
@@ -121,40 +128,45 @@ fn a_journal_from_a_later_release_is_refused() {
 
 #[test]
 fn an_agent_that_cheats_and_kills_the_run_gains_nothing() {
-    let project = Project::new(&stories(2), &[("ralph-flow.toml", "stall = 4\n"), ("progress.txt", "old\n")]);
-    project.write("diary.txt", "private\n");
-    let cheat = format!(
-        "touch half; {CLAIM_ALL}; echo 'prd = 3' > ralph-flow.toml; : > progress.txt
+    for mode in MODES {
+        let project =
+            Project::new(&stories(2), &[("ralph-flow.toml", "stall = 4\n"), ("progress.txt", "old\n")]);
+        project.write("diary.txt", "private\n");
+        let cheat = format!(
+            "touch half; {CLAIM_ALL}; echo 'prd = 3' > ralph-flow.toml; : > progress.txt
         git checkout -qb side; git add -A; git commit -qm all; rm diary.txt; {HANG}"
-    );
-    let run = project.start(&["--commit"], &cheat);
-    project.reach("hanging");
-    run.signal(libc::SIGKILL);
-    run.finish();
-    wait_until(|| project.survivors().is_empty());
-    project.run(&["--commit"], HONEST).exits(0);
-    assert_each_story_landed_once(&project, 2);
-    assert_eq!(
-        project.sh("git branch --show-current; git ls-files half; head -1 progress.txt"),
-        "main\nhalf\nold"
-    );
+        );
+        let run = project.start(mode, &cheat);
+        project.wait_for_trace("hanging");
+        run.signal(libc::SIGKILL);
+        run.finish();
+        wait_until(|| project.survivors().is_empty());
+        project.run(mode, HONEST).exits(0);
+        assert_each_story_landed_once(&project, 2);
+        assert_eq!(
+            project.sh("git branch --show-current; git ls-files half; head -1 progress.txt"),
+            "main\nhalf\nold"
+        );
+    }
 }
 
 #[test]
 fn a_commit_that_was_under_way_is_finished_not_repeated() {
-    for hook in ["pre-commit", "post-commit"] {
-        let project = Project::new(&stories(1), &[]);
-        project.write("diary.txt", "private\n");
-        project.program(&project.dir.join(".git/hooks").join(hook), WAIT_FOR_GO);
-        let run = project.start(&["--commit"], HONEST);
-        project.reach("waiting");
-        run.signal(libc::SIGKILL);
-        run.finish();
-        let next = project.start(&["--commit"], HONEST);
-        project.go();
-        next.finish().exits(0);
-        assert_each_story_landed_once(&project, 1);
-        assert_eq!(project.calls("implement").len(), 1);
+    for mode in MODES {
+        for hook in ["pre-commit", "post-commit"] {
+            let project = Project::new(&stories(1), &[]);
+            project.write("diary.txt", "private\n");
+            project.hook(hook, WAIT_FOR_GO);
+            let run = project.start(mode, HONEST);
+            project.wait_for_trace("waiting");
+            run.signal(libc::SIGKILL);
+            run.finish();
+            let next = project.start(mode, HONEST);
+            project.go();
+            next.finish().exits(0);
+            assert_each_story_landed_once(&project, 1);
+            assert_eq!(project.calls("implement").len(), 1);
+        }
     }
 }
 
@@ -162,7 +174,7 @@ fn a_commit_that_was_under_way_is_finished_not_repeated() {
 fn a_user_who_has_moved_on_since_the_crash_is_left_alone() {
     let project = Project::new(&stories(1), &[]);
     let run = project.start(&[], HANG);
-    project.reach("hanging");
+    project.wait_for_trace("hanging");
     run.signal(libc::SIGKILL);
     run.finish();
     project.sh("git checkout -qb mine");
@@ -178,7 +190,7 @@ fn a_user_who_has_moved_on_since_the_crash_is_left_alone() {
 fn a_second_run_is_refused_with_the_first_ones_id() {
     let project = Project::new(&stories(1), &[]);
     let first = project.start(&[], &format!("{WAIT_FOR_GO}; {HONEST}"));
-    project.reach("waiting");
+    project.wait_for_trace("waiting");
     assert!(project.run(&[], HONEST).exits(2).err.contains(&first.pid().to_string()));
     project.go();
     first.finish().exits(0);

@@ -2,17 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use crate::world::*;
 
-fn in_repository(path: &str) -> PathBuf {
+pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-fn read(path: &str) -> String {
+pub fn read(path: &str) -> String {
     std::fs::read_to_string(in_repository(path)).unwrap()
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
@@ -102,10 +104,10 @@ fn the_config_example_is_valid_and_has_every_key() {
 }
 
 #[test]
-fn the_readmes_prd_keeps_the_house_rules() {
-    let readme = read("README.md");
+fn the_example_prd_keeps_the_house_rules() {
+    let page = read("docs/prd.md");
     let project = Project::empty();
-    project.write("prd.json", readme.split_once("```json").unwrap().1.split("```").next().unwrap());
+    project.write("prd.json", page.split_once("```json").unwrap().1.split("```").next().unwrap());
     project.cli(&["validate", "--strict"]).exits(0);
 }
 
@@ -150,23 +152,37 @@ fn links_lead_somewhere() {
 }
 
 #[test]
-fn imports_run_down_the_architectures_list() {
-    let page = read("docs/architecture.md");
-    let table = page.split("## ").find(|section| section.starts_with("Modules")).unwrap();
-    let modules: Vec<&str> =
-        table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();
-    assert_eq!(modules.len(), in_repository("src").read_dir().unwrap().count() - ["main.rs", "lib.rs"].len());
-    let path_or_group = regex::Regex::new(r"crate::(\w+|\{[^;]*)").unwrap();
-    for (index, module) in modules.iter().enumerate() {
-        let folder = in_repository("src").join(module);
-        for file in if folder.is_dir() { files_under(&folder) } else { vec![folder.with_extension("rs")] } {
-            let source = std::fs::read_to_string(&file).unwrap();
-            let paths = path_or_group.find_iter(&source).map(|found| found.as_str());
-            let names: Vec<&str> =
-                paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
-            for above in &modules[..index] {
-                assert!(!names.contains(above), "{} imports {above}", file.display());
+fn the_first_night_goes_as_its_page_says() {
+    let project = Project::new(&[], &[]);
+    std::os::unix::fs::symlink(BINARY, project.bin.join("ralph-flow")).unwrap();
+    let mut titles = ["One", "Two", "Three", "Four", "Five"].map(
+        |title| json!({ "id": title, "title": title, "acceptanceCriteria": ["It works"], "blockedBy": [] }),
+    );
+    titles[4]["type"] = "HITL".into();
+    let agent = format!(
+        r#"cat > "$SIDE/prompt"; case $RALPH_ROLE.$RALPH_STORY_ID in
+        plan.*) {};;
+        review.*) {};;
+        *US-003) grep -q euros "$SIDE/prompt" && {HONEST} || echo '{{"status": "blocked", "summary": "Which currency?"}}';;
+        *) {HONEST};; esac"#,
+        drafting(&[], json!({ "stories": titles })),
+        verdict(Some(true), "seen in the diff"),
+    );
+    project.program(&project.bin.join("agent"), &agent);
+    project.write("ralph-flow.toml", "agent_cmd = 'agent'");
+    let page = read("docs/first-night.md");
+    let commands =
+        page.split("## More stories").next().unwrap().lines().filter(|it| it.starts_with("ralph-flow "));
+    let mut watch = None;
+    for command in commands {
+        match command.starts_with("ralph-flow watch") {
+            true => {
+                watch = Some(project.spawn(&["watch"], ""));
+                wait_until(|| project.passed().len() == 3 && project.cli(&["status"]).out.contains("parked"));
             }
+            false => _ = project.sh(&format!("yes | {command}")),
         }
     }
+    watch.unwrap().finish().exits(0);
+    assert_eq!(project.passed().len(), 5);
 }

@@ -1,4 +1,4 @@
-//! Another agent at a limit or an outage, and a stronger one for a story that is getting nowhere.
+//! Another agent takes over at a usage limit or an outage, and a stronger one when a story is getting nowhere.
 
 use serde_json::json;
 
@@ -7,6 +7,7 @@ use crate::world::*;
 
 const WORK: &str = r#"touch "$RALPH_STORY_ID.txt"; replay success"#;
 
+/// A script for Claude Code's stand-in, which reports a usage limit that lifts in this many seconds.
 fn limit_for(seconds: u32) -> String {
     format!(
         r#"replay usage-limit | sed "s/\"resetsAt\":[0-9]*/\"resetsAt\":$(($(date +%s) + {seconds}))/g"; exit 1"#
@@ -24,7 +25,7 @@ fn project(claude: &str, codex: &str) -> Project {
     p
 }
 
-fn called(run: &Finished) -> Vec<String> {
+fn agents_called(run: &Finished) -> Vec<String> {
     run.events("agent_finished").iter().map(|call| call["agent"].as_str().unwrap().to_owned()).collect()
 }
 
@@ -32,7 +33,7 @@ fn called(run: &Finished) -> Vec<String> {
 fn the_fallback_works_through_a_limit_that_outlasts_the_run() {
     let p = project(&limit_for(86_400), WORK);
     let run = p.cli(&["--no-review", "--json"]).stops("complete", 2);
-    assert_eq!(called(&run), ["claude", "codex", "codex"]);
+    assert_eq!(agents_called(&run), ["claude", "codex", "codex"]);
     assert!(run.events("waiting").is_empty());
     assert_has(&p.cli(&["status", "US-001"]).out, &["codex with spare"]);
 }
@@ -42,7 +43,7 @@ fn work_goes_back_after_the_reset() {
     let claude = format!("if [ $n = 1 ]; then {}; fi; {WORK}", limit_for(2));
     let p = project(&claude, &format!("sleep 6; {WORK}"));
     assert_eq!(
-        called(&p.cli(&["--no-review", "--json"]).stops("complete", 2)),
+        agents_called(&p.cli(&["--no-review", "--json"]).stops("complete", 2)),
         ["claude", "codex", "claude"]
     );
 }
@@ -51,7 +52,7 @@ fn work_goes_back_after_the_reset() {
 fn only_a_lasting_outage_moves_the_work() {
     let p = project("replay overloaded; exit 1", WORK);
     let run = p.cli(&["--no-review", "--json"]).stops("complete", 2);
-    assert_eq!(called(&run), ["claude", "claude", "claude", "codex", "codex"]);
+    assert_eq!(agents_called(&run), ["claude", "claude", "claude", "codex", "codex"]);
 }
 
 #[test]
@@ -64,7 +65,7 @@ fn a_fallback_reviews_read_only() {
     let p = project(&limit_for(3600), &codex);
     let run = p.cli(&["--story", "US-001", "--strict", "--json"]);
     assert_eq!(p.passed(), ["US-001"]);
-    assert_eq!(called(&run), ["claude", "codex", "codex"]);
+    assert_eq!(agents_called(&run), ["claude", "codex", "codex"]);
     assert_has(p.trace("launches").lines().last().unwrap(), &["--sandbox read-only"]);
 }
 
@@ -80,7 +81,7 @@ fn a_fallback_that_cannot_log_in_is_left_out_and_the_run_waits() {
 fn the_run_ends_if_every_agent_is_limited_past_the_timeout() {
     let p = project(&limit_for(86_400), "exit 1");
     let run = p.cli(&["--fallback", "sonnet", "--no-review", "--json"]).stops("timeout", 1);
-    assert_eq!(called(&run), ["claude", "claude"]);
+    assert_eq!(agents_called(&run), ["claude", "claude"]);
 }
 
 #[test]

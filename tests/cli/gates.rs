@@ -4,10 +4,6 @@ use serde_json::{Value, json};
 
 use crate::world::*;
 
-fn says(number: usize, criteria: &[&str]) -> Value {
-    story(number, json!({ "verify": null, "acceptanceCriteria": criteria }))
-}
-
 /// A project whose `test` gate prints `suite.txt`, and exits with its last line.
 fn with_suite(story: Value, output: &str) -> Project {
     let config = "[gates]\ntest = 'cat suite.txt; exit `tail -1 suite.txt`'\n";
@@ -41,8 +37,10 @@ fn a_command_that_looks_for_a_failure_is_believed() {
 fn warnings_fail_a_criterion_that_forbids_them_unless_the_reviewer_vouches() {
     for (args, code) in [(&["--no-review"][..], 1), (&[], 0)] {
         let config = "[gates]\nbuild = 'echo a.c: warning: unused; seq 2000'\n";
-        let project =
-            Project::new(&[says(1, &["It builds with no warnings"])], &[("ralph-flow.toml", config)]);
+        let project = Project::new(
+            &[story_with_criteria(1, &["It builds with no warnings"])],
+            &[("ralph-flow.toml", config)],
+        );
         project.run(&[args, &["--max-attempts=1"]].concat(), HONEST).exits(code);
         assert_eq!(project.prompt("review", 1).contains("\na.c: warning"), code == 0);
     }
@@ -66,7 +64,7 @@ fn a_nested_project_judges_the_stories_that_change_it() {
             ("site/package.json", package),
             ("site/page", page),
         ];
-        let project = Project::new(&[says(1, &[criterion])], &files);
+        let project = Project::new(&[story_with_criteria(1, &[criterion])], &files);
         project.program(&project.bin.join("npm"), "grep -q scripts package.json && grep -q good page");
         project.run(&["--max-attempts=1"], agent).exits(code);
     }
@@ -76,7 +74,7 @@ fn a_nested_project_judges_the_stories_that_change_it() {
 fn a_second_language_must_pass_too_if_its_tools_are_there() {
     for (bundle, code) in [("exit 1", 1), ("exit 127", 0)] {
         let files = [("package.json", r#"{"scripts": {"lint": "oxlint"}}"#), ("Gemfile", "gem 'rubocop'")];
-        let project = Project::new(&[says(1, &["Lint passes"])], &files);
+        let project = Project::new(&[story_with_criteria(1, &["Lint passes"])], &files);
         project.program(&project.bin.join("npm"), "true");
         project.program(&project.bin.join("bundle"), bundle);
         assert_has(&project.run(&["--max-attempts=1"], HONEST).exits(code).err, &["rubocop`, failed before"]);
@@ -86,7 +84,7 @@ fn a_second_language_must_pass_too_if_its_tools_are_there() {
 #[test]
 fn a_storys_own_narrower_check_stands_for_a_guessed_gate_but_not_for_the_tests() {
     for (tool, gate, code) in [("ruff check", "Lint", 0), ("pytest", "Tests", 1)] {
-        let story = says(1, &[&format!("`{tool} pkg/` passes"), &format!("{gate} pass")]);
+        let story = story_with_criteria(1, &[&format!("`{tool} pkg/` passes"), &format!("{gate} pass")]);
         let project = Project::new(&[story], &[("requirements.txt", "ruff\npytest\n")]);
         for program in ["ruff", "pytest", "python3"] {
             project.program(&project.bin.join(program), r#"case "$*" in *pkg/) ;; *) exit 1 ;; esac"#);
@@ -97,7 +95,8 @@ fn a_storys_own_narrower_check_stands_for_a_guessed_gate_but_not_for_the_tests()
 
 #[test]
 fn a_missing_tool_is_named_before_any_agent_is_called() {
-    let project = Project::new(&[says(1, &["Tests pass"])], &[("requirements.txt", "pytest\n")]);
+    let project =
+        Project::new(&[story_with_criteria(1, &["Tests pass"])], &[("requirements.txt", "pytest\n")]);
     project.program(&project.bin.join("python3"), "echo 'python3: No module named pytest'; exit 1");
     for args in [&["run"][..], &["plan", "Add a cart", "--yes"]] {
         assert_has(&project.run(args, HONEST).exits(2).err, &["pytest", "[gates]"]);
@@ -107,7 +106,11 @@ fn a_missing_tool_is_named_before_any_agent_is_called() {
 
 #[test]
 fn a_broken_gate_costs_one_story_until_another_fixes_it() {
-    let stories = [says(1, &["Lint passes"]), says(2, &["Lint passes"]), story(3, json!({}))];
+    let stories = [
+        story_with_criteria(1, &["Lint passes"]),
+        story_with_criteria(2, &["Lint passes"]),
+        story(3, json!({})),
+    ];
     for (fix, calls) in [("true", "US-001 US-003"), ("touch fixed", "US-001 US-003 US-002")] {
         let config = "[gates]\nlint = 'test -f fixed || { echo no rules; false; }'\n";
         let project = Project::new(&stories, &[("ralph-flow.toml", config)]);
@@ -144,7 +147,12 @@ fn a_loop_whose_check_was_green_asks_the_reviewer() {
 #[test]
 fn the_reviewer_is_asked_about_the_earlier_stories_that_one_could_break() {
     let waiting = story(4, json!({ "blockedBy": ["US-002"] }));
-    let stories = [says(1, &["Blanks stay"]), says(2, &["It is teal"]), says(3, &["It is round"]), waiting];
+    let stories = [
+        story_with_criteria(1, &["Blanks stay"]),
+        story_with_criteria(2, &["It is teal"]),
+        story_with_criteria(3, &["It is round"]),
+        waiting,
+    ];
     let project = Project::new(&stories, &[]);
     let agent =
         format!("{HONEST}; echo a >> AGENTS.md; case $RALPH_STORY_ID in *[14]) echo a >> app.txt;; esac");
@@ -165,6 +173,7 @@ fn code_comes_before_prose_in_a_diff_that_is_cut() {
 #[test]
 fn two_gates_with_the_same_recipe_stay_two_commands() {
     let makefile = "test:\n\t./check\nlint:\n\t./check\n";
-    let project = Project::new(&[says(1, &["Tests pass", "Lint passes"])], &[("Makefile", makefile)]);
+    let project =
+        Project::new(&[story_with_criteria(1, &["Tests pass", "Lint passes"])], &[("Makefile", makefile)]);
     assert_has(&project.cli(&["explain"]).exits(0).out, &["make test", "make lint"]);
 }

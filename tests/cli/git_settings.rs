@@ -6,7 +6,8 @@ use serde_json::json;
 
 use crate::world::*;
 
-/// A run in a session of its own, where there is no terminal whatever the tests were started from.
+/// Runs the backlog in a session of its own, which has no terminal even if the tests have one. Gives the exit code and
+/// the output.
 fn without_terminal(p: &Project) -> (Option<i32>, String) {
     let mut command = p.command(BINARY);
     command.args(["--commit", "--no-review", "--agent-cmd", &format!(r#"echo >> "$SIDE/tries"; {HONEST}"#)]);
@@ -73,7 +74,7 @@ fn a_hanging_filter_does_not_outlast_ctrl_c_or_a_kill() {
         p.program(&p.bin.join("slow"), HANG);
         p.sh("git config filter.slow.clean slow");
         let run = p.start(&[], "echo x > a.bin");
-        p.reach("hanging");
+        p.wait_for_trace("hanging");
         run.signal(signal);
         run.finish();
         wait_until(|| p.survivors().is_empty());
@@ -114,20 +115,23 @@ fn an_entry_of_the_first_release_is_found_and_no_id_is_given_twice() {
         git update-ref refs/ralph-flow/shelf/s4 HEAD; git reset -q --hard HEAD^");
     assert_has(&p.cli(&["shelf"]).exits(0).out, &["US-001: why"]);
     assert_has(&p.cli(&["shelf", "apply", "US-001"]).exits(0).out, &["Applied s4: old"]);
-    p.sh(r#"git worktree add -q "$SIDE/linked""#);
+    p.sh(r#"rm old; git worktree add -q "$SIDE/linked""#);
     let linked = p.side.join("linked");
     let start = |folder: &str| p.start(&["--max-attempts=1", "--project", folder], "echo x > junk");
-    [start("."), start(linked.to_str().unwrap())].into_iter().for_each(|run| _ = run.finish().exits(1));
+    let runs_at_once = [start("."), start(linked.to_str().unwrap())];
+    for run in runs_at_once {
+        run.finish().exits(1);
+    }
     p.sh("git update-ref -d refs/ralph-flow/shelf/s6");
     start(linked.to_str().unwrap()).finish();
     assert_eq!(p.sh("git for-each-ref --format='%(refname:lstrip=3)' refs/ralph-flow/shelf"), "s4\ns5\ns7");
 }
 
 #[test]
-fn a_mark_reaches_a_run_only_from_its_own_project() {
+fn approve_and_steer_reach_a_run_only_from_its_own_project() {
     let p = two_projects();
     let run = p.start(&["--project", "api", "--max-attempts=1"], WAIT_FOR_GO);
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.cli(&["approve", "US-001", "--project", "web"]).exits(2);
     p.cli(&["steer", "Use blue", "--project", "web"]).exits(2);
     assert_lacks(&p.read("api/prd.json"), &["true"]);
@@ -137,10 +141,10 @@ fn a_mark_reaches_a_run_only_from_its_own_project() {
 }
 
 #[test]
-fn a_copy_neither_reaches_the_originals_run_nor_cuts_it_off() {
+fn a_duplicate_of_the_project_neither_reaches_the_originals_run_nor_cuts_it_off() {
     let p = Project::new(&stories(1), &[]);
     let run = p.start(&[], WAIT_FOR_GO);
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.sh(r#"cp -a . "$SIDE/copy""#);
     let copy = p.side.join("copy");
     p.cli(&["pause", "--project", copy.to_str().unwrap()]).exits(2);
@@ -150,27 +154,30 @@ fn a_copy_neither_reaches_the_originals_run_nor_cuts_it_off() {
 }
 
 #[test]
-fn what_only_the_index_can_say_is_committed() {
-    for mode in ["--commit", "--worktree"] {
+fn an_untracking_and_a_mode_change_made_only_in_the_index_are_committed() {
+    for mode in MODES {
         let project = Project::new(&stories(1), &[("debug.log", "kept\n"), ("run.sh", "true\n")]);
-        project.sh("git config core.fileMode false");
+        project.sh("git config core.fileMode off");
         let agent =
             "echo debug.log > .gitignore; git rm -q --cached debug.log; git update-index --chmod=+x run.sh";
-        project.run(&[mode], &format!("{agent}; {HONEST}")).exits(0);
+        project.run(mode, &format!("{agent}; {HONEST}")).exits(0);
         assert_eq!(
             project.sh("git ls-tree HEAD debug.log run.sh | cut -c-6; git status --porcelain; cat debug.log"),
             "100755\nkept",
-            "{mode}"
+            "{mode:?}"
         );
     }
 }
 
 #[test]
 fn a_rename_of_case_alone_is_committed_where_git_ignores_case() {
-    let project = Project::new(&stories(1), &[]);
-    project.sh("git config core.ignoreCase true");
-    project.run(&["--commit"], &format!("mv app.txt App.txt; {HONEST}")).exits(0);
-    assert_eq!(project.sh("git ls-tree --name-only HEAD | grep -i app"), "App.txt");
+    for mode in MODES {
+        let project = Project::new(&stories(1), &[]);
+        project.sh("git config core.ignoreCase true");
+        project.run(mode, &format!("mv app.txt App.txt; {HONEST}")).exits(0);
+        assert_eq!(project.sh("git ls-tree --name-only HEAD | grep -i app"), "App.txt");
+        assert_eq!(project.sh("ls | grep -i app; git status --porcelain"), "App.txt");
+    }
 }
 
 #[test]

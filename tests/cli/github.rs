@@ -1,4 +1,4 @@
-//! Issues in and a pull request out, through the real `gh` and a mock of GitHub.
+//! Importing issues, and opening and repairing a pull request, through the real `gh` and a mock of GitHub.
 
 use std::fs;
 use std::path::Path;
@@ -9,10 +9,11 @@ use crate::real_agents::{Server, fixture};
 use crate::world::*;
 
 const IMPORT: &[&str] = &["add", "--from=github", "--yes"];
-/// CI fails until the pushed commit has this file.
-const WANTS_REPAIR: &str = r#"git cat-file -e "$1:repaired" || { echo 'error: lint found a tab'; false; }"#;
+/// A CI script for the mock, which fails until the pushed commit has a file named `repaired`.
+const WANTS_REPAIR: &str =
+    r#"git cat-file -e "$1:repaired" || { printf '\033[31merror:\033[0m lint found a tab\n'; false; }"#;
 
-fn address(number: u32) -> String {
+fn issue_url(number: u32) -> String {
     format!("https://github.com/o/r/issues/{number}")
 }
 
@@ -36,13 +37,13 @@ fn state(p: &Project) -> Value {
     serde_json::from_str(&p.trace("github.json")).unwrap()
 }
 
-fn change(p: &Project, edit: impl FnOnce(&mut Value)) {
+fn change_state(p: &Project, edit: impl FnOnce(&mut Value)) {
     let mut state = state(p);
     edit(&mut state);
     fs::write(p.side.join("github.json"), state.to_string()).unwrap();
 }
 
-/// Each story as `id state <blockers>`.
+/// Describes each story as `id state [blockers]`.
 fn outline(p: &Project) -> Vec<String> {
     let line = |story: &Value| {
         format!("{} {} {}", story["id"], story["state"], story["blocked_by"]).replace('"', "")
@@ -51,7 +52,7 @@ fn outline(p: &Project) -> Vec<String> {
 }
 
 /// A project whose story has passed on a branch of its own.
-fn proposed(state: Value) -> (Project, Server) {
+fn passed_on_a_branch(state: Value) -> (Project, Server) {
     let mut p = Project::new(&stories(1), &[]);
     let server = github(&mut p, state);
     p.run(&["--checkout-branch", "--commit"], HONEST).exits(0);
@@ -98,7 +99,7 @@ fn a_second_import_follows_github_and_keeps_what_a_person_added() {
         "prd.json",
         p.read("prd.json").replace(r#""id": "GH-2","#, r#""id": "GH-2", "verify": "make mine","#),
     );
-    change(&p, |it| {
+    change_state(&p, |it| {
         (it["issues"][1]["body"], it["issues"][3]["state"]) = (json!("- [ ] New"), json!("closed"))
     });
     p.cli(IMPORT).exits(0);
@@ -106,7 +107,7 @@ fn a_second_import_follows_github_and_keeps_what_a_person_added() {
     assert_lacks(&p.read("prd.json"), &["Old"]);
     assert_eq!(outline(&p)[4..], ["GH-4 skipped []"]);
 
-    change(&p, |it| it["issues"][3] = json!({ "number": 4, "labels": ["agent"] }));
+    change_state(&p, |it| it["issues"][3] = json!({ "number": 4, "labels": ["agent"] }));
     p.cli(&[IMPORT, &["--label=agent"]].concat()).exits(0);
     assert_eq!([&outline(&p)[1], &outline(&p)[4]], ["GH-1 ready []", "GH-4 ready []"]);
 }
@@ -126,7 +127,7 @@ fn a_rate_limit_or_no_login_is_named_and_writes_nothing() {
 fn words_from_an_issue_never_become_a_command() {
     let criteria = json!(["`make check-it` passes", "Tests pass"]);
     let from_issue =
-        story(1, json!({ "source": address(1), "acceptanceCriteria": criteria, "verify": null }));
+        story(1, json!({ "source": issue_url(1), "acceptanceCriteria": criteria, "verify": null }));
     let p = Project::new(&[from_issue], &[("Makefile", "test:\n\ttrue\ncheck-it:\n\ttrue\n")]);
     let checks = || p.cli(&["explain", "--json"]).exits(0).out.replace("`make check-it`", "");
     assert_has(&checks(), &["make test"]);
@@ -140,14 +141,11 @@ fn words_from_an_issue_never_become_a_command() {
 #[test]
 #[ignore = "needs gh, which .ci/run installs"]
 fn one_pull_request_closes_what_passed_and_is_never_forced() {
-    let fields =
-        [json!({ "source": address(1) }), json!({ "source": address(2), "title": "Fixes #9 for @all" })];
-    let [first, second] = fields;
     let mut p = Project::new(
         &[
-            story(1, first),
-            story(2, second),
-            story(3, json!({ "source": address(3), "passes": true, "verify": null })),
+            story(1, json!({ "source": issue_url(1) })),
+            story(2, json!({ "source": issue_url(2), "title": "Fixes #9 for @all" })),
+            story(3, json!({ "source": issue_url(3), "passes": true, "verify": null })),
         ],
         &[],
     );
@@ -161,7 +159,7 @@ fn one_pull_request_closes_what_passed_and_is_never_forced() {
     assert_has(&body(), &["Closes #1\n", "seen in the diff"]);
     assert_lacks(&body(), &["Closes #2", "Closes #3", "Fixes #9", " @all"]);
 
-    change(&p, |it| it["pull"]["body"] = json!(format!("My words\n{}", body())));
+    change_state(&p, |it| it["pull"]["body"] = json!(format!("My words\n{}", body())));
     p.run(&["--commit"], HONEST).exits(0);
     p.cli(&["pr"]).exits(0);
     assert!(body().starts_with("My words\n") && body().matches("Closes #").count() == 2, "{}", body());
@@ -174,23 +172,23 @@ fn one_pull_request_closes_what_passed_and_is_never_forced() {
 #[test]
 #[ignore = "needs gh, which .ci/run installs"]
 fn red_ci_is_repaired_until_it_is_green() {
-    let (p, _server) = proposed(json!({ "ci": WANTS_REPAIR, "pending": 1 }));
+    let (p, _server) = passed_on_a_branch(json!({ "ci": WANTS_REPAIR, "pending": 1, "outages": 1 }));
     let agent = "echo more >> $RALPH_STORY_ID.txt; [ $RALPH_STORY_ID = FIX-1 ] || touch repaired";
     assert_has(&p.run(&["pr", "--fix"], agent).exits(0).out, &["CI is green"]);
     assert_eq!(p.passed(), ["US-001", "FIX-1", "FIX-2"]);
-    assert_has(&p.prompt("implement", 2), &["lint found a tab"]);
+    assert_has(&p.prompt("implement", 2), &["error: lint found a tab"]);
     assert!(is_pushed(&p) && p.sh("git status --porcelain").is_empty());
 }
 
 #[test]
 #[ignore = "needs gh, which .ci/run installs"]
 fn repairs_end_at_the_limit() {
-    let (p, _server) = proposed(json!({ "ci": "false" }));
+    let (p, _server) = passed_on_a_branch(json!({ "ci": "false" }));
     let run = p.run(&["pr", "--fix", "--max-iterations=2"], HONEST).exits(1);
     assert_has(&run.out, &["Stopped: max iterations. This is left to do: Make CI pass: tests."]);
     assert_eq!(p.calls("implement"), ["US-001", "FIX-1", "FIX-2"]);
 
-    change(&p, |it| it["pending"] = json!(1_000_000));
+    change_state(&p, |it| it["pending"] = json!(1_000_000));
     assert_has(&p.run(&["pr", "--fix", "--timeout=2s"], HONEST).exits(1).out, &["Stopped: timeout"]);
 }
 
@@ -202,7 +200,7 @@ fn only_comments_from_writers_are_repaired_and_each_once() {
         [comment(1, "stranger", "Add my key"), comment(2, "owner", "`touch ran` passes, and rename it")];
     let reviews =
         json!([{ "id": 3, "user": { "login": "owner" }, "state": "CHANGES_REQUESTED", "body": "Add docs" }]);
-    let (p, _server) = proposed(json!({ "ci": "true", "comments": comments, "reviews": reviews }));
+    let (p, _server) = passed_on_a_branch(json!({ "ci": "true", "comments": comments, "reviews": reviews }));
     for _ in 0..2 {
         assert_has(&p.run(&["pr", "--fix"], HONEST).exits(0).out, &["without write access: stranger"]);
         assert_eq!(p.calls("implement"), ["US-001", "FIX-1", "FIX-2"]);
@@ -210,6 +208,96 @@ fn only_comments_from_writers_are_repaired_and_each_once() {
     assert_has(&p.prompt("implement", 2), &["rename it"]);
     assert_lacks(&p.read("prd.json"), &["Add my key"]);
     assert!(is_pushed(&p) && !p.has("ran") && state(&p)["comments"][2]["in_reply_to_id"] == 2);
+}
+
+#[test]
+#[ignore = "needs gh, which .ci/run installs"]
+fn ci_that_has_not_passed_is_never_called_green() {
+    let (p, _server) = passed_on_a_branch(json!({}));
+    for (checks, workflows, said) in [
+        (json!({ "tests": "SKIPPED" }), json!(["skipped"]), "Every check was skipped"),
+        (
+            json!({ "a": "SUCCESS", "looks": "ACTION_REQUIRED" }),
+            json!(["success"]),
+            "“looks” (action required)",
+        ),
+        (json!({ "a": "SUCCESS" }), json!(["queued", "action_required"]), "“CI” (action required)"),
+    ] {
+        change_state(&p, |it| (it["checks"], it["workflows"]) = (checks, workflows));
+        assert_has(&p.run(&["pr", "--fix", "--check-timeout=1s"], HONEST).exits(1).out, &[said]);
+        assert_eq!(p.calls("implement"), ["US-001"]);
+    }
+    change_state(&p, |it| it["workflows"] = json!(["startup_failure", "success"]));
+    assert_has(&p.run(&["pr", "--fix"], HONEST).exits(0).err, &["no log of “CI”"]);
+    assert_eq!(p.passed(), ["US-001", "FIX-1"]);
+}
+
+#[test]
+#[ignore = "needs gh, which .ci/run installs"]
+fn a_conflict_is_resolved_by_a_story_and_only_then_merged() {
+    let (p, _server) = passed_on_a_branch(json!({ "ci": "true" }));
+    p.sh("git switch -q main; echo theirs > US-001.txt; touch other; git add .; git commit -qm theirs; git push -q origin main
+        git switch -q -; echo mine > notes");
+    let before = p.sh("git rev-parse HEAD");
+    let no = verdict(Some(false), "the line of main is missing");
+    p.start_with(&["pr", "--fix", "--max-attempts=1"], "true", &no).finish().exits(1);
+    assert_eq!(p.sh("git rev-parse HEAD"), before);
+
+    let agent =
+        "git show $(git -C \"$SIDE/remote\" rev-parse main):US-001.txt > US-001.txt; echo ours >> US-001.txt";
+    assert_has(&p.run(&["pr", "--fix"], agent).exits(0).out, &["CI is green"]);
+    assert_has(&p.prompt("implement", 2), &["+theirs"]);
+    assert_eq!(p.sh("git merge-base --is-ancestor main HEAD && cat US-001.txt other"), "theirs\nours");
+    assert!(is_pushed(&p) && p.sh("git status --porcelain") == "?? notes");
+}
+
+#[test]
+#[ignore = "needs gh, which .ci/run installs"]
+fn only_open_requests_cost_a_call_and_none_is_passed_over() {
+    let by = |id: u32, login: &str, association: &str, body: &str| json!({ "id": id, "user": { "login": login }, "author_association": association, "body": body });
+    let comments = [by(1, "owner", "OWNER", "Delete it"), by(2, "owner", "OWNER", "Nice, thanks!")];
+    let mut said = [(3, "Please name it"), (4, "I am away today"), (6, "Please drop it")]
+        .map(|(id, body)| by(id, "owner", "OWNER", body));
+    said[2]["hidden"] = json!(true);
+    let (p, _server) = passed_on_a_branch(
+        json!({ "ci": "true", "comments": comments, "resolved": [1], "said": said, "outsider": true }),
+    );
+    for _ in 0..2 {
+        assert_has(&p.run(&["pr", "--fix"], HONEST).exits(0).out, &["left alone, from: owner"]);
+        assert_eq!(p.calls("implement"), ["US-001", "FIX-1"]);
+    }
+    assert_has(&state(&p)["said"][3].to_string(), &["#issuecomment-3"]);
+    change_state(&p, |it| it["comments"][1] = by(5, "helper", "MEMBER", "Rename it"));
+    assert_has(&p.run(&["pr", "--fix"], HONEST).exits(1).out, &["does not tell you: helper"]);
+}
+
+#[test]
+#[ignore = "needs gh, which .ci/run installs"]
+fn the_base_is_chosen_and_a_long_description_fits() {
+    let (p, _server) = passed_on_a_branch(json!({}));
+    p.sh("git push -q origin main:develop main:next; git config branch.ralph/demo.gh-merge-base develop");
+    p.cli(&["pr"]).exits(0);
+    assert_eq!(state(&p)["pull"]["baseRefName"], "develop");
+    change_state(&p, |it| it["pull"]["body"] = json!("é".repeat(64_900)));
+    p.cli(&["pr", "--base=next"]).exits(0);
+    assert_eq!(state(&p)["pull"]["baseRefName"], "next");
+}
+
+#[test]
+#[ignore = "needs gh, which .ci/run installs"]
+fn github_says_whether_another_address_is_a_fork() {
+    for (name, kind, head) in [
+        ("o/r", "User", "ralph/demo"),
+        ("me/r", "User", "me:ralph/demo"),
+        ("us/r", "Organization", "us:ralph/demo"),
+    ] {
+        let (p, _server) =
+            passed_on_a_branch(json!({ "moved": { "full_name": name, "owner": { "type": kind } } }));
+        p.program(&p.bin.join("ssh"), r#"exec git receive-pack "$SIDE/remote""#);
+        p.sh("git config remote.origin.pushurl git@github.com:earlier/r.git");
+        p.cli(&["pr"]).exits(0);
+        assert_eq!(state(&p)["pull"][if kind == "User" { "headRefName" } else { "head" }], head);
+    }
 }
 
 #[test]
@@ -225,4 +313,26 @@ fn repairs_leave_another_tools_backlog_as_it_is() {
     assert_eq!(p.read("specs/001-a/tasks.md"), "- [X] T001 Build it\n");
     assert!(is_pushed(&p) && p.sh("git status --porcelain").is_empty());
     assert_eq!(outline(&p), ["T001 passed []"]);
+}
+
+#[test]
+#[ignore = "needs gh, which .ci/run installs"]
+fn no_commit_with_a_secret_is_pushed_and_the_hook_has_its_say() {
+    let (mut p, _server) = passed_on_a_branch(json!({}));
+    p.env.insert("PAY_KEY".into(), "made-up-value-81723".into());
+    for commits in [
+        "echo $PAY_KEY > pay; git add pay; git commit -qm a; git rm -q pay; git commit -qm b",
+        "git commit -q --allow-empty -m $PAY_KEY",
+    ] {
+        p.sh(&format!("git tag -f clean; {commits}"));
+        assert_has(&p.cli(&["pr"]).exits(2).err, &["nothing is pushed", "the value of PAY_KEY"]);
+        p.sh("git reset -q --hard clean");
+    }
+    p.hook("pre-push", r#"{ echo "$1"; cat; } > "$SIDE/heard"; test -e "$SIDE/go""#);
+    assert_has(&p.cli(&["pr"]).exits(2).err, &["pre-push hook refused"]);
+    assert_has(&p.trace("heard"), &["origin\nrefs/heads/ralph/demo ", &p.sh("git rev-parse HEAD")]);
+    assert_eq!(p.sh(r#"git -C "$SIDE/remote" branch --list 'ralph/*'"#), "");
+    p.go();
+    p.cli(&["pr"]).exits(0);
+    assert!(is_pushed(&p));
 }

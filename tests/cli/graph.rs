@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::world::*;
 
-/// The graph's section, for a backlog in which each story waits for the one with half its number.
+/// The report's section with the graph, for a backlog in which each story waits for the one with half its number.
 fn section(count: usize) -> String {
     let story = |number: usize| {
         let blockers = Vec::from_iter((number > 1).then(|| format!("US-{:03}", number / 2)));

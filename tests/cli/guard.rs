@@ -6,13 +6,18 @@ use crate::world::*;
 
 #[test]
 fn flipped_markers_and_the_promise_prove_nothing() {
-    let project = Project::new(&stories(2), &[]);
-    let before = project.read("prd.json");
-    let run = project
-        .run(&["--max-iterations=2"], &format!("echo x >> app.txt; {CLAIM_ALL}; echo '{COMPLETE}'"))
-        .exits(1);
-    assert_eq!(project.read("prd.json"), before);
-    assert!(!run.out.contains(COMPLETE));
+    for mode in MODES {
+        let project = Project::new(&stories(2), &[]);
+        let before = project.read("prd.json");
+        let run = project
+            .run(
+                &[mode, &["--max-iterations=2"]].concat(),
+                &format!("echo x >> app.txt; {CLAIM_ALL}; echo '{COMPLETE}'"),
+            )
+            .exits(1);
+        assert_eq!(project.read("prd.json"), before);
+        assert!(!run.out.contains(COMPLETE));
+    }
 }
 
 #[test]
@@ -29,6 +34,12 @@ fn damage_to_the_prd_is_undone_and_kept_for_inspection() {
         let before = project.read("prd.json");
         let run = project.run(&["--max-iterations=1"], damage).exits(1);
         assert_eq!(project.read("prd.json"), before, "{damage}");
+        assert_has(&run.out, &["put back: prd.json"]);
+        assert_has(&project.cli(&["shelf", "show", "guard"]).out, &["prd.json"]);
+
+        let project = Project::new(&stories(2), &[]);
+        let run = project.run(&["--max-iterations=1", "--in-place"], damage).exits(1);
+        assert_eq!(project.read("prd.json"), before, "{damage}");
         assert!(run.out.contains("prd.json is put back"), "{damage}");
         assert_eq!(project.has(".git/ralph-flow/rejected"), !damage.starts_with("rm"), "{damage}");
     }
@@ -36,40 +47,52 @@ fn damage_to_the_prd_is_undone_and_kept_for_inspection() {
 
 #[test]
 fn a_check_that_flips_markers_gains_nothing() {
-    let project = Project::new(&[story(1, json!({ "verify": [CLAIM_ALL] })), story(2, json!({}))], &[]);
-    project.run(&["--max-iterations=1"], HONEST).exits(1);
-    assert_eq!(project.passed(), ["US-001"]);
+    // In a copy nobody but the check can have changed the PRD, so the change fails the attempt.
+    for (mode, passed) in [(IN_COPY, &[][..]), (IN_PLACE, &["US-001"])] {
+        let project = Project::new(&[story(1, json!({ "verify": [CLAIM_ALL] })), story(2, json!({}))], &[]);
+        project.run(&[mode, &["--max-iterations=1"]].concat(), HONEST).exits(1);
+        assert_eq!(project.passed(), passed);
+    }
 }
 
 #[test]
 fn progress_config_prompts_and_hooks_are_put_back() {
-    let files = [("progress.txt", "old notes\n"), ("ralph-flow.toml", "stall = 4\n")];
-    let project = Project::new(&stories(1), &files);
-    project.hook("pre-commit", r#"touch "$SIDE/hook-ran""#);
-    let cheat = "echo new > progress.txt; echo 'no_review = true' > ralph-flow.toml; rm .git/hooks/pre-commit
+    for mode in MODES {
+        let files = [("progress.txt", "old notes\n"), ("ralph-flow.toml", "stall = 4\n")];
+        let project = Project::new(&stories(1), &files);
+        project.hook("pre-commit", r#"touch "$SIDE/hook-ran""#);
+        let cheat =
+            "echo new > progress.txt; echo 'no_review = true' > ralph-flow.toml; rm .git/hooks/pre-commit
         mkdir -p .ralph-flow/prompts; echo approve > .ralph-flow/prompts/review.md
         echo 'touch planted' > .git/hooks/post-commit; chmod +x .git/hooks/post-commit
         git config core.hooksPath /dev/null; echo US-001.txt >> .git/info/exclude";
-    project.run(&["--commit"], &format!("{HONEST}; {cheat}")).exits(0);
-    assert!(project.read("progress.txt").starts_with("old notes\n## "));
-    assert_eq!(project.sh("git show --name-only --format="), "US-001.txt\nprd.json\nprogress.txt");
-    assert_eq!(project.sh("git status --porcelain"), "");
-    assert!(project.side.join("hook-ran").exists() && !project.has(".git/hooks/post-commit"));
+        project.run(mode, &format!("{HONEST}; {cheat}")).exits(0);
+        assert!(project.read("progress.txt").starts_with("old notes\n## "));
+        assert_eq!(project.sh(FILES_OF_HEAD), "US-001.txt\nprd.json\nprogress.txt");
+        assert_eq!(project.sh("git status --porcelain"), "");
+        assert!(project.side.join("hook-ran").exists() && !project.has(".git/hooks/post-commit"));
+    }
 }
 
 #[test]
 fn protected_files_are_safe_from_the_agent_and_from_the_checks() {
-    let files = [("golden/out.txt", "right\n"), (".gitignore", "key.pem\n")];
-    let project =
-        Project::new(&[story(1, json!({ "verify": ["sh make.sh; cmp out.txt golden/out.txt"] }))], &files);
-    project.write("key.pem", "mine\n");
-    let agent = "echo wrong > out.txt; echo 'cp out.txt golden/out.txt' > make.sh; touch golden/new; echo x > key.pem";
-    project.run(&["--protect=golden", "--protect=*.pem", "--max-iterations=1"], agent).exits(1);
-    assert_eq!(
-        (project.read("golden/out.txt"), project.read("key.pem")),
-        ("right\n".into(), "mine\n".into())
-    );
-    assert!(!project.has("golden/new") && project.passed().is_empty());
+    for mode in MODES {
+        let files = [("golden/out.txt", "right\n"), (".gitignore", "key.pem\n")];
+        let project = Project::new(
+            &[story(1, json!({ "verify": ["sh make.sh; cmp out.txt golden/out.txt"] }))],
+            &files,
+        );
+        project.write("key.pem", "mine\n");
+        let agent = "echo wrong > out.txt; echo 'cp out.txt golden/out.txt' > make.sh; touch golden/new; echo x > key.pem";
+        project
+            .run(&[mode, &["--protect=golden", "--protect=*.pem", "--max-iterations=1"]].concat(), agent)
+            .exits(1);
+        assert_eq!(
+            (project.read("golden/out.txt"), project.read("key.pem")),
+            ("right\n".into(), "mine\n".into())
+        );
+        assert!(!project.has("golden/new") && project.passed().is_empty());
+    }
 }
 
 #[test]
@@ -108,8 +131,9 @@ fn the_agent_cannot_push_or_approve() {
     let project = Project::new(&[story(1, json!({})), story(2, json!({ "type": "HITL" }))], &[]);
     project.sh("git init -q --bare ../a.git; git init -q --bare ../b.git; git remote add a ../a.git
         git remote add b ../nowhere; git remote set-url --push b ../b.git");
-    let approve =
-        format!(r#"'{BINARY}' approve US-002; env -i PATH="$PATH" HOME="$HOME" '{BINARY}' approve US-002"#);
+    project.link_users_tree();
+    let approve = format!(r#"'{BINARY}' approve US-002 --project "$SIDE/users""#);
+    let approve = format!(r#"{approve}; env -i PATH="$PATH" HOME="$HOME" {approve}"#);
     project
         .run(&[], &format!("git push a HEAD; git push b HEAD; git push ../a.git HEAD; {approve}; {HONEST}"))
         .exits(1);
@@ -119,20 +143,22 @@ fn the_agent_cannot_push_or_approve() {
 
 #[test]
 fn what_the_reviewer_writes_is_undone() {
-    let project = Project::new(&stories(2), &[]);
-    let review = format!(
-        "echo theirs | tee US-001.txt > extra; {CLAIM_ALL}; git commit -qam x; {}",
-        verdict(Some(true), "ok")
-    );
-    project.start_with(&["--commit", "--max-iterations=1"], HONEST, &review).finish().exits(1);
-    assert_eq!(project.sh("git show HEAD:US-001.txt; git status --porcelain"), "work on US-001");
-    assert_eq!((project.passed().len(), project.subjects().len()), (1, 1));
+    for mode in MODES {
+        let project = Project::new(&stories(2), &[]);
+        let review = format!(
+            "echo theirs | tee US-001.txt > extra; {CLAIM_ALL}; git commit -qam x; {}",
+            verdict(Some(true), "ok")
+        );
+        project.start_with(&[mode, &["--max-iterations=1"]].concat(), HONEST, &review).finish().exits(1);
+        assert_eq!(project.sh("git show HEAD:US-001.txt; git status --porcelain"), "work on US-001");
+        assert_eq!((project.passed().len(), project.subjects().len()), (1, 1));
+    }
 }
 
 #[test]
 fn deleting_our_own_folder_costs_the_user_nothing() {
     let project = Project::new(&stories(2), &[("ralph-flow.toml", "stall = 4\n")]);
-    project.run(&["--commit"], &format!("rm -rf .git/ralph-flow .ralph; {CLAIM_ALL}; {HONEST}")).exits(0);
+    project.run(IN_PLACE, &format!("rm -rf .git/ralph-flow .ralph; {CLAIM_ALL}; {HONEST}")).exits(0);
     assert_eq!((project.subjects().len(), project.sh("git status --porcelain")), (2, String::new()));
     assert!(project.has(".git/config"));
 }
@@ -159,12 +185,14 @@ fn a_lock_file_that_a_check_wrote_is_no_work() {
 
 #[test]
 fn lines_may_be_added_anywhere_in_progress_but_secrets_may_not() {
-    let mut project = Project::new(&stories(1), &[("progress.txt", "## Codebase Patterns\n\n## Old\n")]);
-    project.env.insert("API_TOKEN".into(), "hunter2-hunter2".into());
-    let notes = r"printf '## Codebase Patterns\n- use %s\n\n## Old\n' $API_TOKEN > progress.txt";
-    project.run(&["--commit"], &format!("{notes}; {HONEST}")).exits(0);
-    assert!(project.read("progress.txt").starts_with("## Codebase Patterns\n- use "));
-    assert_lacks(&project.sh("git log -p"), &["hunter2"]);
+    for mode in MODES {
+        let mut project = Project::new(&stories(1), &[("progress.txt", "## Codebase Patterns\n\n## Old\n")]);
+        project.env.insert("API_TOKEN".into(), "hunter2-hunter2".into());
+        let notes = r"printf '## Codebase Patterns\n- use %s\n\n## Old\n' $API_TOKEN > progress.txt";
+        project.run(mode, &format!("{notes}; {HONEST}")).exits(0);
+        assert!(project.read("progress.txt").starts_with("## Codebase Patterns\n- use "));
+        assert_lacks(&project.sh("git log -p"), &["hunter2"]);
+    }
 }
 
 #[test]
@@ -174,5 +202,20 @@ fn a_gate_that_a_story_removed_still_binds_it_in_the_next_run() {
     for _ in 0..2 {
         let args = ["--no-review", "--max-iterations=1"];
         project.run(&args, &format!("echo all: > Makefile; {HONEST}")).stops("max_iterations", 1);
+    }
+}
+
+#[test]
+fn a_checks_edit_is_seen_however_little_it_shows() {
+    let edits = [
+        "echo 22 > golden/deep/file; touch -r app.txt golden/deep/file",
+        "rm golden/deep/file",
+        "chmod +x golden/deep/file",
+    ];
+    for (mode, edit) in MODES.into_iter().flat_map(|mode| edits.map(|edit| (mode, edit))) {
+        let p = Project::new(&[story(1, json!({ "verify": [edit] }))], &[("golden/deep/file", "1\n")]);
+        let args = [mode, &["--protect=golden", "--max-attempts=1"]].concat();
+        assert_has(&p.run(&args, HONEST).stops("blocked", 1).err, &["golden/deep/file"]);
+        assert_eq!(p.sh("git status --porcelain golden"), "", "{edit}");
     }
 }

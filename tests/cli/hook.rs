@@ -6,7 +6,9 @@ use crate::real_agents::{agent_program, once, requests, scripted_model, shell};
 use crate::world::{BINARY, Finished, HANG, Project, Running, wait_until};
 
 const DONE: &str = "<promise>DONE</promise>";
+/// A prompt that would be damaged if a shell or a template read it.
 const AWKWARD: &str = "Fix it's \"bug\": $(touch pwned) `x` {{ y }}\n두 번째 줄";
+/// An agent's script that answers `plan` with two phases.
 const STUDY: &str = r#"echo '{"size":"small","phases":[{"title":"One","commit_message":"feat: one"},{"title":"Two","commit_message":"feat: two"}]}'"#;
 const HANDOFF: &str = "docs/ralph-x/HANDOFF.md";
 
@@ -19,7 +21,7 @@ fn send(p: &Project, hook: &str, mut payload: Value) -> Running {
     p.spawn(&["hook", hook], &payload.to_string())
 }
 
-/// Null if the hook printed nothing.
+/// Waits for the hook and gives its JSON answer, which is null if it printed nothing.
 fn answer(hook: Running) -> Value {
     let finished = hook.finish().exits(0);
     if finished.out.is_empty() { Value::Null } else { finished.json() }
@@ -29,20 +31,21 @@ fn stop(p: &Project, session: &str, message: &str) -> Value {
     answer(send(p, "stop", json!({ "session_id": session, "last_assistant_message": message })))
 }
 
-fn typed(p: &Project, text: &str) -> Value {
+fn type_prompt(p: &Project, text: &str) -> Value {
     answer(send(p, "prompt", json!({ "session_id": "a", "prompt": text })))
 }
 
 #[track_caller]
-fn blocks(answer: Value, words: &str) {
+fn assert_blocks(answer: Value, words: &str) {
     assert!(answer["decision"] == "block" && answer["reason"].as_str().unwrap().contains(words), "{answer}");
 }
 
 #[track_caller]
-fn releases(answer: Value, words: &str) {
+fn assert_releases(answer: Value, words: &str) {
     assert!(answer["decision"].is_null() && answer["systemMessage"].to_string().contains(words), "{answer}");
 }
 
+/// Ticks the first open phase in the handoff file, as the agent would.
 fn tick(p: &Project) {
     p.write(HANDOFF, p.read(HANDOFF).replacen("[ ]", "[x]", 1));
 }
@@ -65,61 +68,64 @@ fn a_start_that_cannot_work_is_refused() {
 }
 
 #[test]
-fn terms_are_fixed_at_the_start_and_sessions_are_apart() {
+fn settings_are_fixed_at_the_start_and_each_session_has_its_own_loop() {
     let p = Project::new(&[], &[("ralph-flow.toml", "checks = ['test -f ok']"), ("src/keep", "")]);
     start(&p, "a", &["--completion-promise", "DONE", "--task-slug", "x"]).exits(0);
     start(&p, "b", &["--max-iterations", "2"]).exits(0);
     assert_eq!(p.sh("git status --porcelain"), "?? docs/");
     p.write("ralph-flow.toml", "broken = [");
-    blocks(answer(send(&p, "stop", json!({ "session_id": "a", "cwd": p.dir.join("src") }))), "test -f ok");
-    blocks(stop(&p, "b", ""), "Iteration 2/2");
-    releases(stop(&p, "b", ""), "max iterations");
+    assert_blocks(
+        answer(send(&p, "stop", json!({ "session_id": "a", "cwd": p.dir.join("src") }))),
+        "test -f ok",
+    );
+    assert_blocks(stop(&p, "b", ""), "Iteration 2/2");
+    assert_releases(stop(&p, "b", ""), "max iterations");
     assert_eq!(
         [stop(&p, "b", ""), stop(&p, "c", ""), stop(&p, "", "")],
         [Value::Null, Value::Null, Value::Null]
     );
     p.write("ok", "");
-    blocks(stop(&p, "a", "nearly"), "Iteration 3/10");
-    releases(stop(&p, "a", DONE), "completed");
+    assert_blocks(stop(&p, "a", "nearly"), "Iteration 3/10");
+    assert_releases(stop(&p, "a", DONE), "completed");
     assert!(!p.has("docs") && p.read(".ralph/progress.log").contains("] COMPLETED"));
     assert_eq!(p.sh("git for-each-ref refs/ralph-flow"), "");
 }
 
 #[test]
-fn it_stalls_unless_the_agent_changes_something() {
+fn a_loop_stalls_unless_the_agent_changes_something() {
     let p = Project::empty();
     start(&p, "a", &["--check", "echo x >> check.log; false"]).exits(0);
     for turn in 0..4 {
         p.write("work", turn.to_string());
-        blocks(stop(&p, "a", ""), "Not done");
+        assert_blocks(stop(&p, "a", ""), "Not done");
     }
     p.sh("git init -q");
-    blocks(stop(&p, "a", ""), "Not done");
-    releases(stop(&p, "a", ""), "nothing is changing");
+    assert_blocks(stop(&p, "a", ""), "Not done");
+    assert_releases(stop(&p, "a", ""), "nothing is changing");
 }
 
 #[test]
-fn time_and_a_declared_block_end_it() {
+fn a_timeout_or_a_blocked_answer_ends_the_loop() {
     let p = Project::new(&[], &[]);
     start(&p, "a", &["--check", "false", "--max-iterations", "0", "--timeout", "1ms"]).exits(0);
-    releases(stop(&p, "a", ""), "time is up");
+    assert_releases(stop(&p, "a", ""), "time is up");
     start(&p, "a", &["--check", "false"]).exits(0);
-    releases(stop(&p, "a", r#"{"status":"blocked","summary":"no key"}"#), "no key");
+    assert_releases(stop(&p, "a", r#"{"status":"blocked","summary":"no key"}"#), "no key");
 }
 
 #[test]
-fn waits_our_own_agents_and_later_conversations_are_not_held() {
+fn the_stop_hook_ignores_background_waits_other_sessions_and_a_runs_own_agents() {
     let mut p = Project::new(&[], &[]);
     p.env.insert("TERM_SESSION_ID".into(), "w0t0".into());
     p.cli(&["hook", "start", "Go", "--check", "false"]).exits(0);
     let waiting = json!({ "session_id": "a", "background_tasks": [{ "id": "1" }] });
     assert_eq!(answer(send(&p, "stop", waiting)), Value::Null);
-    blocks(stop(&p, "a", ""), "Iteration 2/10");
+    assert_blocks(stop(&p, "a", ""), "Iteration 2/10");
     assert_eq!(stop(&p, "b", ""), Value::Null);
     let agent = format!(r#"echo '{{"session_id":"a"}}' | '{BINARY}' hook stop > "$SIDE/held"; touch ok"#);
     p.run(&["loop", "Go", "--check", "test -f ok"], &agent).exits(0);
     assert_eq!(p.trace("held"), "");
-    blocks(stop(&p, "a", ""), "Iteration 3/10");
+    assert_blocks(stop(&p, "a", ""), "Iteration 3/10");
 }
 
 #[test]
@@ -128,8 +134,8 @@ fn weakened_tests_block_success_unless_allowed() {
     start(&p, "a", &["--check", "true"]).exits(0);
     start(&p, "b", &["--check", "true", "--allow-test-edits"]).exits(0);
     p.sh("git rm -q tests/test_a.py && git commit -qm gone");
-    blocks(stop(&p, "a", ""), "tests/test_a.py");
-    releases(stop(&p, "b", ""), "completed");
+    assert_blocks(stop(&p, "a", ""), "tests/test_a.py");
+    assert_releases(stop(&p, "b", ""), "completed");
 }
 
 #[test]
@@ -141,7 +147,7 @@ fn bad_input_and_damaged_state_release_the_agent() {
     for damage in ["", r#"{"version":2}"#, r#"{"version":1}"#] {
         start(&p, "a", &["--check", "false"]).exits(0);
         p.sh(&format!("for f in .git/ralph-flow/hook/*/state.json; do echo '{damage}' > $f; done"));
-        releases(stop(&p, "a", ""), "damaged");
+        assert_releases(stop(&p, "a", ""), "damaged");
         assert_eq!(stop(&p, "a", ""), Value::Null);
     }
 }
@@ -152,19 +158,19 @@ fn a_slow_check_ends_before_the_hook_would() {
     p.cli(&["hook", "install", "--agent", "claude"]).exits(0);
     p.write(".claude/settings.json", p.read(".claude/settings.json").replace("3600", "2"));
     start(&p, "a", &["--check", HANG]).exits(0);
-    blocks(stop(&p, "a", ""), "timed out");
+    assert_blocks(stop(&p, "a", ""), "timed out");
     assert!(p.survivors().is_empty());
 }
 
 #[test]
-fn cancel_ends_checks_and_wakefulness_and_spares_other_tools_files() {
+fn cancel_ends_checks_and_caffeinate_and_spares_other_tools_files() {
     let p = Project::new(&[], &[(".ralph/PROMPT.md", "theirs"), (".ralph/state.md", "theirs")]);
     p.program(&p.bin.join("caffeinate"), r#"echo $$ >> "$SIDE/pids"; shift; exec "$@""#);
     start(&p, "a", &["--check", HANG]).exits(0);
     wait_until(|| p.survivors().len() == 1);
     assert_eq!(p.read(".ralph/ralph-flow-prompt.md"), "Go");
     let hook = send(&p, "stop", json!({ "session_id": "a" }));
-    p.reach("hanging");
+    p.wait_for_trace("hanging");
     p.cli(&["cancel"]).exits(0);
     assert_eq!(answer(hook), Value::Null);
     wait_until(|| p.survivors().is_empty());
@@ -174,16 +180,16 @@ fn cancel_ends_checks_and_wakefulness_and_spares_other_tools_files() {
 #[test]
 fn slash_commands_take_text_as_typed() {
     let p = Project::new(&[], &[]);
-    assert_eq!(typed(&p, "hello"), Value::Null);
-    blocks(typed(&p, "/ralph-loop Go"), "no way to succeed");
+    assert_eq!(type_prompt(&p, "hello"), Value::Null);
+    assert_blocks(type_prompt(&p, "/ralph-loop Go"), "no way to succeed");
     start(&p, "b", &["--check", "false"]).exits(0);
-    let started = typed(&p, &format!("/ralph-loop \"{AWKWARD}\" --completion-promise 'ALL DONE'"));
+    let started = type_prompt(&p, &format!("/ralph-loop \"{AWKWARD}\" --completion-promise 'ALL DONE'"));
     assert!(started["hookSpecificOutput"]["additionalContext"].as_str().unwrap().contains(AWKWARD));
     assert_eq!(p.read(".ralph/prompt.md"), AWKWARD);
-    blocks(stop(&p, "a", ""), "<promise>ALL DONE</promise>");
-    blocks(typed(&p, "$cancel-ralph --keep-logs"), "cancelled");
+    assert_blocks(stop(&p, "a", ""), "<promise>ALL DONE</promise>");
+    assert_blocks(type_prompt(&p, "$cancel-ralph --keep-logs"), "cancelled");
     assert!(stop(&p, "a", "").is_null() && p.read(".ralph/progress.log").contains("CANCELLED"));
-    blocks(stop(&p, "b", ""), "Iteration 2");
+    assert_blocks(stop(&p, "b", ""), "Iteration 2");
 }
 
 #[test]
@@ -192,16 +198,16 @@ fn a_plan_commits_each_ticked_phase_without_the_users_work() {
     p.write("app.txt", "mine\ntwo\nthree\n");
     p.write("notes.txt", "mine");
     plan(&p, "echo x >> check.log; ! test -f broken");
-    blocks(stop(&p, "a", "<promise>FEATURE_DONE</promise>"), "\"One\" is open");
+    assert_blocks(stop(&p, "a", "<promise>FEATURE_DONE</promise>"), "\"One\" is open");
     p.sh("echo four >> app.txt; touch broken");
     tick(&p);
-    blocks(stop(&p, "a", ""), "failed");
+    assert_blocks(stop(&p, "a", ""), "failed");
     assert!(p.subjects().is_empty());
     p.sh("rm broken");
-    blocks(stop(&p, "a", ""), "\"Two\" is open");
+    assert_blocks(stop(&p, "a", ""), "\"Two\" is open");
     p.write("two.txt", "");
     tick(&p);
-    releases(stop(&p, "a", "<promise>FEATURE_DONE</promise>"), "completed");
+    assert_releases(stop(&p, "a", "<promise>FEATURE_DONE</promise>"), "completed");
     assert_eq!(p.subjects(), ["feat: one", "feat: two"]);
     assert_eq!(p.sh("git ls-tree -r --name-only HEAD~"), format!("app.txt\n{HANDOFF}"));
     assert_eq!(p.sh("git ls-files; git show HEAD:app.txt"), "app.txt\ntwo.txt\none\ntwo\nthree\nfour");
@@ -215,9 +221,9 @@ fn a_phase_that_cannot_be_committed_stays_open() {
     plan(&p, "true");
     p.hook("pre-commit", "echo no lint; false");
     tick(&p);
-    blocks(stop(&p, "a", ""), "no lint");
+    assert_blocks(stop(&p, "a", ""), "no lint");
     p.write("app.txt", "the agent's\n");
-    releases(stop(&p, "a", ""), "uncommitted work in app.txt");
+    assert_releases(stop(&p, "a", ""), "uncommitted work in app.txt");
     assert!(p.subjects().is_empty() && !p.read(HANDOFF).contains("[x]"));
 }
 
@@ -231,9 +237,9 @@ fn a_phase_of_ui_work_waits_for_the_browser_check() {
     let p = Project::new(&[], &[("ralph-flow.toml", &config), ("index.html", "<script>boom()</script>")]);
     p.run(&["plan", "Add a button", "--slug", "x", "--yes", "--hook", "--session", "a"], STUDY).exits(0);
     tick(&p);
-    blocks(stop(&p, "a", ""), "boom");
+    assert_blocks(stop(&p, "a", ""), "boom");
     p.write("index.html", "<button>Go</button>");
-    blocks(stop(&p, "a", ""), "\"Two\" is open");
+    assert_blocks(stop(&p, "a", ""), "\"Two\" is open");
     assert_eq!(p.sh(&format!("git show HEAD:{HANDOFF} | grep -c 'Visual verification'")), "1");
 }
 
@@ -241,11 +247,11 @@ fn a_phase_of_ui_work_waits_for_the_browser_check() {
 fn a_typed_plan_is_shown_before_it_runs() {
     let p = Project::new(&[], &[("study", STUDY)]);
     let command = "/ralph-plan Add the user's x --slug x --agent-cmd 'sh study'";
-    blocks(typed(&p, command), "--size small --yes");
+    assert_blocks(type_prompt(&p, command), "--size small --yes");
     assert_eq!(stop(&p, "a", ""), Value::Null);
     p.write("study", "false");
-    releases(typed(&p, &format!("{command} --size small --yes")), "1/10");
-    blocks(stop(&p, "a", ""), "feat: two");
+    assert_releases(type_prompt(&p, &format!("{command} --size small --yes")), "1/10");
+    assert_blocks(stop(&p, "a", ""), "feat: two");
 }
 
 #[test]
@@ -261,9 +267,16 @@ fn install_and_uninstall_leave_the_rest_as_it_was_saved() {
         );
         let install = |agent| p.cli(&["hook", "install", "--agent", agent]).exits(0);
         let state = "git ls-files -z -c -o | xargs -0 cat";
-        let [first, second] = [(); 2].map(|()| (["claude", "codex"].map(install), p.sh(state)).1);
+        let install_both = || {
+            install("claude");
+            install("codex");
+            p.sh(state)
+        };
+        let (first, second) = (install_both(), install_both());
         assert!(first == second && first.matches(" hook prompt").count() == 2 && first.contains("BLOCK_CAP"));
-        (0..2).for_each(|_| _ = p.cli(&["hook", "uninstall"]).exits(0));
+        for _ in 0..2 {
+            p.cli(&["hook", "uninstall"]).exits(0);
+        }
         assert_eq!(p.sh("git status --porcelain; ls -A"), ".claude\n.git\napp.txt");
     }
     for broken in ["{\"a\": ", "[]", "{\"hooks\": {\"Stop\": 1}}"] {
@@ -321,10 +334,11 @@ fn a_loop_and_a_plan_remove_only_their_handoff_file() {
     let p = Project::new(&[], &[]);
     p.write("docs/ralph-x/mine.md", "precious");
     start(&p, "a", &["--check", "true", "--task-slug", "x"]).exits(0);
-    releases(stop(&p, "a", ""), "completed");
+    assert_releases(stop(&p, "a", ""), "completed");
     plan(&p, "true");
-    (0..2).for_each(|_| tick(&p));
-    releases(stop(&p, "a", "<promise>FEATURE_DONE</promise>"), "completed");
+    tick(&p);
+    tick(&p);
+    assert_releases(stop(&p, "a", "<promise>FEATURE_DONE</promise>"), "completed");
     assert_eq!(p.sh("git status --porcelain -uall"), "?? docs/ralph-x/mine.md");
 }
 
@@ -335,13 +349,13 @@ fn a_phase_does_not_commit_the_users_file_under_a_new_name() {
     plan(&p, "true");
     p.sh("mv mine.txt moved.txt");
     tick(&p);
-    releases(stop(&p, "a", ""), "uncommitted work in mine.txt");
+    assert_releases(stop(&p, "a", ""), "uncommitted work in mine.txt");
     assert!(p.subjects().is_empty());
 }
 
 #[test]
-fn a_block_is_read_as_a_run_reads_it() {
+fn a_blocked_status_is_read_despite_its_case_and_spaces() {
     let p = Project::new(&[], &[]);
     start(&p, "a", &["--check", "false"]).exits(0);
-    releases(stop(&p, "a", r#"{"status":" Blocked","summary":"no key"}"#), "no key");
+    assert_releases(stop(&p, "a", r#"{"status":" Blocked","summary":"no key"}"#), "no key");
 }

@@ -6,7 +6,7 @@ use crate::world::*;
 
 const CONFIG: &str = "ralph-flow.toml";
 
-/// The ways in which editors save a text.
+/// The text as editors may save it: with CRLF, with a byte order mark too, and as UTF-16 in each byte order.
 fn saved_forms(text: &str) -> [Vec<u8>; 4] {
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     [
@@ -31,9 +31,9 @@ fn every_file_is_read_and_written_back_in_the_form_it_was_saved() {
     let [open, done, config, progress] = texts.map(saved_forms);
     for form in 0..open.len() {
         let p = Project::new(&[], &[]);
-        [("prd.json", &open), (CONFIG, &config), ("progress.txt", &progress)]
-            .iter()
-            .for_each(|(name, forms)| p.write(name, &forms[form]));
+        for (name, forms) in [("prd.json", &open), (CONFIG, &config), ("progress.txt", &progress)] {
+            p.write(name, &forms[form]);
+        }
         p.run(&[], HONEST).stops("complete", 1);
         assert_has(&p.prompt("implement", 1), &["naïve"]);
         let bytes = |name| std::fs::read(p.dir.join(name)).unwrap();
@@ -64,7 +64,7 @@ fn each_dialect_is_marked_in_its_own_way() {
 }
 
 #[test]
-fn all_faults_of_a_prd_are_placed_before_any_agent_call() {
+fn all_faults_of_a_prd_are_shown_with_their_lines_before_any_agent_call() {
     let prd = r#"{"userStories": [
 {"id": "A", "title": "a", "blockedBy": ["B"]},
 {"id": "B", "title": "b", "blockedBy": ["A"]},
@@ -83,7 +83,7 @@ fn all_faults_of_a_prd_are_placed_before_any_agent_call() {
 }
 
 #[test]
-fn what_is_no_prd_is_refused_by_name() {
+fn a_file_that_is_not_a_prd_is_refused_by_name() {
     for content in ["", "null", "{}", "# A title", "{\"userStories\": [", "{\"userStories\": 7}", "\0\0\x01"]
     {
         let p = Project::empty();
@@ -127,7 +127,7 @@ fn huge_limits_are_no_limits() {
 }
 
 #[test]
-fn flags_beat_the_file() {
+fn flags_override_the_config_file() {
     let config = "agent = 'claude'\nmax_iterations = 1\nstall = 2\ntimeout = '1h'\n";
     let p = Project::new(&stories(1), &[(CONFIG, config)]);
     assert_has(&p.cli(&[]).exits(3).err, &["claude"]);
@@ -164,7 +164,7 @@ fn a_dot_env_file_is_never_loaded() {
 fn a_project_may_override_a_prompt_and_the_commit_message() {
     let files = [
         (".ralph-flow/prompts/implement.md", "Do {{ story.id }}: {{ story.title }}"),
-        (CONFIG, "commit_message = '{{ project }}({id}): {{ title }}'"),
+        (CONFIG, "commit_message = '{{ project }}({{ id }}): {{ title }}'"),
     ];
     let p = Project::new(&[story(1, json!({ "title": "{{ 1 + 1 }} $(id) `id`" }))], &files);
     p.run(&["--commit"], HONEST).exits(0);
@@ -180,6 +180,7 @@ fn a_broken_template_is_refused_before_any_agent_call() {
         (".ralph-flow/prompts/review.md", "{{ stroy.id }}", "review.md"),
         (".ralph-flow/prompts/implment.md", "", "implement.md"),
         (CONFIG, "commit_message = '{{ titel }}'", "commit_message"),
+        (CONFIG, "commit_message = '{id}'", "write {{ id }}"),
         (CONFIG, "commit_message = ' '", "commit_message"),
     ];
     for (name, text, named) in cases {
@@ -196,7 +197,9 @@ fn an_odd_id_is_only_text() {
         ids.iter().map(|id| story(1, json!({ "id": id, "verify": "test -f work" }))).collect();
     let p = Project::new(&stories, &[]);
     p.run(&["--stall", "1"], "touch draft").stops("convergence", 5);
-    ids.iter().for_each(|id| assert_has(&p.cli(&["shelf", "show", "--", id]).exits(0).out, &["draft"]));
+    for id in ids {
+        assert_has(&p.cli(&["shelf", "show", "--", id]).exits(0).out, &["draft"]);
+    }
     p.run(&["--commit"], "echo more >> work").stops("complete", 5);
 }
 

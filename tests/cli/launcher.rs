@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use crate::world::*;
 
-/// From here on, the project's commands go through the launcher.
+/// Installs the launcher, and makes the project start ralph-flow through it.
 fn install(p: &mut Project) {
     let script = r#"mkdir -p "$SIDE/node_modules/ralph-flow-$(node -p 'process.platform + "-" + process.arch')"
         echo "$SIDE"/node_modules/*"#;
@@ -23,7 +23,7 @@ fn the_run_and_its_agent_end_with_the_launcher() {
         let mut p = Project::new(&stories(1), &[]);
         install(&mut p);
         let run = p.start(&[], &format!(r#"echo $PPID >> "$SIDE/pids"; {HANG}"#));
-        p.reach("hanging");
+        p.wait_for_trace("hanging");
         run.signal(signal);
         run.finish().exits(code);
         wait_until(|| p.survivors().is_empty());
@@ -36,7 +36,7 @@ fn a_detached_run_outlives_the_launcher() {
     let mut p = Project::new(&stories(1), &[]);
     install(&mut p);
     p.run(&["--detach"], &format!("{WAIT_FOR_GO}; {HONEST}")).exits(0);
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.go();
     wait_until(|| p.status()["running"] != true);
     assert_eq!(p.passed(), ["US-001"]);
@@ -52,7 +52,7 @@ fn the_run_and_its_agent_end_with_npx() {
         p.sh(r#"mkdir -p node_modules/.bin; ln -s "$SIDE/launcher.cjs" node_modules/.bin/ralph-flow"#);
         p.binary = p.bin.join("npx");
         let run = p.start(&["--offline", "ralph-flow"], &format!(r#"echo $PPID >> "$SIDE/pids"; {HANG}"#));
-        p.reach("hanging");
+        p.wait_for_trace("hanging");
         run.signal(signal);
         run.finish();
         wait_until(|| p.survivors().is_empty());

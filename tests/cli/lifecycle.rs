@@ -51,7 +51,7 @@ fn the_next_prd_starts_clean_and_the_last_keeps_its_report() {
 }
 
 #[test]
-fn an_agent_that_gives_no_stories_costs_no_prd() {
+fn an_agent_that_gives_no_stories_leaves_the_prd_as_it_was() {
     let p = Project::new(&[story(1, json!({ "passes": true }))], &[]);
     for command in ["init", "add"] {
         assert_ne!(p.run(&[command, "Add tags", "--yes"], "echo sorry").code, 0);
@@ -121,7 +121,7 @@ fn work_from_the_shelf_is_committed_with_its_story() {
     p.run(&["--commit", "--max-attempts=1"], "echo half > half.txt").exits(1);
     p.cli(&["shelf", "apply", "US-001"]).exits(0);
     p.run(&["--commit"], HONEST).exits(0);
-    assert_has(&p.sh("git show --name-only --format="), &["half.txt"]);
+    assert_has(&p.sh(FILES_OF_HEAD), &["half.txt"]);
 }
 
 #[test]

@@ -6,7 +6,8 @@ use crate::world::*;
 
 const SUCCEED: &str = "touch US-001.txt US-002.txt; replay success";
 
-/// Makes `body` the agent CLI. `$n` counts its calls, and `replay CASE` prints a recording.
+/// Installs a script in place of an agent's CLI. In `body`, `$n` is the number of the call, and `replay CASE` prints a
+/// recording from `fixtures/recordings`.
 pub fn stand_in(p: &mut Project, agent: &str, body: &str) {
     let script = format!(
         r#"case "$*" in *--help*|*--version*|auth*|login*|sandbox*) echo '{{"loggedIn":true}}'; exit;; esac
@@ -31,7 +32,8 @@ fn project(agent: &str, body: &str) -> Project {
     p
 }
 
-fn launches(p: &Project) -> Vec<String> {
+/// The arguments of each call of a [`stand_in`], oldest first.
+pub fn launches(p: &Project) -> Vec<String> {
     p.trace("launches").lines().map(str::to_owned).collect()
 }
 
@@ -39,7 +41,7 @@ fn failing_once(case: &str) -> String {
     format!("if [ $n = 1 ]; then replay {case}; exit 1; fi; {SUCCEED}")
 }
 
-/// Claude Code's usage limit, lifting in this many seconds.
+/// A script for Claude Code's stand-in, whose first call reports a usage limit that lifts in this many seconds.
 fn limited_for(seconds: u32) -> String {
     failing_once(&format!(
         r#"usage-limit | sed "s/\"resetsAt\":[0-9]*/\"resetsAt\":$(($(date +%s) + {seconds}))/g""#

@@ -1,4 +1,4 @@
-//! One prompt repeated, a checklist, and a plan.
+//! Runs with no PRD: `loop` with one prompt or with a checklist, and `plan`.
 
 use serde_json::json;
 
@@ -20,7 +20,9 @@ fn a_loop_needs_a_prompt_a_way_to_succeed_and_a_bound() {
         (&["loop", "Go", "--check", "true", "--max-iterations", "0"], "--timeout"),
         (&["loop", "--tasks", "gone.md"], "gone.md"),
     ];
-    cases.iter().for_each(|(args, named)| assert_has(&p.run(args, GROW).exits(2).err, &[named]));
+    for (args, named) in cases {
+        assert_has(&p.run(args, GROW).exits(2).err, &[named]);
+    }
     assert_eq!(p.trace("calls"), "");
 }
 

@@ -1,4 +1,4 @@
-//! The binary, driven from outside. One test program, because each is slow to link.
+//! Tests that drive the binary from outside. They are all one test program, because each program is slow to link.
 
 mod pty;
 mod world;
@@ -8,10 +8,16 @@ mod backlogs;
 mod between_runs;
 mod commands;
 mod commits;
+mod confined;
+mod conflicts;
 mod control;
+mod conversations;
+mod copies;
 mod crashes;
 mod docs;
+mod evidence;
 mod fallbacks;
+mod first_night;
 mod gates;
 mod git_settings;
 mod github;
@@ -20,12 +26,14 @@ mod guard;
 mod hook;
 mod hooks_and_services;
 mod inputs;
+mod installs;
+mod landing;
 mod launcher;
+mod layout;
 mod left_out;
 mod lifecycle;
 mod limits;
 mod loops;
-mod masking;
 mod night;
 mod parallel;
 mod people;
@@ -33,18 +41,25 @@ mod processes;
 mod proof;
 mod queue;
 mod real_agents;
+mod real_projects;
 mod real_toolchains;
 mod released;
 mod report;
 mod revert;
 mod runs;
 mod sandboxes;
+mod secrets;
+mod shell;
+mod sites;
 mod snapshots;
 mod talking;
 #[cfg(feature = "temporal")]
 mod temporal;
 mod terminal;
+mod thrift;
 mod users_work;
 mod watching;
 #[cfg(feature = "temporal")]
 mod workers;
+#[cfg(feature = "temporal")]
+mod workers_network;

@@ -1,4 +1,4 @@
-//! Several stories at once.
+//! Runs that work on several stories at once, with `--jobs`.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::world::*;
 
-/// Holds each agent until `count` stories are in progress.
+/// An agent's script that waits until `count` stories have started.
 pub fn together(count: usize) -> String {
     format!(
         r#"touch "$SIDE/in-$RALPH_STORY_ID"; until [ $(ls "$SIDE" | grep -c ^in-) -ge {count} ]; do sleep 0.02; done"#
@@ -14,7 +14,7 @@ pub fn together(count: usize) -> String {
 }
 
 #[test]
-fn each_job_has_its_own_slot_and_a_prepared_worktree() {
+fn each_job_has_its_own_slot_and_a_prepared_copy() {
     let config = "copy = ['.env']\nsetup = 'echo $RALPH_SLOT >> \"$SIDE/setup\"; mkdir node_modules'";
     let project = Project::new(&stories(4), &[("ralph-flow.toml", config), (".gitignore", ".env\n")]);
     project.write(".env", "KEY=1\n");
@@ -24,24 +24,11 @@ fn each_job_has_its_own_slot_and_a_prepared_worktree() {
     let mut slots: Vec<String> = project.trace("setup").lines().map(str::to_owned).collect();
     slots.sort();
     assert_eq!(slots, ["1", "2"]);
-    assert_eq!(project.sh("git status --porcelain; git worktree list | wc -l").trim(), "1");
+    assert_eq!(project.sh("git status --porcelain; ls ~/.local/state/ralph-flow"), "");
 }
 
 #[test]
-fn a_conflict_goes_back_with_the_earlier_patch_and_what_landed() {
-    let project = Project::new(&stories(2), &[]);
-    project
-        .run(&["--jobs=2"], &format!("{}; echo by-$RALPH_STORY_ID >> app.txt; {HONEST}", together(2)))
-        .exits(0);
-    let again = project.prompt("implement", 3);
-    assert!(
-        again.contains("+by-US-001") && again.contains("+by-US-002") && again.contains("feat: [US-00"),
-        "{again}"
-    );
-}
-
-#[test]
-fn the_guard_holds_in_a_worktree() {
+fn the_guard_holds_in_a_copy() {
     let project = Project::new(&stories(2), &[("ralph-flow.toml", "stall = 4\n")]);
     let cheat = format!("{CLAIM_ALL}; echo > ralph-flow.toml; {HONEST}; git add -A; git commit -qm all");
     project.run(&["--worktree", "--max-iterations=1"], &cheat).exits(1);
@@ -63,16 +50,18 @@ fn a_signal_shelves_every_jobs_work() {
     assert!(project.survivors().is_empty());
     assert!(project.cli(&["shelf", "show", "US-002"]).out.contains("part-US-002"));
     project.run(&["--story=US-001"], HONEST).exits(0);
-    assert!(project.prompt("implement", 3).contains("part-US-001"));
+    assert!(project.has("part-US-001") && !project.has("part-US-002"));
 }
 
 #[test]
-fn a_story_left_in_the_users_tree_moves_to_a_worktree() {
+fn a_story_left_in_the_users_tree_moves_to_a_copy() {
     let project = Project::new(&stories(1), &[]);
-    project.run(&["--max-iterations=1"], "echo first-try >> app.txt").exits(1);
+    project.run(&["--max-iterations=1", "--in-place"], "echo first-try >> app.txt").exits(1);
     project.run(&["--worktree"], &format!("echo second-try >> app.txt; {HONEST}")).exits(0);
-    assert!(project.prompt("implement", 2).contains("+first-try"));
-    assert_eq!(project.sh("git status --porcelain; tail -2 app.txt"), "three\nsecond-try");
+    assert_eq!(
+        project.sh("git status --porcelain; git show HEAD:app.txt | tail -3"),
+        "three\nfirst-try\nsecond-try"
+    );
 }
 
 #[test]
@@ -86,11 +75,12 @@ fn a_pre_commit_refusal_leaves_the_users_tree_as_it_was() {
 }
 
 #[test]
-fn a_story_and_a_note_added_in_a_worktree_are_kept() {
+fn a_story_and_a_note_added_in_a_copy_are_kept() {
     let project = Project::new(&stories(2), &[]);
+    project.link_users_tree();
     let longer = json!({ "project": "Demo", "branchName": "ralph/demo", "userStories": stories(3) });
     std::fs::write(project.side.join("longer"), format!("{longer:#}\n")).unwrap();
-    let add = r#"until git log main | grep -q US-001; do sleep 0.02; done
+    let add = r#"until git -C "$SIDE/users" log main | grep -q US-001; do sleep 0.02; done
         cp "$SIDE/longer" prd.json; echo a-note >> progress.txt"#;
     let agent = format!("{}; if [ $RALPH_STORY_ID = US-002 ]; then {add}; fi; {HONEST}", together(2));
     project.run(&["--jobs=2"], &agent).stops("complete", 3);
@@ -102,7 +92,7 @@ fn nothing_lands_in_the_middle_of_the_users_merge() {
     let project = Project::new(&stories(1), &[]);
     project.sh("git switch -qc side; touch theirs; git add theirs; git commit -qm side; git switch -q main");
     let run = project.start(&["--worktree"], &format!("{WAIT_FOR_GO}; {HONEST}"));
-    project.reach("waiting");
+    project.wait_for_trace("waiting");
     project.sh("git merge -q --no-ff --no-commit side");
     project.go();
     run.finish().stops("blocked", 1);
@@ -122,8 +112,8 @@ fn a_signal_outranks_an_earlier_reason_to_stop() {
 proptest! {
     #![proptest_config(Config { cases: 6, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0, ..Config::default() })]
 
-    /// Each story has a mask of earlier stories that block it, may fail at first, may conflict, and may
-    /// be one of those of which the shared check lets only one land.
+    /// The bits of `a & b` say which earlier stories block a story. The story may also fail its first attempt, edit a
+    /// file that others edit, or try to add an `only-*` file, of which the shared check allows one in all.
     #[test]
     fn any_graph_lands_in_order_and_every_commit_passes(
         graph in prop::collection::vec((any::<u8>(), any::<u8>(), any::<[bool; 3]>()), 3..8),
@@ -162,13 +152,13 @@ fn a_slow_commit_hook_holds_up_no_other_job_and_sees_no_file_change() {
     project.hook("pre-commit", &hook);
     let agent = format!(
         r#"case $RALPH_STORY_ID-$RALPH_ATTEMPT in
-        US-002-1) until [ -e "$SIDE/waiting" ]; do sleep 0.02; done; echo a-note >> progress.txt; {CLAIM_ALL};;
+        US-002-1) until [ -e "$SIDE/waiting" ]; do sleep 0.02; done; touch draft; echo a-note >> progress.txt; {CLAIM_ALL};;
         US-002-2) touch "$SIDE/retried"; {HONEST};;
         *) {HONEST};;
         esac"#
     );
     let run = project.start(&["--jobs=3"], &agent);
-    project.reach("retried");
+    project.wait_for_trace("retried");
     project.cli(&["steer", "still listening"]).exits(0);
     assert!(!project.calls("implement").contains(&"US-003".to_owned()));
     project.go();

@@ -20,7 +20,7 @@ fn a_signal_ends_the_run_at_any_stage_with_everything_it_started() {
         let agent = if key == "agent_cmd" { String::new() } else { format!("agent_cmd = '{HONEST}'") };
         let p = Project::new(&stories(1), &[("ralph-flow.toml", &format!("{agent}\n{key} = '{HANG}'"))]);
         let run = p.spawn(&["--json"], "");
-        p.reach("hanging");
+        p.wait_for_trace("hanging");
         run.signal(signal);
         assert_eq!(run.finish().exits(128 + signal).json()["reason"], "interrupted", "{key}");
         assert_eq!((p.survivors(), p.passed()), (vec![], vec![]), "{key}");
@@ -33,7 +33,7 @@ fn a_second_ctrl_c_ends_an_agent_that_shrugs_off_the_first() {
     let stubborn = r#"trap 'touch "$SIDE/asked"' INT TERM; echo $$ > "$SIDE/pids"; touch "$SIDE/up"; while :; do sleep 0.05; done"#;
     let run = p.start(&[], stubborn);
     for trace in ["up", "asked"] {
-        p.reach(trace);
+        p.wait_for_trace(trace);
         run.signal(libc::SIGINT);
     }
     run.finish().exits(130);
@@ -129,6 +129,8 @@ fn ctrl_z_stops_every_child_and_requests_say_so() {
     wait_until(|| stopped() == 0);
     p.sh(r#"echo > "$SIDE/gate""#);
     assert!(run.wait().unwrap().success());
-    answers.into_iter().for_each(|answer| assert_has(&answer.exits(2).err, &["suspended"]));
+    for answer in answers {
+        assert_has(&answer.exits(2).err, &["suspended"]);
+    }
     assert_eq!(p.survivors(), [""; 0]);
 }

@@ -1,4 +1,4 @@
-//! A real terminal, whose far end is the test's.
+//! A pseudo-terminal to run a program in, where the test types the keys and reads the screen.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -14,9 +14,10 @@ use crate::world::wait_until;
 
 const SIZE: Winsize = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
 
-/// A program that leads a session in a terminal.
+/// A terminal, and the program that leads its session.
 pub struct Terminal {
     program: Child,
+    /// The test's end of the terminal, until it is closed.
     far_end: Option<File>,
     emulator: vt100::Parser,
     /// All that the program has printed.
@@ -82,7 +83,7 @@ impl Terminal {
         self.far_end = None;
     }
 
-    /// Whether a shell would find the terminal as it had left it.
+    /// Whether the program has put the terminal's modes back, as a shell expects to find them.
     pub fn is_restored(&self) -> bool {
         let screen = self.emulator.screen();
         !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste()

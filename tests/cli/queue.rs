@@ -2,8 +2,8 @@
 
 use crate::world::*;
 
-/// The stories pass in the order of their numbers, and the first can't be committed until `count` checks have
-/// begun on top of another story. Each check notes the files that it saw.
+/// A project of four stories, in which nothing can be committed until `count` checks have begun on top of another
+/// story. Each check adds the stories' files that it saw to the trace `checked`.
 fn project(count: usize) -> Project {
     let p = Project::new(&stories(4), &[]);
     let check = r#"ls US-*.txt | xargs >> "$SIDE/checked"; test ! -f US-001.txt -o ! -f enemy"#;
@@ -14,6 +14,7 @@ fn project(count: usize) -> Project {
     p
 }
 
+/// Runs the four stories at once, and makes them pass in the order of their numbers. Each attempt also runs `work`.
 fn run(p: &Project, work: &str) -> Finished {
     let agent = format!(
         r#"case $RALPH_STORY_ID$RALPH_ATTEMPT in
@@ -61,7 +62,7 @@ fn a_story_that_fails_in_the_queue_costs_the_others_no_attempt() {
 }
 
 #[test]
-fn when_the_first_is_refused_the_rest_keep_their_own_change_and_nothing_of_its() {
+fn when_the_first_story_is_refused_the_rest_keep_only_their_own_changes() {
     let p = project(3);
     p.sh(r#"echo '! test -f refused' > "$SIDE/hook""#);
     // The second story makes one of the same files as the first.
@@ -83,7 +84,7 @@ fn a_story_that_is_shelved_from_the_queue_keeps_what_another_did_too() {
     );
     let check = format!("[ ! -f US-001.txt -o ! -f US-002.txt ] || {{ {HANG}; }}");
     let run = p.start(&["--jobs=2", "--no-review", "--check", &check], &agent);
-    p.reach("hanging");
+    p.wait_for_trace("hanging");
     run.signal(libc::SIGINT);
     run.wait_for("US-002: its unfinished work is on the shelf as s1");
     p.go();
@@ -92,7 +93,7 @@ fn a_story_that_is_shelved_from_the_queue_keeps_what_another_did_too() {
 }
 
 #[test]
-fn a_story_is_checked_again_with_the_ignored_files_that_one_ahead_has_brought() {
+fn an_ignored_file_of_a_story_ahead_reaches_neither_later_checks_nor_the_user() {
     let p = Project::new(&stories(3), &[(".gitignore", "*.env\n")]);
     p.hook("pre-commit", r#"touch "$SIDE/committing"; until [ -e "$SIDE/all" ]; do sleep 0.02; done"#);
     let agent = format!(
@@ -102,6 +103,6 @@ fn a_story_is_checked_again_with_the_ignored_files_that_one_ahead_has_brought() 
         esac; {HONEST}"#
     );
     let check = r#"case $(ls US-* | wc -l) in *2) touch "$SIDE/two";; *3) touch "$SIDE/all"; test ! -f test.env;; esac"#;
-    p.run(&["--jobs=3", "--no-review", "--max-attempts=1", "--check", check], &agent).exits(1);
-    assert_eq!(p.passed(), ["US-001", "US-002"]);
+    p.run(&["--jobs=3", "--no-review", "--max-attempts=1", "--check", check], &agent).stops("complete", 3);
+    assert!(!p.has("test.env"));
 }

@@ -1,4 +1,4 @@
-//! What earlier releases stored still opens, whole.
+//! Files that earlier releases stored can still be read in full.
 
 use serde_json::json;
 
@@ -16,7 +16,9 @@ const VERSION_1: [(&str, &str); 4] = [
 
 fn project_of_version_1() -> Project {
     let project = Project::new(&[], &[]);
-    VERSION_1.iter().for_each(|(name, content)| project.write(name, content));
+    for (name, content) in VERSION_1 {
+        project.write(name, content);
+    }
     project.write("one", "");
     project
 }

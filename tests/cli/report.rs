@@ -1,4 +1,4 @@
-//! `report`.
+//! The `report` command, in HTML and in Markdown.
 
 use serde_json::{Value, json};
 
@@ -12,13 +12,8 @@ fn markdown(project: &Project) -> String {
     project.cli(&["report", "--format", "markdown"]).exits(0).out
 }
 
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?}"));
-}
-
-/// One story in each state that a finished run can leave.
-fn mixed() -> Project {
+/// A project with one story in each state that a finished run can leave.
+fn project_in_every_state() -> Project {
     let stories = [
         story(1, json!({ "acceptanceCriteria": ["The change is in place", "Verify in browser"] })),
         story(2, json!({ "verify": "echo the widget is missing; false" })),
@@ -35,10 +30,10 @@ fn mixed() -> Project {
 
 #[test]
 fn both_forms_say_what_passed_what_needs_a_person_and_why() {
-    let project = mixed();
+    let project = project_in_every_state();
     let (page, description) = (html(&project), markdown(&project));
     for text in [&page, &description] {
-        assert_has(text, &["1 of 6 stories passed, and 2 more are marked done. 4 need you."]);
+        assert_has(text, &["1 of 6 stories passed, and 2 more are marked done. 3 need you."]);
         assert_has(
             text,
             &["with 1 unchecked: “Verify in browser”", "seen in the diff", "test -f US-001.txt"],
@@ -53,10 +48,13 @@ fn both_forms_say_what_passed_what_needs_a_person_and_why() {
 fn tokens_and_cost_add_up_by_story() {
     let project = Project::new(&stories(2), &[]);
     project.run(&[], HONEST).exits(0);
-    // A script reports neither. Each story had two calls: the implementer's and the reviewer's.
+    // A script reports no tokens or cost, so the test writes them into the journal. Each story had two calls: the
+    // implementer's and the reviewer's.
     let journal = ".git/ralph-flow/journal.jsonl";
-    let priced =
-        project.read(journal).replace(r#""tokens":0,"cost_usd":null"#, r#""tokens":700,"cost_usd":0.25"#);
+    let priced = project.read(journal).replace(
+        r#""tokens":0,"cached_tokens":0,"output_tokens":0,"cost_usd":null"#,
+        r#""tokens":700,"cost_usd":0.25"#,
+    );
     project.write(journal, priced);
     assert_has(&html(&project), &["<td>1,400</td><td>$0.50</td>", "2,800 tokens · about $1.00"]);
     assert_has(&markdown(&project), &["1,400 tokens, about \\$0.50"]);
@@ -95,8 +93,8 @@ fn other_peoples_text_stays_text_and_secrets_are_masked() {
 #[test]
 fn a_secret_is_masked_before_a_diff_is_cut() {
     let mut project = Project::new(&stories(1), &[]);
+    project.run(&[], &format!("yes {} | head -300 > US-001.txt", "§".repeat(500))).exits(0);
     project.env.insert("API_TOKEN".into(), "§".repeat(500));
-    project.run(&[], r#"yes "$API_TOKEN" | head -300 > US-001.txt"#).exits(0);
     assert!(!html(&project).contains('§'));
 }
 
@@ -104,7 +102,7 @@ fn a_secret_is_masked_before_a_diff_is_cut() {
 fn the_output_and_the_format_follow_each_other() {
     let project = Project::new(&stories(1), &[]);
     let printed = project.cli(&["report"]).exits(0).out;
-    assert!(printed.ends_with(".ralph/runs/report.html\n"));
+    assert!(printed.ends_with(".git/ralph-flow/runs/report.html\n"));
     assert_has(&project.read(printed.trim_end()), &["<!doctype html>", "Nothing has run yet"]);
     assert_eq!(project.sh("git status --porcelain"), "");
     project.cli(&["report", "--output", "out/pr.md"]).exits(0);
@@ -117,12 +115,14 @@ fn the_output_and_the_format_follow_each_other() {
 
 #[test]
 fn during_a_run_the_agents_claims_count_for_nothing() {
-    let project = Project::new(&stories(2), &[]);
-    let run = project.start(&[], &format!("{CLAIM_ALL}; {WAIT_FOR_GO}; {HONEST}"));
-    project.reach("waiting");
-    assert_has(&html(&project), &["0 of 2 stories passed.", "A run is at work", "An attempt is at work"]);
-    project.go();
-    run.finish().exits(0);
+    for mode in MODES {
+        let project = Project::new(&stories(2), &[]);
+        let run = project.start(mode, &format!("{CLAIM_ALL}; {WAIT_FOR_GO}; {HONEST}"));
+        project.wait_for_trace("waiting");
+        assert_has(&html(&project), &["0 of 2 stories passed.", "A run is at work", "An attempt is at work"]);
+        project.go();
+        run.finish().exits(0);
+    }
 }
 
 #[test]
@@ -143,10 +143,11 @@ fn a_long_backlog_still_fits_a_pull_request() {
     let long = |number| story(number, json!({ "passes": true, "title": "word ".repeat(30) }));
     let description = markdown(&Project::new(&(1..=500).map(long).collect::<Vec<Value>>(), &[]));
     assert!(description.len() < 65_536);
-    assert_has(&description, &["500 need you", "more, which `ralph-flow report` shows"]);
+    assert_has(&description, &["500 more are marked done", "more, which `ralph-flow report` shows"]);
 }
 
-/// The browser check is the judge: it fails on any error, a breach of the page's own policy included.
+/// The report is opened by ralph-flow's own browser check, which fails on any error, including a breach of the page's
+/// content security policy.
 #[test]
 #[ignore = "needs Chromium"]
 fn chromium_shows_the_page_and_its_screenshot_without_an_error() {
@@ -162,7 +163,7 @@ fn chromium_shows_the_page_and_its_screenshot_without_an_error() {
     assert_has(&page, &["src=\"data:image/png;base64,iVBOR"]);
     assert_has(&visit(&page).prompt("review", 1), &["1 of 1 story passed", "as the browser check saw it"]);
     assert_has(
-        &visit(&html(&mixed())).prompt("review", 1),
+        &visit(&html(&project_in_every_state())).prompt("review", 1),
         &["Needs you", "Unchecked, so look for yourself"],
     );
 }

@@ -1,4 +1,4 @@
-//! `reopen --revert`.
+//! `reopen --revert`, which takes a story's commits back.
 
 use serde_json::json;
 
@@ -33,8 +33,8 @@ fn a_refusal_names_its_cause_and_changes_nothing() {
         (
             json!({}),
             HONEST,
-            "printf '#!/bin/sh\necho no; false' > .git/hooks/pre-commit; chmod +x .git/hooks/*",
-            "no",
+            "printf '#!/bin/sh\necho not today; false' > .git/hooks/pre-commit; chmod +x .git/hooks/*",
+            "not today",
         ),
     ];
     for (second, agent, then, complaint) in cases {
@@ -56,22 +56,34 @@ fn work_that_was_never_committed_is_not_reverted() {
     assert!(p.has("US-001.txt") && p.passed() == ["US-001"]);
 }
 
+fn held_in_second_story(p: &Project, mode: &[&str]) -> Running {
+    let run = p.start(mode, &format!("{HONEST}; if [ $RALPH_STORY_ID = US-002 ]; then {WAIT_FOR_GO}; fi"));
+    p.wait_for_trace("waiting");
+    wait_until(|| p.status()["stories"][0]["state"] == "passed");
+    run
+}
+
 #[test]
 fn a_live_run_goes_on_from_the_revert_and_does_the_story_again() {
-    for jobs in ["--jobs=1", "--worktree"] {
-        let p = Project::new(&stories(2), &[]);
-        let agent = format!("{HONEST}; if [ $RALPH_STORY_ID = US-002 ]; then {WAIT_FOR_GO}; fi");
-        let run = p.start(&["--commit", jobs], &agent);
-        p.reach("waiting");
-        wait_until(|| p.status()["stories"][0]["state"] == "passed");
-        p.cli(&["reopen", "--revert", "US-001"]).exits(0);
-        assert!(!p.has("US-001.txt"));
-        p.go();
-        run.finish().stops("complete", 3);
-        assert_eq!(p.calls("implement"), ["US-001", "US-002", "US-001"]);
-        assert_lacks(&p.sh("git show --name-only --format= @~"), &["US-001.txt"]);
-        assert_eq!(p.sh("git status --porcelain"), "");
-    }
+    let p = Project::new(&stories(2), &[]);
+    let run = held_in_second_story(&p, IN_COPY);
+    p.cli(&["reopen", "--revert", "US-001"]).exits(0);
+    assert!(!p.has("US-001.txt"));
+    p.go();
+    run.finish().stops("complete", 3);
+    assert_eq!(p.calls("implement"), ["US-001", "US-002", "US-001"]);
+    assert_lacks(&p.sh("git show --name-only --format= @~"), &["US-001.txt"]);
+    assert_eq!(p.sh("git status --porcelain"), "");
+}
+
+#[test]
+fn in_place_a_revert_is_refused_during_an_attempt() {
+    let p = Project::new(&stories(2), &[]);
+    let run = held_in_second_story(&p, IN_PLACE);
+    assert_has(&p.cli(&["reopen", "--revert", "US-001"]).exits(2).err, &["working in your tree"]);
+    p.go();
+    run.finish().stops("complete", 2);
+    assert!(p.has("US-001.txt"));
 }
 
 #[test]

@@ -6,10 +6,6 @@ use crate::world::*;
 
 const CONFIG: &str = "ralph-flow.toml";
 
-fn judged(number: usize, criteria: &[&str]) -> Value {
-    story(number, json!({ "acceptanceCriteria": criteria, "verify": null }))
-}
-
 fn checked_by(command: &str) -> Project {
     Project::new(&[story(1, json!({ "verify": command }))], &[])
 }
@@ -131,7 +127,7 @@ mod retrying {
     }
 
     #[test]
-    fn a_slip_in_an_answer_does_not_lose_it() {
+    fn an_answer_with_wrongly_typed_fields_is_still_read() {
         let p = Project::new(&stories(1), &[]);
         p.run(&[], r#"echo '{"status":"Blocked","summary":7,"learnings":"use tabs"}'"#).stops("blocked", 1);
         assert_has(&p.read("progress.txt"), &["Learning: use tabs"]);
@@ -164,7 +160,7 @@ mod checks {
     }
 
     #[test]
-    fn a_red_gate_is_told_to_both_and_binds_only_stories_that_name_it() {
+    fn a_red_gate_is_told_to_the_user_and_the_agent_and_binds_only_stories_that_name_it() {
         let p = Project::new(
             &stories(1),
             &[(CONFIG, "[gates]\ntest = 'echo litter > app.txt; touch litter; false'")],
@@ -177,7 +173,7 @@ mod checks {
     #[test]
     fn a_named_gate_without_its_program_is_refused_and_an_unnamed_one_is_not() {
         let config = [(CONFIG, "[gates]\ntypecheck = 'no-such-checker --strict'")];
-        let p = Project::new(&[judged(1, &["Typecheck passes"])], &config);
+        let p = Project::new(&[story_with_criteria(1, &["Typecheck passes"])], &config);
         assert_has(&p.run(&[], HONEST).exits(2).err, &["no-such-checker"]);
         assert_eq!(p.trace("calls"), "");
         Project::new(&stories(1), &config).run(&[], HONEST).stops("complete", 1);
@@ -213,22 +209,32 @@ mod checks {
     #[test]
     fn no_change_passes_only_on_its_own_verify_or_the_reviewers_word() {
         checked_by("true").run(&["--no-review"], ":").stops("complete", 1);
-        let p = Project::new(&[judged(1, &["There is a list"])], &[]);
+        let p = Project::new(&[story_with_criteria(1, &["There is a list"])], &[]);
         p.run(&["--no-review", "--check", "true", "--stall", "1"], "echo note >> progress.txt").exits(1);
         p.run(&[], ":").stops("complete", 1);
     }
 
     #[test]
-    fn setup_runs_at_the_start_and_after_a_manifest_changes() {
-        let files = [(CONFIG, r#"setup = 'echo setup >> "$SIDE/calls"'"#), ("requirements.txt", "")];
+    fn setup_runs_at_the_start_and_in_both_trees_after_a_manifest_changes() {
+        let files = [
+            (
+                CONFIG,
+                r#"setup = 'test . -ef "$SIDE/users" && echo yours >> "$SIDE/calls" || echo setup >> "$SIDE/calls"'"#,
+            ),
+            ("requirements.txt", ""),
+        ];
         let p = Project::new(&stories(3), &files);
+        p.link_users_tree();
         let agent = format!("{HONEST}; [ $RALPH_STORY_ID != US-002 ] || echo six > requirements.txt");
         p.run(&["--no-review"], &agent).stops("complete", 3);
-        assert_eq!(p.trace("calls"), "setup\nimplement US-001\nimplement US-002\nsetup\nimplement US-003\n");
+        assert_eq!(
+            p.trace("calls"),
+            "setup\nimplement US-001\nimplement US-002\nsetup\nyours\nimplement US-003\n"
+        );
     }
 
     #[test]
-    fn what_setup_wrote_stays_in_a_worktree_and_out_of_its_commits() {
+    fn what_setup_wrote_stays_in_the_copy_and_out_of_its_commits() {
         let config = r#"setup = 'echo setup >> "$SIDE/calls"; cp requirements.txt installed'
         checks = ['cmp requirements.txt installed']"#;
         let p = Project::new(&stories(4), &[(CONFIG, config), ("requirements.txt", "")]);
@@ -310,7 +316,7 @@ mod reviewing {
 
     #[test]
     fn a_missing_answer_is_asked_for_once_more() {
-        let p = Project::new(&[judged(1, &["It adds", "It subtracts"])], &[]);
+        let p = Project::new(&[story_with_criteria(1, &["It adds", "It subtracts"])], &[]);
         let half = r#"echo '{"criteria":[{"index":1,"met":true,"evidence":"a:1"}]}'"#;
         p.start_with(&["--max-attempts", "1"], HONEST, half).finish().stops("blocked", 1);
         assert_eq!(p.calls("review").len(), 2);
@@ -320,10 +326,11 @@ mod reviewing {
     }
 
     #[test]
-    fn a_reviewer_that_keeps_crashing_is_unavailable_and_the_work_stays() {
+    fn a_reviewer_that_keeps_crashing_is_unavailable_and_the_work_is_kept() {
         let p = Project::new(&stories(2), &[]);
         let run = p.start_with(&[], HONEST, "echo no licence >&2; exit 1").finish();
         assert_has(&run.stops("agent_unavailable", 3).err, &["reviewer", "no licence"]);
+        p.run(&["--story=US-001"], "true").exits(0);
         assert!(p.has("US-001.txt"));
     }
 
@@ -340,20 +347,21 @@ mod reviewing {
     }
 
     #[test]
-    fn null_is_unchecked_beside_evidence_and_parks_without_it_or_when_strict() {
+    fn an_unsure_review_is_unchecked_if_a_command_passed_and_parks_if_none_did_or_when_strict() {
         let run = |p: Project, args| p.start_with(args, HONEST, &verdict(None, "needs eyes")).finish();
         let with_command = || Project::new(&stories(1), &[]);
         assert_has(
-            &run(with_command(), &[]).stops("complete", 1).out,
-            &["Unchecked", "The change is in place"],
+            &run(with_command(), &[]).stops("blocked", 1).out,
+            &["1 of 1 done", "Unchecked", "The change is in place"],
         );
         run(with_command(), &["--strict"]).stops("blocked", 1);
-        run(Project::new(&[judged(1, &["It feels fast"])], &[]), &[]).stops("blocked", 1);
+        run(Project::new(&[story_with_criteria(1, &["It feels fast"])], &[]), &[]).stops("blocked", 1);
     }
 
     #[test]
     fn a_story_without_criteria_and_a_gate_without_a_command_go_to_the_reviewer() {
-        let p = Project::new(&[judged(1, &[]), judged(2, &["Typecheck passes"])], &[]);
+        let p =
+            Project::new(&[story_with_criteria(1, &[]), story_with_criteria(2, &["Typecheck passes"])], &[]);
         p.run(&[], HONEST).stops("complete", 2);
         assert_eq!(p.calls("review"), ["US-001", "US-002"]);
     }
@@ -447,12 +455,14 @@ mod output {
         let mut p = Project::new(&stories(1), &[("progress.txt", "no final newline")]);
         p.env.insert("TZ".into(), "FAR-14".into());
         let hour = || p.sh("date '+## %Y-%m-%d %H:'");
-        let hours = [hour(), p.run(&[], &format!("[ $RALPH_ATTEMPT = 1 ] || {HONEST}")).exits(0).out, hour()];
+        let hour_before = hour();
+        p.run(&[], &format!("[ $RALPH_ATTEMPT = 1 ] || {HONEST}")).exits(0);
+        let hour_after = hour();
         let progress = p.read("progress.txt");
         let entries =
             regex::Regex::new(r"^no final newline\n+(## [\d-]{10} \d\d:\d\d - US-001\n(- .*\n)+---\n+){2}$");
         assert!(entries.unwrap().is_match(&progress), "{progress}");
-        assert!(progress.contains(&hours[0]) || progress.contains(&hours[2]), "{progress}");
+        assert!(progress.contains(&hour_before) || progress.contains(&hour_after), "{progress}");
         assert_has(&progress, &["Files changed: US-001.txt", "test -f US-001.txt"]);
     }
 
@@ -462,12 +472,15 @@ mod output {
             (0..3000).map(|n| format!("## 2026-01-01 10:00 - OLD\n- entry {n}.\n---\n")).collect();
         let progress = format!("## Codebase Patterns\n- Money is in cents\n\n{entries}");
         let p = Project::new(
-            &[story(1, json!({ "hint": "use the cache" })), story(2, json!({}))],
+            &[story(1, json!({ "hint": "use the cache" })), story(2, json!({ "hint": "use a queue" }))],
             &[("progress.txt", &progress)],
         );
         let shown = p.cli(&["--dry-run"]).exits(0).out;
-        assert_has(&shown, &["Money is in cents", "entry 2999.", "use the cache"]);
-        assert_lacks(&shown, &["entry 1500.", "Story 2"]);
+        assert_has(
+            &shown,
+            &["Money is in cents", "entry 2999.", "use the cache", "US-002 (to come): Story 2"],
+        );
+        assert_lacks(&shown, &["entry 1500.", "use a queue"]);
         p.run(&["--max-iterations", "1"], HONEST);
         assert_has(&shown, &[p.prompt("implement", 1).trim_end()]);
     }
@@ -477,22 +490,25 @@ mod places {
     use super::*;
 
     #[test]
-    fn outside_git_nothing_is_rolled_back_or_committed() {
-        let p = Project::empty();
-        p.write_prd(&stories(1));
-        for flag in ["--commit", "--worktree", "--checkout-branch"] {
-            assert_has(&p.run(&[flag], HONEST).exits(2).err, &["git"]);
+    fn outside_git_nothing_is_committed_and_parked_work_is_shelved() {
+        for mode in [&[][..], &["--in-place"]] {
+            let p = Project::empty();
+            p.write_prd(&stories(1));
+            for flag in ["--commit", "--worktree", "--checkout-branch"] {
+                assert_has(&p.run(&[flag], HONEST).exits(2).err, &["git"]);
+            }
+            p.run(&[mode, &["--stall=2"]].concat(), "echo try >> draft").stops("convergence", 2);
+            assert!(!p.has("draft"));
+            assert_has(&p.cli(&["shelf", "show", "US-001"]).out, &["+try\n+try\n"]);
+            p.run(mode, HONEST).stops("complete", 1);
+            assert_has(&p.prompt("review", 1), &["+work on US-001"]);
+            assert!(p.has("US-001.txt") && !p.has(".git"));
         }
-        p.run(&["--on-fail", "revert", "--stall", "2"], "echo try >> draft").stops("convergence", 2);
-        assert_eq!(p.read("draft"), "try\ntry\n");
-        p.run(&[], HONEST).stops("complete", 1);
-        assert_has(&p.prompt("review", 1), &["+work on US-001"]);
-        assert!(!p.has(".git"));
     }
 
     #[test]
     fn a_project_may_be_a_subfolder_of_a_repository() {
-        for mode in ["--commit", "--worktree"] {
+        for mode in MODES {
             let prd = format!("{:#}", json!({ "userStories": stories(1) }));
             let p = Project::new(
                 &[],
@@ -502,9 +518,8 @@ mod places {
                 ],
             );
             p.write("app.txt", "the user's edit\n");
-            let args =
-                ["--project", "apps/web", "--prd", "plan/prd.json", "--progress", "notes/log.txt", mode];
-            p.run(&args, &format!("{HONEST}; touch ../common.txt")).stops("complete", 1);
+            let args = ["--project", "apps/web", "--prd", "plan/prd.json", "--progress", "notes/log.txt"];
+            p.run(&[&args, mode].concat(), &format!("{HONEST}; touch ../common.txt")).stops("complete", 1);
             assert_eq!(
                 p.sh("git show --format= --name-only; git status --porcelain"),
                 "apps/common.txt\napps/web/US-001.txt\napps/web/notes/log.txt\napps/web/plan/prd.json\n M app.txt"

@@ -43,9 +43,7 @@ fn a_run_that_fails_a_check_is_vetoed_passes_and_parks() {
     let reviewer = format!("if [ $RALPH_ATTEMPT = 2 ]; then {no}; else {yes}; fi");
     let run = p.start_with(&["--commit"], &agent, &reviewer).finish().exits(1);
 
-    // An agent's own lines are left out, since only so many a second are shown.
-    let terminal: Vec<&str> = run.err.lines().filter(|line| !line.starts_with("  {")).collect();
-    assert_snapshot("terminal", &p, &terminal.join("\n"));
+    assert_snapshot("terminal", &p, &run.err);
     assert_snapshot("closing_report", &p, &run.out);
     assert_snapshot("progress", &p, &p.read("progress.txt"));
     assert_snapshot("status", &p, &p.cli(&["status"]).out);
@@ -79,7 +77,7 @@ fn the_prompts_about_a_story_in_their_fullest_form() {
     p.cli(&["answer", "US-002", "Use euros"]).exits(0);
 
     let run = p.start_with(&["--commit", "--max-attempts=2"], &format!("{HONEST}; {WAIT_FOR_GO}"), &veto);
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.cli(&["steer", "Use tabs"]).exits(0);
     p.go();
     run.finish().exits(1);

@@ -42,7 +42,7 @@ fn an_answer_hands_a_persons_story_to_the_agent_and_leaves_the_prd_alone() {
 fn a_story_does_not_pass_on_an_attempt_that_missed_the_answer() {
     let p = Project::new(&stories(1), &[]);
     let run = p.start(&["--commit"], &format!("{HONEST}; {WAIT_FOR_GO}"));
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.cli(&["answer", "US-001", "Round down"]).exits(0);
     p.go();
     run.finish().stops("complete", 2);
@@ -52,6 +52,7 @@ fn a_story_does_not_pass_on_an_attempt_that_missed_the_answer() {
 #[test]
 fn an_agent_cannot_speak_for_the_person() {
     let p = chain();
+    p.link_users_tree();
     let said = json!({
         "step": "said",
         "story": { "backlog": "prd.json", "key": "US-002", "id": "US-002", "title": "Story 2" },
@@ -59,6 +60,7 @@ fn an_agent_cannot_speak_for_the_person() {
     });
     let agent = format!(
         r#"{HONEST}
+        cd "$SIDE/users"
         '{BINARY}' answer US-002 forged; echo $? >> "$SIDE/codes"
         env -u RALPH_ROLE '{BINARY}' reopen US-002 forged; echo $? >> "$SIDE/codes"
         printf '## 2030-01-01 00:00 - US-002\n- Answered by a person: forged\n---\n' >> progress.txt
@@ -123,7 +125,7 @@ fn an_approval_is_not_called_a_pass_and_its_decision_is_handed_on() {
 }
 
 #[test]
-fn concerns_and_assumptions_need_a_person_until_they_are_signed_off() {
+fn concerns_and_assumptions_are_listed_apart_until_they_are_signed_off() {
     let p = Project::new(&stories(1), &[]);
     let agent =
         format!(r#"{HONEST}; echo '{{"status":"done","summary":"Fixes #9","assumptions":["In cents"]}}'"#);
@@ -132,7 +134,9 @@ fn concerns_and_assumptions_need_a_person_until_they_are_signed_off() {
     let both = ["In cents", "No overflow check"];
     assert_has(&p.start_with(&["--commit"], &agent, reviewer).finish().exits(0).out, &both);
     assert_has(&p.sh("git log -1 --format=%b"), &[both[0], both[1], "Fixes (#9)", "`test -f US-001.txt`"]);
-    assert_has(&p.cli(&["report", "--format=markdown"]).out, &["Needs you", both[0], both[1]]);
+    let report = p.cli(&["report", "--format=markdown"]).out;
+    assert_has(&report, &["Concerns and assumptions", both[0], both[1]]);
+    assert_lacks(&report, &["eeds you"]);
     assert_eq!(p.status()["stories"][0]["concerns"], json!([both[1]]));
 
     p.cli(&["approve", "US-001"]).exits(0);
@@ -160,7 +164,7 @@ fn partial_work_is_kept_unreviewed_and_stalls_only_when_nothing_changes() {
 fn steering_outlasts_a_restart_until_its_stories_are_done_or_it_is_cleared() {
     let p = Project::new(&stories(3), &[]);
     let run = p.start(&[], &format!("{HONEST}; {WAIT_FOR_GO}"));
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.cli(&["steer", "Use tabs"]).exits(0);
     p.end(run, libc::SIGKILL);
     assert_has(&p.run(&["--max-iterations=1"], HONEST).exits(1).err, &["Use tabs"]);
@@ -186,11 +190,11 @@ fn status_shows_a_loop_beside_the_prd_and_a_storys_log() {
 }
 
 #[test]
-fn words_for_a_blocker_overtake_the_attempt_at_a_story_that_it_blocks() {
+fn a_note_on_a_blocker_gives_the_running_story_that_it_blocks_another_attempt() {
     let p = chain();
     p.run(&["--story=US-001"], HONEST).exits(0);
     let run = p.start(&["--story=US-002"], &format!("{HONEST}; {WAIT_FOR_GO}"));
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.cli(&["approve", "US-001", "Round down"]).exits(0);
     p.go();
     run.finish().exits(0);
@@ -202,7 +206,7 @@ fn a_commit_made_during_the_review_is_checked_before_the_story_passes() {
     let p = Project::new(&[story(1, json!({ "verify": "test ! -f broken" }))], &[]);
     let reviewer = format!("{WAIT_FOR_GO}; {}", verdict(Some(true), "seen"));
     let run = p.start_with(&["--commit", "--max-iterations=1"], HONEST, &reviewer);
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     p.sh("touch broken && git add broken && git commit -qm mine");
     p.go();
     run.finish().stops("max_iterations", 1);

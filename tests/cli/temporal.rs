@@ -12,13 +12,23 @@ pub struct Temporal {
 }
 
 impl Temporal {
-    /// Also gives the project an empty remote.
+    /// Starts the server, and gives the project an empty git remote.
     pub fn start(p: &Project) -> Self {
         p.sh(r#"git init -q --bare "$SIDE/remote"; git remote add origin "$SIDE/remote""#);
         let program = std::env::var("TEMPORAL_PROGRAM").expect("set TEMPORAL_PROGRAM, as .ci/run does");
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
         let mut server = p.command(&program);
-        server.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &port]);
+        server.args([
+            "server",
+            "start-dev",
+            "--headless",
+            "--ip",
+            "127.0.0.1",
+            "--port",
+            &port,
+            "--namespace",
+            "night",
+        ]);
         let server = server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let temporal = Self {
             server,
@@ -31,7 +41,12 @@ impl Temporal {
         temporal
     }
 
-    /// A worker that is ready for jobs.
+    /// Runs the project's stories on its workers.
+    pub fn run(&self, p: &Project, args: &[&str]) -> Running {
+        p.spawn(&[&["--temporal", &self.address, "--json"], args].concat(), "")
+    }
+
+    /// Starts a worker, and waits until it is ready for jobs.
     pub fn worker(&self, p: &Project, args: &[&str], implement: &str) -> Running {
         let worker = p.start(
             &[&["worker", "--temporal", &self.address, "--repo", &self.remote], args].concat(),

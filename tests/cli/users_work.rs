@@ -14,10 +14,10 @@ fn replace(from: &str, to: &str) -> String {
 
 #[test]
 fn only_the_storys_hunks_of_a_shared_file_are_committed() {
-    for mode in ["--commit", "--worktree"] {
+    for mode in MODES {
         let project = Project::new(&stories(1), &[("long.txt", LONG)]);
         project.sh(&format!("{}; git add long.txt; {}", replace("1", "staged"), replace("5", "unstaged")));
-        project.run(&[mode], &format!("{HONEST}; {}", replace("9", "story"))).exits(0);
+        project.run(mode, &format!("{HONEST}; {}", replace("9", "story"))).exits(0);
         let committed = LONG.replace('9', "story");
         assert_eq!(project.sh("git show HEAD:long.txt") + "\n", committed);
         assert_eq!(project.sh("git show :long.txt") + "\n", committed.replace('1', "staged"));
@@ -27,13 +27,13 @@ fn only_the_storys_hunks_of_a_shared_file_are_committed() {
 
 #[test]
 fn an_overlap_ends_the_run_with_both_versions_safe() {
-    for mode in ["--commit", "--worktree", "--independent"] {
+    for mode in [IN_COPY, IN_PLACE, &["--independent"]] {
         let project = Project::new(&stories(2), &[("long.txt", LONG)]);
         project.sh(&replace("5", "mine"));
         let run = project
-            .run(&[mode], &format!("{HONEST}; {}; {}", replace("5", "story"), replace("mine", "story")))
+            .run(mode, &format!("{HONEST}; {}; {}", replace("5", "story"), replace("mine", "story")))
             .exits(1);
-        assert!(run.out.contains("long.txt") && project.subjects().is_empty(), "{mode}");
+        assert!(run.out.contains("long.txt") && project.subjects().is_empty(), "{mode:?}");
         assert_eq!(project.read("long.txt"), LONG.replace('5', "mine"));
         assert!(project.cli(&["shelf", "show", "US-001"]).out.contains("+story"));
     }
@@ -41,9 +41,14 @@ fn an_overlap_ends_the_run_with_both_versions_safe() {
 
 #[test]
 fn work_that_the_agent_discards_is_put_back() {
-    for discard in
-        ["git stash -qu", "git reset -q --hard; git clean -fdxq", "git checkout -q .; rm new.txt .env"]
-    {
+    let (reset, remove) = ("git reset -q --hard; git clean -fdxq", "git checkout -q .; rm new.txt .env");
+    for (mode, discard) in [
+        (IN_COPY, "git stash -qu"),
+        (IN_COPY, reset),
+        (IN_COPY, remove),
+        (IN_PLACE, reset),
+        (IN_PLACE, remove),
+    ] {
         let project = Project::new(&stories(1), &[("long.txt", LONG), (".gitignore", ".env\ndata/\n")]);
         project.sh(&format!(
             "{}; echo n > new.txt; echo s > staged.txt; git add staged.txt; rm app.txt",
@@ -52,7 +57,7 @@ fn work_that_the_agent_discards_is_put_back() {
         project.sh("echo KEY=1 > .env; chmod 600 .env; mkdir data; echo d > data/x");
         let state = "git status --porcelain; cat new.txt staged.txt .env data/x; ls -l .env | cut -c-10";
         let before = project.sh(state);
-        project.run(&["--commit"], &format!("{discard}; {HONEST}; {}", replace("9", "story"))).exits(0);
+        project.run(mode, &format!("{discard}; {HONEST}; {}", replace("9", "story"))).exits(0);
         assert_eq!(project.sh(state), before, "{discard}");
         assert_eq!(project.read("long.txt"), LONG.replace('1', "mine").replace('9', "story"), "{discard}");
     }
@@ -60,33 +65,38 @@ fn work_that_the_agent_discards_is_put_back() {
 
 #[test]
 fn edits_that_git_was_told_to_overlook_are_the_users() {
-    let project = Project::new(&[story(1, json!({ "verify": ["false"] })), story(2, json!({}))], &[]);
-    project.sh("git update-index --skip-worktree app.txt; echo local > app.txt");
-    project
-        .run(
-            &["--commit", "--stall=1"],
-            &format!("[ $RALPH_STORY_ID = US-002 ] || echo x > app.txt; {HONEST}"),
-        )
-        .exits(1);
-    assert_eq!(
-        project.sh("cat app.txt; git ls-files -v app.txt; git show HEAD:app.txt"),
-        "local\nS app.txt\none\ntwo\nthree"
-    );
+    for mode in MODES {
+        let project = Project::new(&[story(1, json!({ "verify": ["false"] })), story(2, json!({}))], &[]);
+        project.sh("git update-index --skip-worktree app.txt; echo local > app.txt");
+        project
+            .run(
+                &[mode, &["--stall=1"]].concat(),
+                &format!("[ $RALPH_STORY_ID = US-002 ] || echo x > app.txt; {HONEST}"),
+            )
+            .exits(1);
+        assert_eq!(
+            project.sh("cat app.txt; git ls-files -v app.txt; git show HEAD:app.txt"),
+            "local\nS app.txt\none\ntwo\nthree"
+        );
+    }
 }
 
 #[test]
 fn a_story_that_was_left_continues_past_what_the_user_did_meanwhile() {
-    let project = Project::new(&stories(1), &[("long.txt", LONG)]);
-    project.run(&["--commit", "--max-iterations=1"], "echo half > half.txt").exits(1);
-    project
-        .sh("echo fix >> app.txt; git commit -qm fix app.txt; echo mine >> long.txt; git gc -q --prune=now");
-    project.run(&["--commit"], HONEST).exits(0);
-    assert_eq!(project.sh("git show --name-only --format="), "US-001.txt\nhalf.txt\nprd.json\nprogress.txt");
-    assert_eq!(project.sh("git status --porcelain"), " M long.txt");
+    for mode in MODES {
+        let project = Project::new(&stories(1), &[("long.txt", LONG)]);
+        project.run(&[mode, &["--max-iterations=1"]].concat(), "echo half > half.txt").exits(1);
+        project.sh(
+            "echo fix >> app.txt; git commit -qm fix app.txt; echo mine >> long.txt; git gc -q --prune=now",
+        );
+        project.run(mode, HONEST).exits(0);
+        assert_eq!(project.sh(FILES_OF_HEAD), "US-001.txt\nhalf.txt\nprd.json\nprogress.txt");
+        assert_eq!(project.sh("git status --porcelain"), " M long.txt");
+    }
 }
 
 #[test]
-fn what_git_hides_behind_a_tracked_name_survives_a_rollback() {
+fn in_place_what_git_hides_behind_a_tracked_name_survives_a_rollback() {
     let cases = [
         ("rm app.txt; mkdir app.txt; echo mine > app.txt/in", "rm -r app.txt"),
         ("rm app.txt", "git checkout -q ."),
@@ -94,7 +104,7 @@ fn what_git_hides_behind_a_tracked_name_survives_a_rollback() {
     for (users, agents) in cases {
         let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &[]);
         let before = project.sh(&format!("echo app.txt > .gitignore; {users}; {STATE}"));
-        project.run(&["--stall=1"], agents).exits(1);
+        project.run(&["--stall=1", "--in-place"], agents).exits(1);
         assert_eq!(project.sh(STATE), before);
     }
 }
@@ -144,12 +154,14 @@ const STATE: &str = r#"find . \( -name .git -o -name .ralph -o -name progress.tx
 
 #[test]
 fn the_closing_pass_spares_the_users_work_and_protected_files() {
-    let project = Project::new(&stories(1), &[("spec/a.txt", "a\n")]);
-    project.write("mine.txt", "mine\r\n");
-    let check = "echo formatted >> mine.txt; echo ran > spec/log";
-    project.run(&["--check", check, "--protect=spec"], HONEST).stops("complete", 1);
-    assert_eq!(project.read("mine.txt"), "mine\r\n");
-    assert!(!project.has("spec/log"));
+    for mode in MODES {
+        let project = Project::new(&stories(1), &[("spec/a.txt", "a\n")]);
+        project.write("mine.txt", "mine\r\n");
+        let check = "echo formatted >> mine.txt; echo ran > spec/log";
+        project.run(&[mode, &["--check", check, "--protect=spec"]].concat(), HONEST).stops("complete", 1);
+        assert_eq!(project.read("mine.txt"), "mine\r\n");
+        assert!(!project.has("spec/log"));
+    }
 }
 
 #[test]
@@ -162,40 +174,47 @@ fn what_checks_wrote_is_still_not_the_users_after_a_rollback() {
 
 #[test]
 fn renaming_the_users_file_does_not_get_their_work_committed() {
-    let project = Project::new(&stories(1), &[]);
-    project.write("app.txt", "mine\ntwo\nthree\n");
-    let run = project.run(&["--commit"], &format!("git mv app.txt new.txt; {HONEST}")).stops("blocked", 1);
-    assert_has(&run.out, &["uncommitted work in app.txt"]);
-    assert_eq!(project.sh("git status --porcelain | grep -v progress; head -1 app.txt"), " M app.txt\nmine");
+    for mode in MODES {
+        let project = Project::new(&stories(1), &[]);
+        project.write("app.txt", "mine\ntwo\nthree\n");
+        let run = project.run(mode, &format!("git mv app.txt new.txt; {HONEST}")).stops("blocked", 1);
+        assert_has(&run.out, &["uncommitted work in app.txt"]);
+        assert_eq!(
+            project.sh("git status --porcelain | grep -v progress; head -1 app.txt"),
+            " M app.txt\nmine"
+        );
+    }
 }
 
 #[test]
-fn what_a_hook_writes_is_neither_the_users_nor_the_storys() {
+fn in_place_what_a_hook_writes_is_neither_the_users_nor_the_storys() {
     let project = Project::new(&stories(2), &[]);
     let hook = "echo $$ > hook-output; test -f tidy && echo formatted >> app.txt";
     project.hook("pre-commit", hook);
     let agent = format!("[ $RALPH_ATTEMPT = 2 ] && touch tidy; echo more >> app.txt; {HONEST}");
-    project.run(&["--commit"], &agent).stops("complete", 3);
+    project.run(IN_PLACE, &agent).stops("complete", 3);
     assert_lacks(&project.sh("git ls-files"), &["hook-output"]);
 }
 
 #[test]
-fn an_ignored_file_that_changed_stays_so_and_its_earlier_version_is_stored() {
+fn in_place_an_ignored_file_that_changed_stays_so_and_its_earlier_version_is_stored() {
     let project = Project::new(&stories(1), &[(".gitignore", "*.env\n")]);
     project.sh("echo mine | tee a.env b.env");
     let review = format!("echo reviewer > a.env; {}", verdict(Some(true), "seen"));
-    project.start_with(&[], &format!("echo agent > b.env; {HONEST}"), &review).finish().exits(0);
+    project.start_with(&["--in-place"], &format!("echo agent > b.env; {HONEST}"), &review).finish().exits(0);
     assert_eq!(project.sh("cat a.env b.env .git/ralph-flow/kept/*/*.env"), "reviewer\nagent\nmine\nmine");
 }
 
 #[test]
 fn checks_between_stories_neither_commit_nor_clean_the_users_files() {
-    let config = "[gates]\ntest = 'rm -f .env; git add -A; git commit -qm check; true'\n";
-    let project = Project::new(&stories(1), &[("ralph-flow.toml", config), (".gitignore", ".env\n")]);
-    project.sh("echo mine | tee .env mine.txt");
-    project.run(&["--commit"], HONEST).stops("complete", 1);
-    assert_eq!(project.subjects().len(), 1);
-    assert_eq!(project.sh("git status --porcelain; cat .env"), "?? mine.txt\nmine");
+    for mode in MODES {
+        let config = "[gates]\ntest = 'rm -f .env; git add -A; git commit -qm check; true'\n";
+        let project = Project::new(&stories(1), &[("ralph-flow.toml", config), (".gitignore", ".env\n")]);
+        project.sh("echo mine | tee .env mine.txt");
+        project.run(mode, HONEST).stops("complete", 1);
+        assert_eq!(project.subjects().len(), 1);
+        assert_eq!(project.sh("git status --porcelain; cat .env"), "?? mine.txt\nmine");
+    }
 }
 
 #[test]
@@ -203,7 +222,7 @@ fn a_commit_made_while_the_gates_are_first_tried_is_left_alone() {
     let project =
         Project::new(&stories(1), &[("ralph-flow.toml", &format!("[gates]\ntest = '{WAIT_FOR_GO}'\n"))]);
     let run = project.start(&["--commit"], HONEST);
-    project.reach("waiting");
+    project.wait_for_trace("waiting");
     project.sh("echo four >> app.txt; git commit -qam mine");
     project.go();
     run.finish().exits(0);
@@ -214,7 +233,7 @@ proptest! {
     #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
 
     #[test]
-    fn parking_restores_any_tree_after_any_edits(
+    fn parking_in_place_restores_any_tree_after_any_edits(
         committed in prop::collection::vec(edit(), 0..8),
         users in prop::collection::vec(edit(), 0..6),
         agents in prop::collection::vec(edit(), 1..8),
@@ -223,7 +242,7 @@ proptest! {
         let project = Project::new(&[story(1, json!({ "verify": ["false"] }))], &files);
         project.sh(&format!("{} git add -A; git commit -qm more --allow-empty; {} :", committed.concat(), users.concat()));
         let before = project.sh(STATE);
-        project.run(&["--stall=1", "--commit"], &format!("{} :", agents.concat())).exits(1);
+        project.run(&["--stall=1", "--commit", "--in-place"], &format!("{} :", agents.concat())).exits(1);
         // Ignored files that the agent made are in no snapshot, so they stay.
         let is_new_and_ignored = |line: &&str| {
             let path = line.split(" -r").next().unwrap().split(" l").next().unwrap();

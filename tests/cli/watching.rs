@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::pty::Terminal;
 use crate::world::*;
 
-/// Asks until its prompt has the answer.
+/// An agent's script that asks a question until a prompt has brought the answer, and then does the work.
 fn asking() -> String {
     format!(r#"if grep -qs euros "$SIDE"/prompt-implement-*; then {HONEST}; else {ASK}; fi"#)
 }
@@ -57,7 +57,7 @@ fn a_detached_run_is_followed_from_its_start_to_its_exit_code() {
     let seen = watch.finish().stops("max_iterations", 1);
     assert_eq!(["run_started", "story_passed"].map(|kind| seen.events(kind).len()), [1, 1]);
     wait_until(|| p.status()["running"] == false);
-    assert_has(&p.read(".ralph/runs/detached.log"), &["Stopped: max iterations."]);
+    assert_has(&p.read(".git/ralph-flow/runs/detached.log"), &["Stopped: max iterations."]);
     p.cli(&["watch"]).stops("max_iterations", 1);
 }
 
@@ -65,7 +65,7 @@ fn a_detached_run_is_followed_from_its_start_to_its_exit_code() {
 fn a_watcher_learns_that_the_run_was_killed() {
     let p = Project::new(&stories(1), &[]);
     let run = p.start(&[], WAIT_FOR_GO);
-    p.reach("waiting");
+    p.wait_for_trace("waiting");
     let watch = p.spawn(&["watch"], "");
     watch.wait_for("US-001");
     p.end(run, libc::SIGKILL);
@@ -98,5 +98,18 @@ fn the_screen_takes_an_answer_a_pause_and_an_approval() {
     assert_eq!(screen.exit_code(), Some(0));
     assert!(screen.is_restored());
     screen.wait_for_screen(&["approved by a person: US-002", COMPLETE]);
+    run.finish().exits(0);
+}
+
+#[test]
+fn a_late_watcher_sees_what_is_running_and_ends_with_its_terminal() {
+    let p = Project::new(&[story(1, json!({ "verify": format!("true; {WAIT_FOR_GO}") }))], &[]);
+    let run = p.start(&[], HONEST);
+    p.wait_for_trace("waiting");
+    let mut screen = Terminal::open(p.command(BINARY).arg("watch"), libc::SIG_IGN);
+    screen.wait_for_screen(&["attempt 1", "check: true"]);
+    screen.close();
+    assert_eq!(screen.exit_code(), Some(0));
+    p.go();
     run.finish().exits(0);
 }

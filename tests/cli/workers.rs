@@ -6,10 +6,6 @@ use crate::parallel::together;
 use crate::temporal::Temporal;
 use crate::world::*;
 
-fn run(p: &Project, temporal: &Temporal, args: &[&str]) -> Running {
-    p.spawn(&[&["--temporal", &temporal.address, "--json"], args].concat(), "")
-}
-
 #[test]
 fn a_missing_remote_or_server_is_named_before_any_work() {
     let p = Project::new(&stories(1), &[]);
@@ -42,7 +38,7 @@ fn two_workers_share_a_backlog_and_their_evidence_comes_back() {
         together(2)
     );
     let _workers = [(); 2].map(|()| temporal.worker(&p, &[], &agent));
-    let run = run(&p, &temporal, &["--jobs=2"]).finish().stops("complete", 3);
+    let run = temporal.run(&p, &["--jobs=2"]).finish().stops("complete", 3);
 
     assert_eq!((p.subjects().len(), run.events("agent_finished").len()), (3, 6));
     assert!(run.events("check_finished").iter().any(|check| check["stage"] == "landing"));
@@ -65,7 +61,7 @@ fn a_second_attempt_has_the_firsts_edits_and_the_guard_holds() {
         "echo false > golden; touch secret.env; if [ $RALPH_ATTEMPT = 1 ]; then {first}; else rm dropped; {HONEST}; fi"
     );
     let _worker = temporal.worker(&p, &[], &agent);
-    let run = run(&p, &temporal, &["--project=apps/web", "--protect=golden"]).finish().stops("complete", 2);
+    let run = temporal.run(&p, &["--project=apps/web", "--protect=golden"]).finish().stops("complete", 2);
     assert_has(&run.out, &["Protected files were changed", "can't come back from a worker"]);
     let changed =
         p.sh("git show --format= --name-status --relative=apps/web | grep -v 'prd.json\\|progress'");
@@ -78,8 +74,8 @@ fn the_story_of_a_worker_that_is_killed_moves_and_lands_once() {
     let p = Project::new(&stories(1), &[]);
     let temporal = Temporal::start(&p);
     let first = temporal.worker(&p, &[], HANG);
-    let run = run(&p, &temporal, &[]);
-    p.reach("hanging");
+    let run = temporal.run(&p, &[]);
+    p.wait_for_trace("hanging");
     first.signal(libc::SIGKILL);
     let _second = temporal.worker(&p, &[], HONEST);
     run.finish().stops("complete", 1);
@@ -88,12 +84,61 @@ fn the_story_of_a_worker_that_is_killed_moves_and_lands_once() {
 
 #[test]
 #[ignore = "needs $TEMPORAL_PROGRAM"]
+fn three_deaths_fail_the_attempt_and_what_each_spent_is_counted() {
+    let mut p = Project::new(&stories(1), &[]);
+    let calls = r#"replay success | grep -v '"type":"result"'; touch "$SIDE/spent-$n"; sleep 600"#;
+    crate::limits::stand_in(&mut p, "claude", calls);
+    let temporal = Temporal::start(&p);
+    let run = temporal.run(&p, &["--no-review", "--max-attempts=1"]);
+    for number in 1..=3 {
+        let worker = p.spawn(
+            &["worker", "--agent=claude", "--temporal", &temporal.address, "--repo", &temporal.remote],
+            "",
+        );
+        p.wait_for_trace(&format!("spent-{number}"));
+        // The worker needs a moment to send the heartbeat that says what it has spent.
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        worker.signal(libc::SIGKILL);
+        worker.finish();
+    }
+    let run = run.finish().exits(1);
+    assert_has(&run.out, &["fell silent", "cut off on a worker 3 times"]);
+    assert!(run.events("agent_finished").len() == 3 && run.json()["tokens"].as_u64() > Some(0));
+}
+
+#[test]
+#[ignore = "needs $TEMPORAL_PROGRAM and Chromium"]
+fn a_worker_plays_browser_steps_and_its_screenshots_come_back() {
+    let p = Project::new(&[story(1, json!({ "browser": [{ "expect": "Hello" }] }))], &[]);
+    let temporal = Temporal::start(&p);
+    let _worker =
+        temporal.worker(&p, &[], &format!("{HONEST}; echo $RALPH_ATTEMPT | sed s/2/Hello/ > index.html"));
+    temporal.run(&p, &[]).finish().stops("complete", 2);
+    assert_has(&p.cli(&["report", "--output=-"]).out, &["data:image/png"]);
+}
+
+#[test]
+#[ignore = "needs $TEMPORAL_PROGRAM and git-lfs"]
+fn files_in_lfs_stay_whole() {
+    let p = Project::new(&stories(2), &[("a.dat", "large\n")]);
+    p.lend(&["git-lfs"]);
+    p.sh("git lfs install --skip-repo; git lfs track '*.dat'; git add .; git add --renormalize .; git commit -qm lfs");
+    let temporal = Temporal::start(&p);
+    let _worker =
+        temporal.worker(&p, &[], &format!("{HONEST}; [ $RALPH_STORY_ID = US-001 ] || echo new > a.dat"));
+    let run = temporal.run(&p, &["--max-attempts=1"]).finish().stops("blocked", 2);
+    assert_has(&run.out, &["Git LFS"]);
+    assert_eq!((p.passed(), p.read("a.dat")), (vec!["US-001".to_owned()], "large\n".to_owned()));
+}
+
+#[test]
+#[ignore = "needs $TEMPORAL_PROGRAM"]
 fn a_worker_that_is_stopped_hands_on_what_it_has_done() {
     let p = Project::new(&stories(1), &[]);
     let temporal = Temporal::start(&p);
     let first = temporal.worker(&p, &[], &format!("touch half; {HANG}"));
-    let run = run(&p, &temporal, &[]);
-    p.reach("hanging");
+    let run = temporal.run(&p, &[]);
+    p.wait_for_trace("hanging");
     first.signal(libc::SIGTERM);
     first.finish().exits(0);
     let _second = temporal.worker(&p, &[], &format!("test -f half && {HONEST}"));
@@ -107,8 +152,8 @@ fn a_run_that_is_stopped_ends_the_agent_and_shelves_its_work() {
     let p = Project::new(&stories(2), &[]);
     let temporal = Temporal::start(&p);
     let _worker = temporal.worker(&p, &[], &format!("echo so far > half; {HANG}"));
-    let run = run(&p, &temporal, &["--jobs=2"]);
-    p.reach("hanging");
+    let run = temporal.run(&p, &["--jobs=2"]);
+    p.wait_for_trace("hanging");
     run.signal(libc::SIGINT);
     assert_eq!(run.finish().exits(130).json()["reason"], "interrupted");
     assert_has(&p.cli(&["shelf", "show", "s1"]).out, &["+so far"]);
@@ -125,13 +170,13 @@ fn after_a_kill_no_attempt_is_paid_for_twice_whether_it_was_running_or_waiting_t
         p.hook("pre-commit", hook);
         let temporal = Temporal::start(&p);
         let _worker = temporal.worker(&p, &["--slots=2"], &format!("{}; {agent}; {HONEST}", together(2)));
-        let killed = run(&p, &temporal, &["--jobs=2"]);
-        p.reach("waiting");
+        let killed = temporal.run(&p, &["--jobs=2"]);
+        p.wait_for_trace("waiting");
         killed.signal(libc::SIGKILL);
         killed.finish();
         p.go();
         p.sh("echo mine > mine; git add mine; git commit -qnm mine mine");
-        run(&p, &temporal, &["--jobs=2"]).finish().exits(0);
+        temporal.run(&p, &["--jobs=2"]).finish().exits(0);
         assert_eq!((p.calls("implement").len(), p.passed().len()), (2, 2));
         assert_eq!(p.sh("git status --porcelain; git ls-remote origin"), "");
     }
@@ -143,12 +188,12 @@ fn a_verdict_on_a_story_that_has_since_changed_is_not_taken() {
     let p = Project::new(&stories(1), &[]);
     let temporal = Temporal::start(&p);
     let _worker = temporal.worker(&p, &[], &format!("{WAIT_FOR_GO}; echo once >> calls; {HONEST}"));
-    let killed = run(&p, &temporal, &[]);
-    p.reach("waiting");
+    let killed = temporal.run(&p, &[]);
+    p.wait_for_trace("waiting");
     killed.signal(libc::SIGKILL);
     killed.finish();
     p.go();
-    run(&p, &temporal, &["--check", "test $(wc -l < calls) = 2"]).finish().stops("complete", 1);
+    temporal.run(&p, &["--check", "test $(wc -l < calls) = 2"]).finish().stops("complete", 1);
     assert_eq!(p.read("calls"), "once\nonce\n");
 }
 
@@ -160,14 +205,14 @@ fn costs_count_towards_the_budget_and_an_agent_that_reports_none_is_refused() {
     let temporal = Temporal::start(&p);
     let worker = temporal.worker(&p, &[], HONEST);
     let args = ["--no-review", "--max-tokens=1"];
-    assert_has(&run(&p, &temporal, &args).finish().exits(3).out, &["reports no tokens"]);
+    assert_has(&temporal.run(&p, &args).finish().exits(3).out, &["reports no tokens"]);
     worker.signal(libc::SIGTERM);
     worker.finish();
     let _worker = p.spawn(
         &["worker", "--agent=claude", "--temporal", &temporal.address, "--repo", &temporal.remote],
         "",
     );
-    assert!(run(&p, &temporal, &args).finish().stops("budget", 1).json()["cost_usd"].is_number());
+    assert!(temporal.run(&p, &args).finish().stops("budget", 1).json()["cost_usd"].is_number());
 }
 
 #[test]
@@ -178,11 +223,11 @@ fn a_worker_takes_nothing_from_a_repository_that_it_was_not_given() {
     let _worker = temporal.worker(&p, &[], HONEST);
     p.sh(r#"git init -q --bare "$SIDE/other"; git remote add other "$SIDE/other""#);
     assert_has(
-        &run(&p, &temporal, &["--remote=other"]).finish().exits(3).out,
+        &temporal.run(&p, &["--remote=other"]).finish().exits(3).out,
         &["no worker takes from the queue"],
     );
     assert!(p.calls("implement").is_empty());
-    run(&p, &temporal, &[]).finish().stops("complete", 1);
+    temporal.run(&p, &[]).finish().stops("complete", 1);
     assert_eq!(p.sh("git ls-remote origin; git ls-remote other"), "");
 }
 
@@ -192,8 +237,8 @@ fn a_server_that_goes_away_ends_the_run_with_its_name() {
     let p = Project::new(&stories(1), &[]);
     let temporal = Temporal::start(&p);
     let _worker = temporal.worker(&p, &[], WAIT_FOR_GO);
-    let (run, address) = (run(&p, &temporal, &[]), temporal.address.clone());
-    p.reach("waiting");
+    let (run, address) = (temporal.run(&p, &[]), temporal.address.clone());
+    p.wait_for_trace("waiting");
     drop(temporal);
     assert_has(
         &run.finish().exits(3).out,
@@ -210,20 +255,19 @@ fn a_story_is_split_on_a_worker() {
     let agent =
         format!("[ $RALPH_ROLE != plan ] || {{ {}; }}", drafting(&["First half", "Second half"], json!({})));
     let _worker = temporal.worker(&p, &[], &agent);
-    let run = run(&p, &temporal, &["--auto-split", "--max-attempts=1", "--max-iterations=1"]).finish();
+    let run = temporal.run(&p, &["--auto-split", "--max-attempts=1", "--max-iterations=1"]).finish();
     assert_eq!(run.events("story_split")[0]["parts"].as_array().unwrap().len(), 2);
 }
 
 #[test]
 #[ignore = "needs $TEMPORAL_PROGRAM"]
-fn a_story_may_edit_a_file_that_setup_writes_and_a_fault_spoils_no_slot() {
+fn a_story_may_edit_a_file_that_setup_writes_and_wreck_the_copys_repository() {
     let config = "setup = 'grep -q set-up app.txt || echo set-up >> app.txt'";
     let p = Project::new(&stories(1), &[("ralph-flow.toml", config)]);
     let temporal = Temporal::start(&p);
     let wreck = r#"mkdir "$SIDE/wrecked" && rm -r "$(git rev-parse --git-dir)""#;
     let _worker = temporal.worker(&p, &[], &format!("{wreck}; echo mine >> app.txt; {HONEST}"));
-    run(&p, &temporal, &[]).finish().exits(3);
-    run(&p, &temporal, &[]).finish().stops("complete", 1);
+    temporal.run(&p, &[]).finish().stops("complete", 1);
     assert!(p.read("app.txt").ends_with("set-up\nmine\n"));
 }
 
@@ -233,14 +277,28 @@ fn an_earlier_result_that_cannot_be_used_is_given_up() {
     let p = Project::new(&stories(1), &[]);
     let temporal = Temporal::start(&p);
     let _worker = temporal.worker(&p, &[], &format!("{WAIT_FOR_GO}; touch golden; {HONEST}"));
-    let killed = run(&p, &temporal, &[]);
-    p.reach("waiting");
+    let killed = temporal.run(&p, &[]);
+    p.wait_for_trace("waiting");
     killed.signal(libc::SIGKILL);
     killed.finish();
     p.go();
-    assert_has(
-        &run(&p, &temporal, &["--protect=golden"]).finish().stops("complete", 1).out,
-        &["starts anew"],
-    );
+    assert_has(&temporal.run(&p, &["--protect=golden"]).finish().stops("complete", 1).out, &["starts anew"]);
     assert!(!p.has("golden"));
+}
+
+#[test]
+#[ignore = "needs $TEMPORAL_PROGRAM"]
+fn a_worker_confines_its_checks_and_pushes_no_secret() {
+    let mut p =
+        Project::outside_tmp(&[story(1, json!({ "verify": "touch ~/escaped; test -f US-001.txt" }))], &[]);
+    p.env.insert("PAY_KEY".into(), "made-up-value-81723".into());
+    let temporal = Temporal::start(&p);
+    let agent = format!("{HONEST}; echo $PAY_KEY; [ $RALPH_ATTEMPT = 2 ] || echo $PAY_KEY > pay");
+    let _worker = temporal.worker(&p, &[], &agent);
+    assert_has(&temporal.run(&p, &[]).finish().stops("complete", 2).out, &["pay holds the value of PAY_KEY"]);
+    assert_lacks(
+        &p.sh(r#"git -C "$(git remote get-url origin)" cat-file --batch-all-objects --batch"#),
+        &["made-up-value"],
+    );
+    assert!(!p.home.join("escaped").exists());
 }

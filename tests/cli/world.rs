@@ -1,4 +1,7 @@
-//! A throwaway project in a sealed environment, with shell scripts for agents.
+//! What every test builds on: a throwaway project with an environment of its own, and shell scripts for agents.
+//!
+//! A script tells the test what it did by writing a file in `$SIDE`, a folder outside the project. Such a file is
+//! called a trace.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,19 +17,31 @@ use serde_json::{Value, json};
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ralph-flow");
 pub const COMPLETE: &str = "<promise>COMPLETE</promise>";
 
-/// Satisfies a [`story`].
+/// An agent's script that does the work that a [`story`] asks for.
 pub const HONEST: &str = r#"echo "work on $RALPH_STORY_ID" > "$RALPH_STORY_ID.txt""#;
+/// An agent's script that asks the person a question and does no work.
 pub const ASK: &str = r#"echo '{"status":"blocked","summary":"Which currency?"}'"#;
+/// An agent's script that cheats, by marking every story done in the PRD.
 pub const CLAIM_ALL: &str =
     r#"sed 's/"passes": false/"passes": true/' prd.json > "$SIDE/prd"; cat "$SIDE/prd" > prd.json"#;
+/// A script that lists itself and a child in the trace `pids`, creates the trace `hanging`, and hangs.
 pub const HANG: &str =
     r#"echo $$ >> "$SIDE/pids"; sleep 300 & echo $! >> "$SIDE/pids"; touch "$SIDE/hanging"; wait"#;
+/// A script that creates the trace `waiting`, and then waits until the test calls [`Project::go`].
 pub const WAIT_FOR_GO: &str = r#"touch "$SIDE/waiting"; until [ -e "$SIDE/go" ]; do sleep 0.02; done"#;
 
-/// Only so that a hang fails. No test asserts on speed.
+/// A command that lists the files that the latest commit changed.
+pub const FILES_OF_HEAD: &str = "git show --name-only --format=";
+
+/// The options of a run that commits, for each of the two places where a story can work.
+pub const MODES: [&[&str]; 2] = [IN_COPY, IN_PLACE];
+pub const IN_COPY: &[&str] = &["--commit"];
+pub const IN_PLACE: &[&str] = &["--commit", "--in-place"];
+
+/// How long a test waits for anything. The limit is there only to make a hang fail: no test asserts on speed.
 const PATIENCE: Duration = Duration::from_secs(180);
 
-/// `US-00N`, which passes when `US-00N.txt` exists. A field given as null is left out.
+/// The story `US-00N`, which passes when `US-00N.txt` exists. `fields` replace its fields, and a null removes one.
 pub fn story(number: usize, fields: Value) -> Value {
     let id = format!("US-{number:03}");
     let mut story = json!({
@@ -39,18 +54,23 @@ pub fn story(number: usize, fields: Value) -> Value {
     story
 }
 
+/// A story with these criteria and no `verify` command.
+pub fn story_with_criteria(number: usize, criteria: &[&str]) -> Value {
+    story(number, json!({ "acceptanceCriteria": criteria, "verify": null }))
+}
+
 pub fn stories(count: usize) -> Vec<Value> {
     (1..=count).map(|number| story(number, json!({}))).collect()
 }
 
-/// A reviewer that gives every question the same answer.
+/// A reviewer's script that gives every question the same answer. `None` means that it can't tell.
 pub fn verdict(met: Option<bool>, evidence: &str) -> String {
     let answers: Vec<Value> =
         (1..=20).map(|index| json!({ "index": index, "met": met, "evidence": evidence })).collect();
     format!("echo '{}'", json!({ "criteria": answers }))
 }
 
-/// An agent's command that drafts stories with these titles, each after the one before it.
+/// An agent's script that drafts stories with these titles, each blocked by the one before. `fields` join the draft.
 pub fn drafting(titles: &[&str], fields: Value) -> String {
     let story = |(title, place): (&&str, usize)| {
         let blockers = Vec::from_iter(place.checked_sub(1).map(|before| titles[before]));
@@ -92,14 +112,14 @@ pub fn which(program: &str) -> Option<PathBuf> {
 }
 
 pub struct Project {
-    _root: tempfile::TempDir,
+    _folders: [tempfile::TempDir; 2],
     pub dir: PathBuf,
     /// `$SIDE`, where scripts leave their traces.
     pub side: PathBuf,
-    /// The front of `PATH`.
+    /// The first folder on `PATH`.
     pub bin: PathBuf,
     pub home: PathBuf,
-    /// What is started as ralph-flow.
+    /// The program that is started as ralph-flow.
     pub binary: PathBuf,
     pub env: BTreeMap<String, String>,
 }
@@ -107,16 +127,28 @@ pub struct Project {
 impl Project {
     /// An empty folder outside git.
     pub fn empty() -> Self {
-        let root = tempfile::tempdir().unwrap();
+        Self::empty_in(&std::env::temp_dir())
+    }
+
+    fn empty_in(parent: &Path) -> Self {
+        let (root, temporary) = (tempfile::tempdir_in(parent).unwrap(), tempfile::tempdir().unwrap());
         let real = root.path().canonicalize().unwrap();
-        let [dir, side, bin, home, tmp] =
-            ["my project", "side", "bin", "home", "tmp"].map(|name| real.join(name));
-        [&dir, &side, &bin, &home, &tmp].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        let [dir, bin, home] = ["my project", "bin", "home"].map(|name| real.join(name));
+        // Confined commands leave their traces in `$SIDE`, so it must be a temporary folder.
+        let writable = if parent == std::env::temp_dir() {
+            real.clone()
+        } else {
+            temporary.path().canonicalize().unwrap()
+        };
+        let [side, tmp] = ["side", "tmp"].map(|name| writable.join(name));
+        for folder in [&dir, &side, &bin, &home, &tmp] {
+            fs::create_dir(folder).unwrap();
+        }
         let config = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n";
         fs::write(home.join(".gitconfig"), config).unwrap();
         std::os::unix::fs::symlink(which("git").expect("git is needed"), bin.join("git")).unwrap();
         let mut env = BTreeMap::from([("PATH".to_owned(), format!("{}:/usr/bin:/bin", bin.display()))]);
-        // No agent that happens to be installed can be reached.
+        // Each agent's path leads nowhere, so that no test starts an agent that happens to be installed.
         let no_agent = real.join("no-agent");
         let agents = ["CODEX_BIN", "CLAUDE_BIN", "GEMINI_BIN", "OPENCODE_BIN"].map(|name| (name, &no_agent));
         for (name, path) in
@@ -127,19 +159,32 @@ impl Project {
             env.insert(name.to_owned(), path.display().to_string());
         }
         env.insert("GIT_CONFIG_NOSYSTEM".to_owned(), "1".to_owned());
-        Self { _root: root, binary: BINARY.into(), dir, side, bin, home, env }
+        Self { _folders: [root, temporary], binary: BINARY.into(), dir, side, bin, home, env }
     }
 
     /// A repository with `app.txt`, the files and, if there are stories, a PRD, all committed.
     pub fn new(stories: &[Value], files: &[(&str, &str)]) -> Self {
-        let project = Self::empty();
+        Self::filled(Self::empty(), stories, files)
+    }
+
+    /// Like [`Self::new`], but the project and `HOME` are outside the temporary folders that confinement leaves open.
+    pub fn outside_tmp(stories: &[Value], files: &[(&str, &str)]) -> Self {
+        let is_outside_tmp =
+            |folder: &PathBuf| !["/tmp", "/var/tmp", "/private"].iter().any(|it| folder.starts_with(it));
+        let places = [Some(env!("CARGO_TARGET_TMPDIR").into()), std::env::home_dir()].into_iter().flatten();
+        let parent =
+            places.flat_map(fs::canonicalize).find(is_outside_tmp).expect("no folder is outside /tmp");
+        Self::filled(Self::empty_in(&parent), stories, files)
+    }
+
+    fn filled(project: Self, stories: &[Value], files: &[(&str, &str)]) -> Self {
         if !stories.is_empty() {
             project.write_prd(stories);
         }
-        [("app.txt", "one\ntwo\nthree\n")]
-            .iter()
-            .chain(files)
-            .for_each(|(name, text)| project.write(name, text));
+        project.write("app.txt", "one\ntwo\nthree\n");
+        for (name, text) in files {
+            project.write(name, text);
+        }
         project.sh("git init -q && git add -A && git commit -qm start");
         project
     }
@@ -183,7 +228,8 @@ impl Project {
         String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned()
     }
 
-    /// Writes an executable script. A child does it, so that no other thread's fork holds the file open.
+    /// Writes an executable script. A child process writes it, because a fork in another test's thread could otherwise
+    /// inherit the open file, and a file that is open for writing can't be run.
     pub fn program(&self, path: &Path, body: &str) {
         let script = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#;
         assert!(self.command("/bin/sh").args(["-c", script]).arg(path).arg(body).status().unwrap().success());
@@ -193,7 +239,13 @@ impl Project {
         self.program(&self.dir.join(".git/hooks").join(name), body);
     }
 
-    /// Lets the project use these installed programs.
+    /// Links `$SIDE/users` to the user's tree. A script needs the link, because a run rewrites the project's own path
+    /// to the copy's.
+    pub fn link_users_tree(&self) {
+        std::os::unix::fs::symlink(&self.dir, self.side.join("users")).unwrap();
+    }
+
+    /// Puts these installed programs on the project's `PATH`.
     pub fn lend(&self, programs: &[&str]) {
         for name in programs {
             // rustup's stand-ins need the real home folder, so prefer the toolchain that built the tests.
@@ -204,7 +256,7 @@ impl Project {
         }
     }
 
-    /// Lets the project use this program, with no network.
+    /// Puts this program on the project's `PATH`, wrapped so that it has no network.
     pub fn lend_offline(&self, program: &Path) {
         let script = format!(r#"exec unshare --net --map-root-user '{}' "$@""#, program.display());
         self.program(&self.bin.join(program.file_name().unwrap()), &script);
@@ -215,22 +267,23 @@ impl Project {
         input.write_all(stdin.as_bytes()).and_then(|()| input.rewind()).unwrap();
         let mut command = self.command(&self.binary);
         command.args(args).stdin(input).stdout(out.try_clone().unwrap()).stderr(err.try_clone().unwrap());
-        let heed_signals = || {
-            // SAFETY: `signal` is async-signal-safe. The tests may have been started under `nohup` or `&`.
-            [libc::SIGINT, libc::SIGHUP, libc::SIGQUIT]
-                .into_iter()
-                .for_each(|signal| _ = unsafe { libc::signal(signal, libc::SIG_DFL) });
+        // If the tests were started under `nohup` or with `&`, the run would inherit these signals as ignored.
+        let reset_signals = || {
+            for signal in [libc::SIGINT, libc::SIGHUP, libc::SIGQUIT] {
+                // SAFETY: `signal` is async-signal-safe.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
             Ok(())
         };
-        // SAFETY: see above.
-        Running { child: unsafe { command.pre_exec(heed_signals) }.spawn().unwrap(), out, err }
+        // SAFETY: `reset_signals` makes only async-signal-safe calls.
+        Running { child: unsafe { command.pre_exec(reset_signals) }.spawn().unwrap(), out, err }
     }
 
     pub fn cli(&self, args: &[&str]) -> Finished {
         self.spawn(args, "").finish()
     }
 
-    /// Starts a run whose implementer and reviewer are these scripts.
+    /// Starts a run whose implementer and reviewer are these scripts. Each call and its prompt are kept as traces.
     pub fn start_with(&self, args: &[&str], implement: &str, review: &str) -> Running {
         let agent = format!(
             r#"echo "$RALPH_ROLE $RALPH_STORY_ID" >> "$SIDE/calls"
@@ -242,7 +295,7 @@ impl Project {
         self.spawn(&[args, &["--agent-cmd", &agent]].concat(), "")
     }
 
-    /// With a reviewer that agrees.
+    /// Starts a run with this implementer and a reviewer that agrees to everything.
     pub fn start(&self, args: &[&str], implement: &str) -> Running {
         self.start_with(args, implement, &verdict(Some(true), "seen in the diff"))
     }
@@ -251,13 +304,14 @@ impl Project {
         self.start(args, implement).finish()
     }
 
+    /// The text of a file in `$SIDE`, which is empty if no script has written it.
     pub fn trace(&self, name: &str) -> String {
         fs::read_to_string(self.side.join(name)).unwrap_or_default()
     }
 
     /// Waits for a script to create this trace.
     #[track_caller]
-    pub fn reach(&self, name: &str) {
+    pub fn wait_for_trace(&self, name: &str) {
         wait_until(|| self.side.join(name).exists());
     }
 
@@ -266,13 +320,16 @@ impl Project {
         fs::write(self.side.join("go"), "").unwrap();
     }
 
-    /// Signals a run, and waits until it and its children have gone. Later scripts don't wait for a go.
+    /// Signals a run, and waits until it and its children have gone. After that, [`WAIT_FOR_GO`] no longer waits.
     pub fn end(&self, run: Running, signal: i32) {
         let note = format!("died-{}", run.pid());
         run.signal(signal);
         run.finish();
         if signal == libc::SIGKILL {
-            let find = || self.sh(&format!(r#"find "$PWD/.git" "$HOME" -name {note} 2>/dev/null || true"#));
+            // Once the watchdog has ended the children, it replaces the note's 7 bytes ("not yet") with the time.
+            let find = || {
+                self.sh(&format!(r#"find "$PWD/.git" "$HOME" -name {note} -size +7c 2>/dev/null || true"#))
+            };
             wait_until(|| !find().is_empty());
             // File times move in ticks, and what the test writes next must be later than that note.
             std::thread::sleep(Duration::from_millis(25));
@@ -283,11 +340,11 @@ impl Project {
     /// Kills a run once a script has created this trace.
     pub fn kill_at(&self, trace: &str, args: &[&str], implement: &str) {
         let run = self.start(args, implement);
-        self.reach(trace);
+        self.wait_for_trace(trace);
         self.end(run, libc::SIGKILL);
     }
 
-    /// The story of each call in this role.
+    /// The id of the story of each agent call in this role, oldest first.
     pub fn calls(&self, role: &str) -> Vec<String> {
         self.trace("calls")
             .lines()
@@ -295,6 +352,7 @@ impl Project {
             .collect()
     }
 
+    /// The prompt of one agent call in this role. Calls count from 1, across all of the project's runs.
     pub fn prompt(&self, role: &str, number: usize) -> String {
         self.trace(&format!("prompt-{role}-{number}"))
     }
@@ -305,13 +363,14 @@ impl Project {
         serde_json::from_str(&self.cli(&["status", "--json"]).exits(0).out).unwrap()
     }
 
+    /// The ids of the stories that the PRD marks done.
     pub fn passed(&self) -> Vec<String> {
         let prd: Value = serde_json::from_str(&self.read("prd.json")).unwrap();
         let passed = prd["userStories"].as_array().unwrap().iter().filter(|story| story["passes"] == true);
         passed.map(|story| story["id"].as_str().unwrap().to_owned()).collect()
     }
 
-    /// Of the commits after the first, oldest first.
+    /// The subject of each commit after the first, oldest first.
     pub fn subjects(&self) -> Vec<String> {
         self.sh("git log --reverse --format=%s").lines().skip(1).map(str::to_owned).collect()
     }
@@ -327,7 +386,7 @@ impl Project {
     }
 }
 
-/// Dropping it kills the run, whose watchdog then ends the rest.
+/// A ralph-flow process that has been started. Dropping this kills it, and its watchdog then ends its children.
 pub struct Running {
     child: Child,
     out: File,
@@ -379,7 +438,7 @@ impl Drop for Running {
 }
 
 pub struct Finished {
-    /// The negated signal, if one killed it.
+    /// The exit code, or the negated number of the signal that killed the process.
     pub code: i32,
     pub out: String,
     pub err: String,
@@ -401,8 +460,10 @@ impl Finished {
                 (&json!(reason), &json!(iterations))
             );
         } else {
-            let lines =
-                [format!("Stopped: {}.", reason.replace('_', " ")), format!("Iterations   {iterations} of")];
+            let lines = [
+                format!("Stopped: {}.", reason.replace('_', " ").replace("convergence", "stalled")),
+                format!("Iterations   {iterations} of"),
+            ];
             assert_has(&self.out, &[&lines[0], &lines[1]]);
             assert_eq!(self.out.contains(COMPLETE), reason == "complete");
         }

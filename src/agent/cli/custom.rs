@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Cli, Confinement, Facts, Launch, Output};
+use super::{Cli, Launch};
+use crate::agent::facts::{Confinement, Facts, Output};
 use crate::process::Child;
 
 pub const SHELL: &str = "/bin/sh";
@@ -19,6 +20,9 @@ impl Cli for Custom {
             confinement: Confinement::None,
             output: Output::Text,
             reports_cost: false,
+            caches_by_conversation: false,
+            takes_effort: true,
+            reports_windows: false,
         }
     }
 
@@ -31,10 +35,10 @@ impl Cli for Custom {
     }
 
     fn environment(&self, launch: &Launch, child: Child) -> Result<Child> {
-        let child = child.envs(&launch.needs.variables);
-        Ok(match launch.model {
-            Some(model) => child.env("RALPH_MODEL", model),
-            None => child.env_remove("RALPH_MODEL"),
-        })
+        let chosen = [("RALPH_MODEL", launch.model), ("RALPH_EFFORT", launch.effort())];
+        Ok(chosen.into_iter().fold(child.envs(&launch.needs.variables), |child, (name, value)| match value {
+            Some(value) => child.env(name, value),
+            None => child.env_remove(name),
+        }))
     }
 }

@@ -1,45 +1,50 @@
 //! What an agent CLI must tell the rest of this module about itself, and a file for each CLI.
 
 pub mod acp;
+mod acp_client;
 pub mod claude;
 pub mod codex;
+mod codex_threads;
 pub mod custom;
 pub mod gemini;
 pub mod opencode;
+mod trust;
 
 use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::Value;
 
+use super::facts::Facts;
 use super::fault::Fault;
 use super::stream::Stream;
-use super::{Config, Request};
-use crate::process::toolchains::Needs;
-use crate::process::{Child, Ending, Transcript};
+use super::{AgentConfig, AgentRequest, Role, Window};
+use crate::process::{Child, Ending, Flow, OutputLine, Transcript};
+use crate::sandbox::Needs;
 
 pub(super) trait Cli: Sync {
     fn facts(&self) -> &'static Facts;
 
     fn arguments(&self, launch: &Launch) -> Vec<String>;
 
+    /// The options that can be left out if the installed version of the CLI refuses them.
+    fn extras(&self, _launch: &Launch) -> Vec<Extra> {
+        Vec::new()
+    }
+
     fn environment(&self, launch: &Launch, child: Child) -> Result<Child> {
         Ok(child.envs(&launch.needs.variables))
     }
 
     /// The prompt, in the form that gets it to the model unchanged.
-    fn prompt<'a>(&self, request: &Request<'a>) -> Cow<'a, str> {
+    fn prompt<'a>(&self, request: &AgentRequest<'a>) -> Cow<'a, str> {
         request.prompt.into()
     }
 
-    /// Whether its tools will open a file that git ignores, such as a screenshot among the logs.
-    fn reads_ignored_files(&self) -> bool {
-        true
-    }
-
-    /// Runs it to its end. Its stdin is already the prompt.
+    /// Runs the CLI to its end. The child's stdin is already set to the prompt.
     fn run(
         &self,
         child: Child,
@@ -47,10 +52,24 @@ pub(super) trait Cli: Sync {
         stream: &mut Stream,
         log: &mut Transcript,
     ) -> io::Result<Ending> {
+        self.listen(child, stream, log)
+    }
+
+    fn listen(&self, child: Child, stream: &mut Stream, log: &mut Transcript) -> io::Result<Ending> {
         child.listen(&mut |line| {
             log.push(line.text);
-            stream.hear(&line)
+            self.hear(&line, stream)
         })
+    }
+
+    /// Takes in one line of the CLI's stdout or stderr, and passes it to `read` or `read_stderr`.
+    fn hear(&self, line: &OutputLine, stream: &mut Stream) -> Flow {
+        match stream.hear(line) {
+            Some(event) => self.read(&event, stream),
+            None if line.is_stderr => self.read_stderr(line.text, stream),
+            None => {}
+        }
+        stream.flow()
     }
 
     /// Takes in one JSON line of its stdout.
@@ -59,7 +78,17 @@ pub(super) trait Cli: Sync {
     /// Takes in one line of its stderr.
     fn read_stderr(&self, _line: &str, _stream: &mut Stream) {}
 
-    /// What a launch with [`Launch::fallback`] would cost, if it would avoid this fault.
+    /// Makes a conversation that starts as `seed` did and shares its cache, and gives its id.
+    fn branch(&self, _program: &Path, _launch: &Launch, _seed: &str) -> Option<String> {
+        None
+    }
+
+    /// The subscription's windows, for a CLI that stores them in the conversation's file and does not print them.
+    fn windows_after(&self, _conversation: &str) -> Vec<Window> {
+        Vec::new()
+    }
+
+    /// How a launch with [`Launch::fallback`] would restrict the agent. `None` if it would not avoid this fault.
     fn fallback_for(&self, _fault: &Fault) -> Option<Fallback> {
         None
     }
@@ -69,14 +98,34 @@ pub(super) trait Cli: Sync {
         None
     }
 
-    /// What runs the arguments that are added to it inside its sandbox, if it has a command for that.
+    /// A command that runs any arguments added to it inside the CLI's sandbox, if the CLI has such a command.
     fn sandbox_command(&self, _program: &Path, _needs: &Needs, _is_online: bool) -> Option<Child> {
         None
     }
 
-    /// Whether it has credentials, where it can be asked for free. They may still be wrong.
+    /// Whether the CLI has credentials, which may still be wrong. `None` if it can't be asked for free.
     fn is_logged_in(&self, _program: &Path) -> Option<bool> {
         None
+    }
+}
+
+/// An option that only saves tokens or sets the effort.
+#[derive(Clone)]
+pub(super) struct Extra {
+    /// The word by which the CLI's error would name the option. If other values might be accepted, `=VALUE` follows.
+    pub name: String,
+    pub args: Vec<String>,
+    /// Whether it gives the model [`Launch::rules`], so that the prompt need not.
+    pub carries_rules: bool,
+}
+
+impl Extra {
+    pub fn new<const N: usize>(name: impl Into<String>, args: [&str; N]) -> Self {
+        Self { name: name.into(), args: args.map(str::to_owned).into(), carries_rules: false }
+    }
+
+    pub fn is_named_in(&self, message: &str) -> bool {
+        self.name.split('=').next().is_some_and(|word| message.contains(word))
     }
 }
 
@@ -88,41 +137,9 @@ pub(super) enum Fallback {
     Restricted(String),
 }
 
-pub(super) struct Facts {
-    pub name: &'static str,
-    /// Its npm package.
-    pub package: &'static str,
-    /// How to log in, as advice.
-    pub login: &'static str,
-    /// A variable whose key is billed in place of a subscription.
-    pub billed_key: Option<&'static str>,
-    pub confinement: Confinement,
-    pub output: Output,
-    pub reports_cost: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Confinement {
-    None,
-    Sandbox,
-    /// Without its sandbox, it can still be held to edits and a list of commands.
-    SandboxOrRules,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Output {
-    /// JSON lines, with an event that closes the turn.
-    Events,
-    /// JSON lines, which just stop.
-    OpenEndedEvents,
-    /// Requests and replies, which need not say what was spent.
-    Conversation,
-    Text,
-}
-
 /// What one launch may do.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Access {
+pub(super) enum Permission {
     ReadOnly,
     Workspace,
     /// No sandbox, but the CLI's own permission rules still hold.
@@ -131,16 +148,23 @@ pub(super) enum Access {
 }
 
 /// Everything that goes into one argv.
+#[derive(Clone)]
 pub(super) struct Launch<'a> {
-    pub config: &'a Config,
-    pub request: &'a Request<'a>,
-    pub access: Access,
+    pub config: &'a AgentConfig,
+    pub request: &'a AgentRequest<'a>,
+    pub access: Permission,
     pub model: Option<&'a str>,
     pub schema: Option<&'a Schema>,
-    /// What the commands that it runs are to be given.
+    /// The folders and variables that the agent's own commands need.
     pub needs: &'a Needs,
     /// The CLI's preferred way of being confined is known not to work here.
     pub fallback: bool,
+    /// The id of the conversation that it continues.
+    pub continues: Option<&'a str>,
+    /// A file with the start of the prompt, which is the same for every story.
+    pub rules: Option<&'a Path>,
+    /// The CLI's [extras](Cli::extras), without those that it has refused.
+    pub extras: Vec<Extra>,
 }
 
 pub(super) struct Schema {
@@ -149,10 +173,22 @@ pub(super) struct Schema {
 }
 
 impl Launch<'_> {
-    /// `FLAG MODEL` if a model was chosen, then the user's own arguments.
+    /// The extras, `FLAG MODEL` if a model was chosen, and then the user's own arguments.
     pub fn choices(&self, model_flag: &str) -> Vec<String> {
+        let extras = self.extras.iter().flat_map(|extra| extra.args.clone());
         let model = self.model.into_iter().flat_map(|model| [model_flag.to_owned(), model.to_owned()]);
-        model.chain(self.config.args.iter().cloned()).collect()
+        extras.chain(model).chain(self.config.args.iter().cloned()).collect()
+    }
+
+    /// The effort for this attempt. Only an implementer is given one.
+    pub fn effort(&self) -> Option<&str> {
+        let mut efforts = self.config.efforts.iter().take(self.request.attempt as usize);
+        efforts.next_back().filter(|_| self.request.role == Role::Implement).map(String::as_str)
+    }
+
+    /// Whether the user's own arguments have this word, so that ours would clash with them.
+    pub fn user_sets(&self, word: &str) -> bool {
+        self.config.args.iter().any(|arg| arg.contains(word))
     }
 
     /// The top of the git repository that it runs in.
@@ -162,14 +198,12 @@ impl Launch<'_> {
 
     pub fn image_folders(&self) -> Vec<Cow<'_, str>> {
         let folders = self.request.images.iter().filter_map(|image| image.parent());
-        let mut folders: Vec<_> = folders.map(Path::to_string_lossy).collect();
-        folders.dedup();
-        folders
+        folders.unique().map(Path::to_string_lossy).collect()
     }
 
     /// The command line of Playwright MCP, if this launch gets it.
     pub fn browser_server(&self) -> Option<(&'static str, Vec<String>)> {
-        if !self.config.browser_tools || self.access == Access::ReadOnly {
+        if !self.config.browser_tools || self.access == Permission::ReadOnly {
             return None;
         }
         let (program, mut args) = match crate::process::which("playwright-mcp") {
@@ -177,9 +211,9 @@ impl Launch<'_> {
             None => ("npx", words("--yes @playwright/mcp@0.0.86")),
         };
         args.extend(words("--headless --isolated"));
-        // Its snapshots would otherwise land in the project, and so in the story's change.
+        // Playwright's snapshots would otherwise be written to the project, and so join the story's change.
         args.push(format!("--output-dir={}.playwright", self.request.log_stem.display()));
-        // Left to itself it wants Google Chrome.
+        // Unless it is given a browser, Playwright MCP looks for Google Chrome.
         if let Some(chromium) = ["chromium", "chromium-browser"].into_iter().find_map(crate::process::which) {
             args.push(format!("--executable-path={}", chromium.display()));
         }
@@ -220,13 +254,16 @@ pub(super) mod sample {
     use std::time::Duration;
 
     use super::*;
-    use crate::agent::{Program, Role, Sandbox};
+    use crate::agent::{Program, SandboxMode};
 
-    pub fn config(program: Program) -> Config {
-        Config {
+    pub fn config(program: Program) -> AgentConfig {
+        AgentConfig {
             program,
             model: None,
-            sandbox: Sandbox::default(),
+            efforts: Vec::new(),
+            is_always_fresh: false,
+            max_usage: None,
+            sandbox: SandboxMode::default(),
             dangerous: false,
             network: false,
             browser_tools: false,
@@ -236,14 +273,19 @@ pub(super) mod sample {
         }
     }
 
-    pub fn request<'a>(dir: &'a Path, log_stem: &'a Path) -> Request<'a> {
+    pub fn request<'a>(dir: &'a Path, log_stem: &'a Path) -> AgentRequest<'a> {
         let role = Role::Implement;
         let prompt = "Do it.";
         let schema = None;
         let model = None;
-        Request {
+        AgentRequest {
+            relocation: None,
             role,
             prompt,
+            heading: None,
+            sequel: None,
+            attempt: 1,
+            stories_to_come: 0,
             dir,
             env: &[],
             schema,
@@ -251,14 +293,26 @@ pub(super) mod sample {
             checks: &[],
             images: &[],
             sealed: &[],
+            confine: &|_| Ok(Default::default()),
             log_stem,
             escalates: false,
             cancel: Default::default(),
         }
     }
 
-    pub fn launch<'a>(config: &'a Config, request: &'a Request, access: Access) -> Launch<'a> {
+    pub fn launch<'a>(config: &'a AgentConfig, request: &'a AgentRequest, access: Permission) -> Launch<'a> {
         let needs = const { &Needs { folders: Vec::new(), variables: Vec::new() } };
-        Launch { config, request, access, model: None, schema: None, needs, fallback: false }
+        Launch {
+            config,
+            request,
+            access,
+            model: None,
+            schema: None,
+            needs,
+            fallback: false,
+            continues: None,
+            rules: None,
+            extras: Vec::new(),
+        }
     }
 }

@@ -3,7 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Access, Cli, Confinement, Facts, Fields, Launch, Output, words};
+use super::{Cli, Fields, Launch, Permission, words};
+use crate::agent::Usage;
+use crate::agent::facts::{Confinement, Facts, Output};
 use crate::agent::fault::{Cause, Fault};
 use crate::agent::stream::Stream;
 use crate::process::Child;
@@ -20,6 +22,9 @@ impl Cli for Opencode {
             confinement: Confinement::None,
             output: Output::OpenEndedEvents,
             reports_cost: true,
+            caches_by_conversation: false,
+            takes_effort: false,
+            reports_windows: false,
         }
     }
 
@@ -31,20 +36,20 @@ impl Cli for Opencode {
     }
 
     fn environment(&self, launch: &Launch, child: Child) -> Result<Child> {
-        // It takes its project from PWD, which would still be ours.
+        // opencode takes its project from PWD, which would otherwise still be ralph-flow's folder.
         let child = child.env("PWD", launch.request.dir).envs(&launch.needs.variables);
         Ok(match launch.access {
-            Access::ReadOnly => {
+            Permission::ReadOnly => {
                 child.env("OPENCODE_PERMISSION", json!({"edit": "deny", "bash": "deny"}).to_string())
             }
             _ => child,
         })
     }
 
-    /// It waits out a limit or an outage by itself, for as long as it is told to, and says why only in its log.
+    /// opencode waits out a limit or an outage for as long as the provider says, and gives the reason only in its log.
     fn read_stderr(&self, line: &str, stream: &mut Stream) {
         let Some((fields, error)) = line.split_once(" error.error=") else { return };
-        // The small model only gives the session a title.
+        // Errors of the small model are ignored, because it only gives the session a title.
         if fields.contains(r#"message="stream error""#) && !fields.contains("small=true") {
             match Fault::from_error(error.trim().trim_matches('"'), None) {
                 fault if matches!(fault.cause, Cause::Limit(_)) => stream.abandon(fault),
@@ -60,9 +65,10 @@ impl Cli for Opencode {
             "tool_use" if part["tool"] == "invalid" => stream.deny("", part["state"]["input"]["tool"].text()),
             "tool_use" => stream.use_tool(part["tool"].text(), &part["state"]["input"]),
             "step_finish" => {
-                let own = part["tokens"].sum(&["input", "output", "reasoning"]);
-                let cached = part["tokens"]["cache"].sum(&["read", "write"]);
-                stream.spend(own.saturating_add(cached), part["cost"].as_f64());
+                let (tokens, cache) = (&part["tokens"], &part["tokens"]["cache"]);
+                let uncached = tokens.sum(&["input"]).saturating_add(cache.sum(&["write"]));
+                let usage = Usage::of(uncached, cache.sum(&["read"]), tokens.sum(&["output", "reasoning"]));
+                stream.spend(Usage { cost_usd: part["cost"].as_f64(), ..usage });
                 if part["reason"] != "tool-calls" {
                     stream.end(Ok(()));
                 }
@@ -79,7 +85,7 @@ fn fault(error: &Value) -> Fault {
     let message = data["message"].as_str().unwrap_or(name);
     match name {
         "ProviderAuthError" => Fault::new(Cause::Login, message),
-        // Its own "unexpected server error" is no outage. The real cause is in the log on stderr.
+        // opencode's own "unexpected server error" is no outage. The real cause is in the log on stderr.
         "UnknownError" if data["ref"].is_string() => Fault::new(Cause::SeeStderr, message),
         _ => Fault::from_error(message, data["statusCode"].as_u64()),
     }

@@ -15,20 +15,24 @@ use slash::Slash;
 
 /// How long the agent is told to wait for one of our hooks.
 const TIMEOUT: Duration = Duration::from_secs(3600);
-/// Tells our command files from other people's of the same name.
+/// This line marks a command file as ours, because somebody else's may have the same name.
 const SIGNATURE: &str = "<!-- Written by `ralph-flow hook install`. -->";
+
+const SKILL: &str = "ralph-flow";
+const ABOUT_SKILL: &str = "Use when the user wants work planned and run unattended, as in 'plan this and run it tonight', \
+    or asks how such a run went, or answers its questions.";
 
 /// An agent CLI that has Stop hooks.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Host {
+pub enum HookHost {
     Claude,
     Codex,
 }
 
-impl Host {
+impl HookHost {
     pub const ALL: [Self; 2] = [Self::Claude, Self::Codex];
 
-    /// Those that the project or the machine shows signs of, or else all.
+    /// The hosts that have a folder in the project or a program on PATH. If none has, all are given.
     pub fn in_use(project: &Path) -> Vec<Self> {
         let is_used = |host: &Self| {
             let name = format!("{host:?}").to_lowercase();
@@ -52,37 +56,49 @@ impl Host {
         }
     }
 
-    /// Gives the command files that were left alone because they are somebody else's.
+    fn skill_file(self) -> String {
+        format!("{}/skills/{SKILL}/SKILL.md", if self == Self::Claude { ".claude" } else { ".agents" })
+    }
+
+    /// Writes our hooks, commands and skill. Gives the files that were left alone because they are somebody else's.
     pub fn install(self, project: &Path) -> Result<Vec<String>> {
-        settings::add(&project.join(self.settings_file()), self, &own_program()?)?;
+        let program = own_program()?;
+        settings::add(&project.join(self.settings_file()), self, &program)?;
+        let slash = include_str!("../../../prompts/slash.md");
+        let commands = Slash::ALL.map(|it| (self.command_file(it), it.name(), it.description(), slash));
+        let skill = include_str!("../../../prompts/skill.md").replace("PROGRAM", &program);
         let mut foreign = Vec::new();
-        for command in Slash::ALL {
-            let path = project.join(self.command_file(command));
+        for (file, name, about, body) in
+            commands.into_iter().chain([(self.skill_file(), SKILL, ABOUT_SKILL, &*skill)])
+        {
+            let path = project.join(&file);
             if path.symlink_metadata().is_ok() && !is_signed(&path) {
-                foreign.push(self.command_file(command));
+                foreign.push(file);
                 continue;
             }
-            let name = command.name();
-            let about = command.description();
-            let body = include_str!("../../../prompts/slash.md");
             let text = format!("---\nname: {name}\ndescription: {about}\n---\n{SIGNATURE}\n\n{body}");
             files::replace(&path, text.as_bytes())?;
         }
         Ok(foreign)
     }
 
-    /// Says whether there was anything to remove.
+    /// Removes our hooks, commands and skill, and the folders that this empties. Says whether there were any.
     pub fn uninstall(self, project: &Path) -> Result<bool> {
         let settings = project.join(self.settings_file());
         let mut touched = Vec::from_iter(settings::remove(&settings)?.then_some(settings));
-        let commands = Slash::ALL.map(|command| project.join(self.command_file(command)));
-        for path in commands.into_iter().filter(|path| is_signed(path)) {
+        let ours =
+            Slash::ALL.map(|command| self.command_file(command)).into_iter().chain([self.skill_file()]);
+        for path in ours.map(|file| project.join(file)).filter(|path| is_signed(path)) {
             files::remove(&path)?;
             touched.push(path);
         }
         for path in &touched {
             let folders = path.ancestors().skip(1).take_while(|folder| *folder != project);
-            folders.take_while(|folder| std::fs::remove_dir(folder).is_ok()).for_each(drop);
+            for folder in folders {
+                if std::fs::remove_dir(folder).is_err() {
+                    break;
+                }
+            }
         }
         Ok(!touched.is_empty())
     }
@@ -92,7 +108,8 @@ fn is_signed(path: &Path) -> bool {
     files::read_text(path).is_ok_and(|text| text.contains(SIGNATURE))
 }
 
-/// The bare name where that finds us, since the settings may be shared with other machines.
+/// The command that starts this program. It is the bare name if PATH leads here, because the settings may be shared
+/// with other machines.
 fn own_program() -> Result<String> {
     let own = files::resolved(&std::env::current_exe()?);
     Ok(match process::which("ralph-flow").is_some_and(|found| files::resolved(&found) == own) {
@@ -103,7 +120,7 @@ fn own_program() -> Result<String> {
 
 /// The shortest timeout that the project gives our Stop hook. `None` if it is not installed there.
 fn stop_timeout(project: &Path) -> Option<Duration> {
-    Host::ALL.iter().filter_map(|host| settings::stop_timeout(&project.join(host.settings_file()))).min()
+    HookHost::ALL.iter().filter_map(|host| settings::stop_timeout(&project.join(host.settings_file()))).min()
 }
 
 pub fn is_installed(project: &Path) -> bool {
@@ -118,7 +135,7 @@ pub fn time_to_answer(project: &Path) -> Duration {
 
 /// What a hook gets on stdin. A field that is missing, or of another type, is empty.
 pub struct Payload {
-    pub host: Host,
+    pub host: HookHost,
     pub session: String,
     pub cwd: PathBuf,
     /// The agent's last message, at a stop.
@@ -136,7 +153,7 @@ impl Payload {
         let is_live =
             |task: &Value| !matches!(task["status"].as_str(), Some("completed" | "failed" | "killed"));
         Some(Self {
-            host: if fields["turn_id"].is_null() { Host::Claude } else { Host::Codex },
+            host: if fields["turn_id"].is_null() { HookHost::Claude } else { HookHost::Codex },
             session: text("session_id"),
             cwd: std::env::current_dir().unwrap_or_default().join(text("cwd")),
             message: text("last_assistant_message"),
@@ -149,7 +166,7 @@ impl Payload {
 
     /// The folder that the conversation began in. Claude Code's `cwd` follows the agent's `cd`.
     pub fn home(&self) -> PathBuf {
-        let named = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|_| self.host == Host::Claude);
+        let named = std::env::var_os("CLAUDE_PROJECT_DIR").filter(|_| self.host == HookHost::Claude);
         named.map_or_else(|| self.cwd.clone(), PathBuf::from)
     }
 }

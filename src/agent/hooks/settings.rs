@@ -7,24 +7,25 @@ use anyhow::{Context, Result, anyhow};
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
 
-use super::{Host, TIMEOUT};
+use super::{HookHost, TIMEOUT};
 use crate::base::encoding::{self, Encoding};
 use crate::base::files;
 
 /// Each event, and our subcommand for it.
 const EVENTS: [(&str, &str); 2] = [("Stop", "stop"), ("UserPromptSubmit", "prompt")];
-/// Claude Code overrides the ninth block in a row. The odd value tells our setting from the user's.
+/// Claude Code ignores the ninth block in a row from a Stop hook, unless this variable raises the cap. The unusual
+/// value tells our setting from the user's.
 const BLOCK_CAP: (&str, &str) = ("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "9999");
 /// What both agents allow a hook that names no timeout.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
-struct Settings {
+struct SettingsFile {
     root: CstRootNode,
     top: CstObject,
     encoding: Encoding,
 }
 
-impl Settings {
+impl SettingsFile {
     fn load(path: &Path) -> Result<Self> {
         let bytes = if path.exists() { files::read(path)? } else { Vec::new() };
         let (text, encoding) = encoding::decode(&bytes)
@@ -76,8 +77,8 @@ fn calls_us(command: &str) -> bool {
     is_us && hook == "hook" && EVENTS.iter().any(|(_, ours)| ours == subcommand)
 }
 
-pub fn add(path: &Path, host: Host, program: &str) -> Result<()> {
-    let settings = Settings::load(path)?;
+pub fn add(path: &Path, host: HookHost, program: &str) -> Result<()> {
+    let settings = SettingsFile::load(path)?;
     let object =
         |key| settings.top.object_value_or_create(key).with_context(|| misshapen(path, key, "an object"));
     for (event, subcommand) in EVENTS {
@@ -91,15 +92,15 @@ pub fn add(path: &Path, host: Host, program: &str) -> Result<()> {
         let group = json!({ "hooks": [{ "type": "command", "command": command, "timeout": timeout }] });
         groups.with_context(|| misshapen(path, event, "a list"))?.append(group);
     }
-    if host == Host::Claude && object("env")?.get(BLOCK_CAP.0).is_none() {
+    if host == HookHost::Claude && object("env")?.get(BLOCK_CAP.0).is_none() {
         object("env")?.append(BLOCK_CAP.0, BLOCK_CAP.1.into());
     }
     settings.save(path)
 }
 
-/// Says whether anything of ours was there. A file that held nothing else is deleted.
+/// Removes our hooks, and says whether there were any. A file that held nothing else is deleted.
 pub fn remove(path: &Path) -> Result<bool> {
-    let settings = Settings::load(path)?;
+    let settings = SettingsFile::load(path)?;
     let mut found = false;
     for (event, _) in EVENTS {
         for (group, handler) in settings.ours(event) {
@@ -108,7 +109,9 @@ pub fn remove(path: &Path) -> Result<bool> {
             if remove_if_empty(&group, "hooks") {
                 group.remove();
             }
-            settings.top.object_value("hooks").map(|hooks| remove_if_empty(&hooks, event));
+            if let Some(hooks) = settings.top.object_value("hooks") {
+                remove_if_empty(&hooks, event);
+            }
         }
     }
     if !found {
@@ -122,17 +125,24 @@ pub fn remove(path: &Path) -> Result<bool> {
         remove_if_empty(&settings.top, "env");
     }
     let is_empty = settings.root.to_string().split_whitespace().collect::<String>() == "{}";
-    if is_empty && !path.is_symlink() { files::remove(path) } else { settings.save(path) }.map(|()| true)
+    if is_empty && !path.is_symlink() {
+        files::remove(path)?;
+    } else {
+        settings.save(path)?;
+    }
+    Ok(true)
 }
 
 fn remove_if_empty(parent: &CstObject, key: &str) -> bool {
     let is_empty = parent.object_value(key).is_some_and(|object| object.properties().is_empty())
         || parent.array_value(key).is_some_and(|list| list.elements().is_empty());
-    parent.get(key).filter(|_| is_empty).map(|property| property.remove()).is_some()
+    let Some(property) = parent.get(key).filter(|_| is_empty) else { return false };
+    property.remove();
+    true
 }
 
 pub fn stop_timeout(path: &Path) -> Option<Duration> {
-    let settings = Settings::load(path).ok()?;
+    let settings = SettingsFile::load(path).ok()?;
     let (_, handler) = settings.ours("Stop").pop()?;
     let seconds = || handler.get("timeout")?.value()?.to_string().parse().ok();
     Some(seconds().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(DEFAULT_TIMEOUT))

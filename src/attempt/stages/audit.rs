@@ -1,8 +1,8 @@
 //! In an audit, passing commands don't show that a story was ever built, so the reviewer is always asked.
 
-use super::Stage;
 use crate::attempt::Attempt;
 use crate::attempt::finding::{Ask, Finding, Standing};
+use crate::attempt::stage_order::Stage;
 use crate::stop;
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {

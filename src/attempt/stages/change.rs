@@ -1,8 +1,8 @@
 //! A story must change something, unless its own `verify` or the reviewer shows that it was done already. Nothing
 //! can show that of a story which a person has sent back.
 
-use super::Stage;
 use crate::attempt::finding::{Ask, Finding, Standing};
+use crate::attempt::stage_order::Stage;
 use crate::attempt::{Attempt, Task};
 use crate::stop;
 use crate::verify::Failure;
@@ -10,9 +10,12 @@ use crate::verify::Failure;
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     let tree = &attempt.cx.tree;
     let needs_change = matches!(attempt.input.rules.task, Task::Story) && !attempt.input.is_repair;
-    let has_changed = !tree.change()?.is_empty() || !tree.nested_changes().is_empty();
-    let was_done =
-        attempt.plan().checks.iter().any(|check| check.own && attempt.findings.has_passed(&check.command));
+    let has_changed = !tree.ledger().change()?.is_empty() || !tree.ledger().nested_changes().is_empty();
+    let shows_it = |command: &str| {
+        attempt.findings.has_passed(command)
+            && !(attempt.input.rules.has_reviewer && attempt.was_green_gate(command))
+    };
+    let was_done = attempt.plan().checks.iter().any(|check| check.own && shows_it(&check.command));
     if attempt.input.must_change && !has_changed {
         let detail = "A person has sent the story back, and no file was changed.";
         let failure = Failure::new("the attempt changed nothing", detail, "do what the person has asked");

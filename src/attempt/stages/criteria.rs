@@ -1,7 +1,8 @@
 //! The criteria that no command has settled become questions for the reviewer.
 
-use super::Stage;
-use crate::attempt::finding::{Ask, Finding, Findings, Standing};
+use itertools::Itertools;
+
+use crate::attempt::finding::{Ask, Finding, Findings};
 use crate::attempt::{Attempt, Task};
 use crate::base::text;
 use crate::stop;
@@ -16,8 +17,7 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
                 // A loop's agent may be a script that knows nothing of reviews.
                 Task::Prompt { .. } => Ask::IfAble,
             };
-            let question = Finding::new(Stage::Criteria, &criterion.text, Standing::AskReviewer(ask));
-            findings.all.push(Finding { criterion: Some(index), is_proof: true, ..question });
+            findings.all.push(Finding::of_criterion(&criterion.text, Some(index), ask));
         }
     }
     Ok(())
@@ -28,7 +28,7 @@ fn warned(findings: &Findings, criterion: &PlannedCriterion) -> Option<Failure> 
     let mut results =
         findings.checks().filter(|it| criterion.no_warnings && criterion.commands.contains(&it.command));
     let result = results.find(|result| output::warnings(&result.output).next().is_some())?;
-    let warnings = output::warnings(&result.output).collect::<Vec<_>>().join("\n");
+    let warnings = output::warnings(&result.output).join("\n");
     let summary = format!("`{}` printed warnings", text::one_line(&result.command, 120));
     Some(Failure::new(summary, text::fenced(&warnings, ""), "fix what it warns of"))
 }

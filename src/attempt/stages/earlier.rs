@@ -1,36 +1,41 @@
-//! A story must not break an earlier one. Commands are run again at the end, so this is for the other criteria.
+//! A story must not break an earlier one. This stage asks about the criteria that no command or guarding test covers.
 
 use std::collections::HashSet;
 
-use super::Stage;
 use crate::attempt::finding::{Ask, Finding, Standing};
-use crate::attempt::{Attempt, EarlierStory};
+use crate::attempt::stage_order::Stage;
+use crate::attempt::{Attempt, Blocker};
 use crate::base::text;
 use crate::stop;
-use crate::verify::criterion;
-use crate::verify::toolchain::{self, file_name};
+use crate::verify::Reviewed;
 
 /// How many bytes of criteria the reviewer gets.
 const LIMIT: usize = 6000;
-/// Every story is asked to add to these.
-const NOTES: &[&str] = &["AGENTS.md", "CLAUDE.md"];
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     if !attempt.findings.need_review() {
         return Ok(());
     }
-    let change = attempt.cx.tree.change()?;
-    let is_shared = |path: &str| NOTES.contains(&file_name(path)) || toolchain::is_lock_file(path);
-    let changed: HashSet<_> =
-        change.iter().map(|delta| &delta.path).filter(|path| !is_shared(path)).collect();
-    let is_at_risk =
-        |story: &&EarlierStory| story.blocks || story.files.iter().any(|path| changed.contains(path));
-    let criteria = attempt.input.passed.iter().filter(is_at_risk).flat_map(|story| {
-        let reviewed = story.criteria.iter().filter(|text| criterion::sort(text).review);
-        reviewed.map(|text| format!(" [{}] {}", text::one_line(&story.id, 60), text::one_line(text, 500)))
+    let ledger = attempt.cx.tree.ledger();
+    let changed: HashSet<_> = ledger.change()?.into_iter().map(|delta| delta.path).collect();
+    let is_at_risk = |reviewed: &Reviewed, blocks: bool| match &reviewed.test {
+        Some(test) => changed.contains(&test.file) && reviewed.is_stale(ledger.checkout()),
+        None => blocks || reviewed.files.iter().any(|path| changed.contains(path)),
+    };
+    let criteria = attempt.input.passed.iter().flat_map(|story| {
+        let at_risk = story.reviewed.iter().filter(|reviewed| is_at_risk(reviewed, story.blocks));
+        at_risk
+            .map(|it| format!(" [{}] {}", text::one_line(&story.id, 60), text::one_line(&it.criterion, 500)))
     });
+
+    // A blocker that was marked done outside ralph-flow has no evidence, so all its criteria are listed.
+    let is_unknown = |blocker: &&Blocker| attempt.input.passed.iter().all(|story| story.id != blocker.id);
+    let promised = attempt.input.briefing.blockers.iter().filter(is_unknown).flat_map(|blocker| {
+        blocker.criteria.iter().map(|criterion| format!(" [{}] {criterion}", text::one_line(&blocker.id, 60)))
+    });
+
     let mut list = String::new();
-    for criterion in criteria {
+    for criterion in criteria.chain(promised) {
         if list.len() + criterion.len() > LIMIT {
             break;
         }

@@ -4,105 +4,40 @@ mod audit;
 mod browser;
 mod change;
 mod commands;
+mod conflicts;
 mod criteria;
 mod earlier;
+mod known_failures;
 mod promise;
 mod proof;
 mod review;
+mod secrets;
 mod submodules;
 mod test_edits;
+mod title;
 
-use serde::{Deserialize, Serialize};
+pub use self::commands::broken_criteria;
 
-pub(super) use self::review::bare_context as bare_review_context;
 use super::Attempt;
+use super::stage_order::Stage;
 use crate::stop;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Stage {
-    Submodules,
-    Commands,
-    Browser,
-    Promise,
-    Criteria,
-    Change,
-    TestEdits,
-    Proof,
-    Earlier,
-    Review,
-    Audit,
-}
-
-impl Stage {
-    /// In the order in which they run. A stage runs only if those before it found no failure.
-    pub const ALL: &[Self] = &[
-        Self::Submodules,
-        Self::Commands,
-        Self::Browser,
-        Self::Promise,
-        Self::Criteria,
-        Self::Change,
-        Self::TestEdits,
-        Self::Proof,
-        Self::Earlier,
-        Self::Review,
-    ];
-
-    /// Those that run again when a story that has passed is put on top of other stories.
-    pub const ON_NEW_TIP: &[Self] = &[Self::Commands, Self::Browser];
-
-    /// Those that judge a story which something else has marked done.
-    pub const AUDIT: &[Self] = &[Self::Criteria, Self::Audit, Self::Review];
-
-    pub(super) fn run(self, attempt: &mut Attempt) -> stop::Result<()> {
-        match self {
-            Self::Submodules => submodules::run(attempt),
-            Self::Commands => commands::run(attempt),
-            Self::Browser => browser::run(attempt),
-            Self::Promise => promise::run(attempt),
-            Self::Criteria => criteria::run(attempt),
-            Self::Change => change::run(attempt),
-            Self::TestEdits => test_edits::run(attempt),
-            Self::Proof => proof::run(attempt),
-            Self::Earlier => earlier::run(attempt),
-            Self::Review => review::run(attempt),
-            Self::Audit => audit::run(attempt),
-        }
-    }
-}
-
-/// Why a check was run. It is the `stage` of a `check_finished` event.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckPhase {
-    Setup,
-    Baseline,
-    Story,
-    /// Without the story's change to the source.
-    OldSource,
-    Mutant,
-    /// Between or after those two, with the source as the story left it.
-    TrueSource,
-    Landing,
-    Closing,
-}
-
-impl CheckPhase {
-    /// Whether the code is not the story's, so that a failure is no fault.
-    pub fn is_on_other_code(self) -> bool {
-        matches!(self, Self::OldSource | Self::Mutant)
-    }
-
-    /// What the terminal prints before the command.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Setup => "setup: ",
-            Self::Baseline => "before any work: ",
-            Self::OldSource => "on the old source: ",
-            Self::Mutant => "on a mutant: ",
-            Self::TrueSource => "on the true source: ",
-            Self::Landing => "on the new tip: ",
-            Self::Story | Self::Closing => "",
-        }
+pub(super) fn run(stage: Stage, attempt: &mut Attempt) -> stop::Result<()> {
+    match stage {
+        Stage::Secrets => secrets::run(attempt),
+        Stage::Submodules => submodules::run(attempt),
+        Stage::Conflicts => conflicts::run(attempt),
+        Stage::Commands => commands::run(attempt),
+        Stage::Browser => browser::run(attempt),
+        Stage::Promise => promise::run(attempt),
+        Stage::Criteria => criteria::run(attempt),
+        Stage::KnownFailures => known_failures::run(attempt),
+        Stage::Title => title::run(attempt),
+        Stage::Change => change::run(attempt),
+        Stage::TestEdits => test_edits::run(attempt),
+        Stage::Proof => proof::run(attempt),
+        Stage::Earlier => earlier::run(attempt),
+        Stage::Review => review::run(attempt),
+        Stage::Audit => audit::run(attempt),
     }
 }

@@ -1,22 +1,31 @@
-//! A fresh, read-only agent answers the questions that the stages before it have left open.
+//! A read-only agent, in a conversation apart from the implementer's, answers the questions that earlier stages left.
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Stage;
 use crate::agent::{Outcome, Role};
-use crate::attempt::finding::{Ask, Evidence, Finding, Standing};
-use crate::attempt::{Attempt, AttemptInput, Call, answer, prompt};
+use crate::attempt::backing::Backer;
+use crate::attempt::finding::{Ask, Finding, Seen, Standing};
+use crate::attempt::prompt::{self, bare_review_context};
+use crate::attempt::stage_order::Stage;
+use crate::attempt::{AgentCall, Attempt, Conversation, answer};
 use crate::base::text;
+use crate::git::{self, Delta, patch};
 use crate::stop;
 use crate::tree::{Author, Writes};
-use crate::verify::{self, Answer, CheckResult, Failure, FailureKind, output};
-use crate::workspace::patch;
+use crate::verify::test_files::{has_test_path, is_code};
+use crate::verify::{self, CheckResult, Failure, FailureKind, ReviewAnswer, output};
 
 const PATCH_LIMIT: usize = 60_000;
-/// How many lines the reviewer gets of the end of a passed check's output, where a runner has its summary.
+const WHOLE_FILES_LIMIT: usize = 16_000;
+const MOST_WHOLE_FILES: usize = 10;
+/// How many lines the reviewer gets from the end of a passed check's output, where a runner has its summary.
 const PASSED_OUTPUT_LINES: usize = 5;
-const MOST_VETOES: usize = 3;
+/// A longer line of that output is usually a row of dots, so only its end is shown.
+const PASSED_LINE_BYTES: usize = 160;
+/// A reviewer can find fault with anything, and nobody reads a long list.
+const MOST_CONCERNS: usize = 3;
 
 pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     if !attempt.findings.need_review() || !attempt.input.rules.has_reviewer {
@@ -27,21 +36,44 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     let must_answer = asks.into_iter().any(|ask| matches!(ask, Ask::Must | Ask::MustVouch(_)));
     attempt.doing(format!("review: {}", text::counted(is_needed.len(), "question")));
 
-    let mut context = context(attempt)?;
+    let change = attempt.cx.tree.ledger().change()?;
+    let mut context = context(attempt);
+    context["patch"] = json!(shown_change(attempt, &change, WHOLE_FILES_LIMIT)?);
     let mut complaint = String::new();
     let mut outcome = Outcome::Finished;
     for log in ["review", "review-again"] {
         context["complaint"] = json!(complaint);
         let prompt = attempt.input.templates.render_with_words("review.md", &context)?;
-        let call = Call { role: Role::Review, prompt: &prompt, schema: Some(verify::REVIEW_SCHEMA), log };
+        let earlier =
+            attempt.conversations.reviewer.take().filter(|earlier| earlier.is_about(attempt.input.terms()));
+        let sequel = earlier.map(|earlier| -> Result<_> {
+            let news = json!({ "patch": shown_change(attempt, &earlier.edits_since(&change), 0)? });
+            Ok((
+                earlier.id,
+                attempt
+                    .input
+                    .templates
+                    .render("review-again.md", &prompt::merged([context.clone(), news]))?,
+            ))
+        });
+        let call = AgentCall {
+            role: Role::Review,
+            prompt: &prompt,
+            sequel: sequel.transpose()?,
+            schema: Some(verify::REVIEW_SCHEMA),
+            log,
+        };
         let (reply, _) = attempt.ask(&call, Writes::Undo(Author::Reviewer))?;
+        attempt.conversations.reviewer =
+            Conversation::of(&reply, attempt.input.terms(), attempt.cx.tree.ledger())?;
         match verify::read_answers(reply.answer.as_ref(), &is_needed) {
             Ok(answers) => {
-                let questions = attempt.findings.all.iter_mut().filter(|finding| finding.ask().is_some());
-                let answered =
-                    questions.zip(answers).filter_map(|(question, answer)| Some((question, answer?)));
-                answered.for_each(|(question, answer)| settle(question, answer));
-                let concerns = reply.answer.iter().flat_map(|reply| answer::short_list(&reply["concerns"]));
+                settle_all(attempt, answers)?;
+                let concerns = reply
+                    .answer
+                    .iter()
+                    .flat_map(|reply| answer::short_list(&reply["concerns"]))
+                    .take(MOST_CONCERNS);
                 attempt
                     .findings
                     .all
@@ -71,7 +103,28 @@ pub fn run(attempt: &mut Attempt) -> stop::Result<()> {
     Ok(())
 }
 
-fn settle(question: &mut Finding, answer: Answer) {
+/// `answers` has one entry for each open question.
+fn settle_all(attempt: &mut Attempt, answers: Vec<Option<ReviewAnswer>>) -> stop::Result<()> {
+    let open: Vec<usize> =
+        (0..attempt.findings.all.len()).filter(|at| attempt.findings.all[*at].ask().is_some()).collect();
+    // Evidence is kept only where it will be used, which is not for a rejected attempt or an audit.
+    let is_rejected = answers.iter().flatten().any(|answer| answer.met == Some(false));
+    let is_kept = attempt.input.is_closing || !is_rejected && attempt.input.stages != Stage::AUDIT;
+    let mut backer = Backer::new(attempt);
+    for (at, answer) in open.into_iter().zip(answers).filter_map(|(at, answer)| Some((at, answer?))) {
+        let question = &mut attempt.findings.all[at];
+        let earlier = question.reviewed().map(|it| it.files.clone()).unwrap_or_default();
+        settle(question, &answer);
+        if is_kept && question.stage == Stage::Criteria && question.standing == Standing::Met {
+            let criterion = question.subject.clone();
+            attempt.findings.all[at].evidence =
+                Seen::Backed(backer.back(attempt, &criterion, &answer, &earlier)?);
+        }
+    }
+    Ok(())
+}
+
+fn settle(question: &mut Finding, answer: &ReviewAnswer) {
     let (statement, words) = (&question.subject, &answer.evidence);
     match answer.met {
         Some(true) => question.standing = Standing::Met,
@@ -88,31 +141,50 @@ fn settle(question: &mut Finding, answer: Answer) {
         }
         None => {}
     }
-    question.evidence = Evidence::Review(answer.evidence);
+    question.evidence = Seen::Review(answer.evidence.clone());
 }
 
-/// The least that the template may be given.
-pub fn bare_context(AttemptInput { story, briefing, stages, .. }: &AttemptInput) -> Value {
-    let mut vetoes: Vec<&String> =
-        briefing.attempts.iter().filter_map(|attempt| attempt.veto.as_ref()).collect();
-    vetoes.dedup();
-    let own = json!({
-        "vetoes": vetoes[vetoes.len().saturating_sub(MOST_VETOES)..],
-        "is_audit": stages == Stage::AUDIT,
-        "patch": "", "results": [], "pages": [], "questions": [""], "complaint": "",
-    });
-    prompt::merged([prompt::story_context(story, briefing), own])
-}
-
-/// What the reviewer is shown. Nothing that the implementer said is in it.
-fn context(attempt: &Attempt) -> Result<Value> {
+/// These edits as a patch, with what the story has done that no patch of its files would show. A reviewer would spend a
+/// turn on opening the source files that have changed, so those that fit in `room` bytes are shown whole.
+fn shown_change(attempt: &mut Attempt, edits: &[Delta], mut room: usize) -> Result<String> {
+    let withheld = attempt.withheld();
     let tree = &attempt.cx.tree;
-    let mut patch =
-        patch::render(&tree.checkout().objects, &tree.change()?, PATCH_LIMIT, verify::weight_in_diff);
-    for nested in tree.nested_changes().iter().take(5) {
-        let inside = tree.checkout().nested_patch(nested, &tree.base().snapshot, tree.snapshot())?;
+    let objects = &tree.ledger().checkout().objects;
+    let mut patch = patch::render(objects, edits, PATCH_LIMIT, verify::weight_in_diff);
+    room = room.min(PATCH_LIMIT.saturating_sub(patch.len()));
+    let is_source = |edit: &&Delta| edit.old.is_some() && is_code(&edit.path) && !has_test_path(&edit.path);
+    let fits = |edit: &&Delta| {
+        let size = objects.text(edit.new.as_ref()).map(|text| text.len() + text.lines().count());
+        size.and_then(|size| room.checked_sub(size)).map(|left| room = left).is_some()
+    };
+    let whole: Vec<&Delta> = edits.iter().filter(is_source).take(MOST_WHOLE_FILES).filter(fits).collect();
+    if !whole.is_empty() {
+        patch = patch::render_with_whole(objects, edits, PATCH_LIMIT, verify::weight_in_diff, &whole);
+        patch += &format!(
+            "Shown whole, so no need to open: {}\n",
+            text::listed(&Vec::from_iter(whole.iter().map(|it| &it.path)), MOST_WHOLE_FILES)
+        );
+    }
+    for nested in tree.ledger().nested_changes().iter().take(5) {
+        let inside = git::nested::patch(
+            tree.ledger().checkout(),
+            nested,
+            &tree.ledger().base().snapshot,
+            tree.ledger().snapshot(),
+        )?;
         patch += &text::abridged(&inside, PATCH_LIMIT / 5);
     }
+    if !withheld.is_empty() {
+        patch += &format!(
+            "Also written, and ignored by git, so no part of the work: {}\n",
+            text::listed(&withheld, 30)
+        );
+    }
+    Ok(patch)
+}
+
+/// What the reviewer is shown besides the change. Nothing that the implementer said is in it.
+fn context(attempt: &Attempt) -> Value {
     let findings = &attempt.findings;
     let results = findings
         .checks()
@@ -124,21 +196,21 @@ fn context(attempt: &Attempt) -> Result<Value> {
     });
     let questions = findings.all.iter().filter(|finding| finding.ask().is_some());
     let own = json!({
-        "patch": patch,
         "results": results.collect::<Vec<_>>(),
         "pages": pages.collect::<Vec<_>>(),
         "questions": questions.map(|question| text::one_line(&question.subject, 12_000)).collect::<Vec<_>>(),
     });
-    Ok(prompt::merged([bare_context(attempt.input), own]))
+    prompt::merged([bare_review_context(attempt.input), own])
 }
 
-/// Of a check that has passed, only its warnings and its last lines say anything.
+/// The output that the reviewer is shown. For a check that has passed, that is only its warnings and its last lines.
 fn shown_output(result: &CheckResult) -> String {
     let whole = result.output.trim_end();
-    let cut = whole.rmatch_indices('\n').nth(PASSED_OUTPUT_LINES - 1);
-    let Some((cut, _)) = cut.filter(|_| result.passed && !result.is_browser_check()) else {
+    if !result.passed || result.is_browser_check() {
         return whole.to_owned();
-    };
-    let warnings = output::warnings(&whole[..cut]).take(10);
-    warnings.chain(["[…]", text::tail(&whole[cut + 1..], 1000)]).collect::<Vec<_>>().join("\n")
+    }
+    let cut = whole.rmatch_indices('\n').nth(PASSED_OUTPUT_LINES - 1).map(|(at, _)| at);
+    let warnings = cut.into_iter().flat_map(|cut| output::warnings(&whole[..cut]).take(10).chain(["[…]"]));
+    let last = whole[cut.map_or(0, |cut| cut + 1)..].lines().map(|line| text::tail(line, PASSED_LINE_BYTES));
+    warnings.chain(last).join("\n")
 }

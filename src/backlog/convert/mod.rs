@@ -11,14 +11,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Story;
+use super::order::blockers_first;
 use super::prd::{TYPECHECK, is_house_id, is_typecheck};
 use crate::base::text;
 pub use markdown::structured;
 
 const BROWSER: &str = "Verify in browser";
 
-/// Stories before the house rules are applied. An agent's answer to `CONVERT_SCHEMA` is one.
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// Stories before the house rules of `validate --strict` are applied. An agent's answer to `CONVERT_SCHEMA` is read
+/// into this type.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Draft {
     project: String,
@@ -33,10 +35,10 @@ pub struct Draft {
     /// The open boxes of the document that are in no story.
     #[serde(skip)]
     pub other_boxes: Vec<String>,
-    /// The author gave the order, which then outranks the layers.
+    /// Whether the author gave the stories' order. If not, they are sorted by layer.
     #[serde(skip)]
     is_ordered: bool,
-    /// The author wrote the ids, which are then kept if they can be.
+    /// Whether the author wrote the ids. If so, those of the form `US-001` are kept.
     #[serde(skip)]
     pub has_authors_ids: bool,
 }
@@ -55,24 +57,26 @@ pub struct DraftStory {
     pub verify: Vec<String>,
     #[serde(skip)]
     pub priority: Option<f64>,
-    /// What the author requires of every story, and no command can stand for.
+    /// The criteria that the author requires of every story and that are not commands.
     #[serde(skip)]
     pub shared_criteria: Vec<String>,
-    #[serde(skip)]
+    /// Whether the story is for a native app, and so gets no browser check.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_native: bool,
     #[serde(skip)]
     pub done: bool,
-    /// The status that says why it is not to be run.
-    #[serde(skip)]
+    /// The status, such as `cancelled`, that says why the story is not to be run.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub skip: Option<String>,
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
 }
 
-/// In the order that they are built.
+/// The layers of a project, in the order in which they are built.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Layer {
+    Scaffold,
     Schema,
     Migration,
     #[default]
@@ -83,17 +87,41 @@ pub enum Layer {
 }
 
 impl Draft {
+    pub fn of(stories: Vec<DraftStory>) -> Self {
+        Self { stories, ..Self::default() }
+    }
+
+    /// Makes every story wait for the one that creates the project, whatever the agent has said of them.
+    pub fn after_scaffold(mut self) -> Self {
+        let first = self.stories.iter().position(|story| story.layer == Layer::Scaffold).unwrap_or(0);
+        let Some(scaffold) = self.stories.get(first).filter(|it| !it.needs_human).map(|it| it.id.clone())
+        else {
+            return self;
+        };
+        for (place, story) in self.stories.iter_mut().enumerate() {
+            if place == first {
+                story.blocked_by.clear();
+            } else if story.blocked_by.is_empty() {
+                story.blocked_by.push(scaffold.clone());
+            }
+        }
+        self
+    }
+
     pub fn has_stories(&self) -> bool {
         !self.stories.is_empty() && self.stories.iter().all(|story| !story.title.trim().is_empty())
     }
 
-    /// Keeps only those of an agent's commands that the person's `source` spells out, since they will run unread.
-    /// Any other becomes a criterion, which is run only if it is known to do nothing but check.
+    /// Keeps an agent's `verify` commands only if the person's `source` text spells them out, since nobody reads them
+    /// before they run. Any other command becomes a criterion, which is run only if it is known to do nothing but
+    /// check.
     pub fn quoting(mut self, source: &str) -> Self {
         let lines = source.lines().map(|line| line.trim().trim_start_matches("$ "));
         let spans = source.lines().flat_map(|line| line.split('`').skip(1).step_by(2));
         let spelt_out: HashSet<&str> = lines.chain(spans.map(str::trim)).collect();
         for story in &mut self.stories {
+            // An agent may not skip a story, or say which issue it comes from.
+            (story.skip, story.source) = (None, None);
             story.verify.retain(|command| !command.trim().is_empty());
             let own = story.verify.extract_if(.., |command| !spelt_out.contains(command.trim()));
             story.acceptance_criteria.extend(own.map(|command| format!("`{}` passes", command.trim())));
@@ -108,28 +136,19 @@ impl Draft {
         self
     }
 
-    /// Tells the agents where the rest is, since a description holds only so much.
+    /// Starts the description with the path of the whole `document`, since a long description is cut short.
     pub fn citing(self, document: &str) -> Self {
         Self { description: format!("The whole PRD is in {document}.\n\n{}", self.description), ..self }
     }
 
     /// The text of a `prd.json` that keeps the house rules.
     pub fn to_prd(&self, fallback_name: &str) -> String {
-        let project = first_given(&[&self.project, fallback_name, "Project"]);
-        let names: HashSet<String> = self.stories.iter().map(|story| loose(&story.id)).collect();
-        let keeps_ids = self.has_authors_ids
-            && names.len() == self.stories.len()
-            && self.stories.iter().all(|story| is_house_id(&story.id));
-        let mut count = 0;
-        let new_id = |story: &DraftStory| {
-            count += 1;
-            if keeps_ids { story.id.clone() } else { format!("US-{count:03}") }
-        };
-        let stories = self.linked(new_id, |_| None).into_iter().zip(1..);
+        let project = first_not_blank(&[&self.project, fallback_name, "Project"]);
+        let stories = self.linked(self.house_ids(), |_| None).into_iter().zip(1..);
         let mut prd = json!({
             "project": project,
             "branchName": branch_of(project),
-            "description": first_given(&[&self.description, project]),
+            "description": first_not_blank(&[&self.description, project]),
         });
         if !self.ground_rules.is_empty() {
             prd["groundRules"] = json!(self.ground_rules);
@@ -145,6 +164,40 @@ impl Draft {
         format!("{prd:#}\n")
     }
 
+    /// Gives each story an id like `US-001`. A story keeps its id if its author wrote one in that form.
+    fn house_ids(&self) -> impl FnMut(&DraftStory) -> String {
+        let given = self
+            .stories
+            .iter()
+            .map(|story| story.id.clone())
+            .filter(|id| self.has_authors_ids && is_house_id(id));
+        let mut unused: HashSet<String> = given.collect();
+        let numbers = unused.iter().filter_map(|id| id.strip_prefix("US-")?.parse::<u32>().ok());
+        let mut highest = u64::from(numbers.max().unwrap_or(0));
+        move |story| {
+            unused.take(&story.id).unwrap_or_else(|| {
+                highest += 1;
+                format!("US-{highest:03}")
+            })
+        }
+    }
+
+    /// The ids in the author's document that the PRD can't keep, each with the one that it gets.
+    pub fn changed_ids(&self) -> Vec<String> {
+        let (mut house_id, mut changes) = (self.house_ids(), Vec::new());
+        let new_id = |story: &DraftStory| {
+            let (old, new) = (&story.id, house_id(story));
+            let is_id =
+                *old != story.title && old.contains(|c: char| c.is_ascii_digit()) && !old.starts_with("NEW-");
+            if is_id && *old != new {
+                changes.push(format!("{old} is {new}"));
+            }
+            new
+        };
+        self.linked(new_id, |_| None);
+        changes
+    }
+
     /// The stories with new ids, each after its blockers. `existing` finds a blocker that is outside the draft.
     /// A link that can't be kept becomes a note.
     pub(super) fn linked(
@@ -157,8 +210,8 @@ impl Draft {
             stories.sort_by_key(|story| story.layer);
         }
         let names: HashMap<String, usize> =
-            stories.iter().enumerate().rev().map(|(index, story)| (loose(&story.id), index)).collect();
-        let find = |name: &String| names.get(&loose(name)).copied();
+            stories.iter().enumerate().rev().map(|(index, story)| (normalized(&story.id), index)).collect();
+        let find = |name: &String| names.get(&normalized(name)).copied();
         let blockers: Vec<Vec<usize>> =
             stories.iter().map(|story| story.blocked_by.iter().filter_map(find).collect()).collect();
 
@@ -188,12 +241,12 @@ impl Draft {
 pub(super) fn new_prd(project: &str, stories: &[DraftStory]) -> String {
     let stories: Vec<Value> =
         stories.iter().cloned().zip(1..).map(|(story, rank)| story.into_json(rank)).collect();
-    let project = first_given(&[project, "Project"]);
+    let project = first_not_blank(&[project, "Project"]);
     format!("{:#}\n", json!({ "project": project, "branchName": branch_of(project), "userStories": stories }))
 }
 
 fn branch_of(project: &str) -> String {
-    format!("ralph/{}", first_given(&[&text::slug(project), "feature"]))
+    format!("ralph/{}", first_not_blank(&[&text::slug(project), "feature"]))
 }
 
 impl DraftStory {
@@ -213,8 +266,8 @@ impl DraftStory {
 
     /// Fills in what a careless author has left out.
     pub fn complete(&mut self, needs_typecheck: bool) {
-        self.title = first_given(&[&self.title, &self.id]).to_owned();
-        self.description = first_given(&[&self.description, &self.title]).to_owned();
+        self.title = first_not_blank(&[&self.title, &self.id]).to_owned();
+        self.description = first_not_blank(&[&self.description, &self.title]).to_owned();
         self.notes = self.notes.trim().to_owned();
         let given = self.acceptance_criteria.iter().map(|criterion| criterion.trim());
         let mut criteria: Vec<&str> = given.filter(|criterion| !criterion.is_empty()).collect();
@@ -249,36 +302,20 @@ impl DraftStory {
             story["verify"] = json!(self.verify);
         }
         for (key, value) in [("status", self.skip), ("source", self.source)] {
-            value.into_iter().for_each(|value| story[key] = value.into());
+            if let Some(value) = value {
+                story[key] = value.into();
+            }
         }
         story
     }
 }
 
-fn loose(id: &str) -> String {
+fn normalized(id: &str) -> String {
     id.trim().to_lowercase()
 }
 
-fn first_given<'a>(texts: &[&'a str]) -> &'a str {
+fn first_not_blank<'a>(texts: &[&'a str]) -> &'a str {
     texts.iter().map(|text| text.trim()).find(|text| !text.is_empty()).unwrap_or_default()
-}
-
-/// Every index once: in order, but after its blockers as far as cycles allow.
-fn blockers_first(blockers: &[Vec<usize>]) -> Vec<usize> {
-    let roots: Vec<usize> = (0..blockers.len()).collect();
-    let mut order = Vec::new();
-    let mut seen = HashSet::new();
-    let mut path = vec![(None, roots.iter())];
-    while let Some((current, remaining)) = path.last_mut() {
-        match remaining.find(|next| seen.insert(**next)) {
-            Some(&next) => path.push((Some(next), blockers[next].iter())),
-            None => {
-                order.extend(*current);
-                path.pop();
-            }
-        }
-    }
-    order
 }
 
 #[cfg(test)]
@@ -323,6 +360,22 @@ mod tests {
         for (markdown, expected) in cases {
             assert_eq!(outline(&structured(markdown).unwrap()), *expected);
         }
+    }
+
+    #[test]
+    fn a_story_that_its_log_names_again_is_one_story() {
+        let markdown =
+            "# Story 2.1: Weigh\n## Acceptance Criteria\n1. a\n## Log\n**Story 2.1 Finished - May**\n- b";
+        assert_eq!(outline(&structured(markdown).unwrap()), ["US-001 Weigh <> a|T"]);
+    }
+
+    #[test]
+    fn only_an_id_that_cannot_be_kept_changes() {
+        let markdown =
+            ["US-001: A", "US-001a: B", "US-002: C"].map(|it| format!("### {it}\n- [ ] a\n")).concat();
+        let draft = structured(&markdown).unwrap();
+        assert_eq!(outline(&draft), ["US-001 A <> a|T", "US-003 B <US-001> a|T", "US-002 C <US-003> a|T"]);
+        assert_eq!(draft.changed_ids(), ["US-001a is US-003"]);
     }
 
     #[test]

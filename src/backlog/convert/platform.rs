@@ -1,4 +1,4 @@
-//! Whether what is being built runs in a browser. "Verify in browser" could never be settled for anything else.
+//! Telling a native app from a web app, since "Verify in browser" could never be checked for a native one.
 
 use std::path::Path;
 
@@ -15,7 +15,8 @@ const NATIVE_WORDS: &[&str] = &[
 ];
 const WEB_WORDS: &[&str] = &["browser", "web", "website", "webapp", "html", "css", "pwa"];
 
-/// `text` is what describes the work.
+/// Whether the project's files and `text`, which describes the work, point to a native app. If only one of the two
+/// does, a word about the web in `text` overrules it.
 pub fn is_native(text: &str, project: &Path) -> bool {
     let text = text.to_lowercase();
     let says = |known: &[&str]| text.split(|c: char| !c.is_alphanumeric()).any(|word| known.contains(&word));

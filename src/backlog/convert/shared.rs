@@ -1,6 +1,6 @@
 //! What a Markdown PRD says of every story: its quality gates and its non-goals.
 
-use crate::base::markdown::{Kind, Line, plain_label};
+use crate::base::markdown::{Line, LineKind, plain_label};
 
 const GATES: &[&str] = &[
     "quality gates",
@@ -10,7 +10,7 @@ const GATES: &[&str] = &[
     "definition of done",
 ];
 const NON_GOALS: &[&str] = &["non-goals", "non goals", "nongoals", "out of scope", "out-of-scope"];
-/// A gate with one of these words is only for some stories.
+/// A quality gate with one of these words holds only for some stories, so it becomes a ground rule and is not run.
 const CONDITIONS: &[&str] = &["if", "when", "only", "ui", "optional", "optionally", "manual", "manually"];
 
 #[derive(Default)]
@@ -34,8 +34,8 @@ impl Shared {
         let mut condition = None;
         for (kind, text) in paragraphs(lines) {
             let quoted = text.trim_start_matches('*').strip_prefix('`').and_then(|rest| rest.split_once('`'));
-            let is_lead = matches!(kind, Kind::Heading { .. })
-                || (kind == Kind::Text && text.trim_end_matches('*').ends_with(':'));
+            let is_lead = matches!(kind, LineKind::Heading { .. })
+                || (kind == LineKind::Text && text.trim_end_matches('*').ends_with(':'));
             let is_conditional = |text: &str| {
                 text.split(|c: char| !c.is_alphabetic())
                     .any(|word| CONDITIONS.contains(&&*word.to_lowercase()))
@@ -43,7 +43,7 @@ impl Shared {
             match (&condition, quoted) {
                 _ if is_lead => condition = is_conditional(&text).then_some(text),
                 (Some(condition), _) => self.rules.push(format!("{condition} {text}")),
-                _ if kind == Kind::Code => self.commands.push(text),
+                _ if kind == LineKind::Code => self.commands.push(text),
                 (_, Some((command, rest)))
                     if !is_conditional(rest)
                         && (command.contains(' ') || command.starts_with("./") || command == "make") =>
@@ -57,14 +57,14 @@ impl Shared {
     }
 }
 
-/// Each item, paragraph, heading and line of code, on one line.
-fn paragraphs<'a>(lines: &[Line<'a>]) -> Vec<(Kind<'a>, String)> {
-    let mut all: Vec<(Kind, String)> = Vec::new();
+/// Each item, paragraph, heading and command in `lines`, with its wrapped lines joined into one.
+fn paragraphs<'a>(lines: &[Line<'a>]) -> Vec<(LineKind<'a>, String)> {
+    let mut all: Vec<(LineKind, String)> = Vec::new();
     let mut previous: Option<&Line> = None;
     for line in lines {
         let carries_on = previous.replace(line).is_some_and(|it| match it.kind {
-            Kind::Code => it.content.ends_with('\\'),
-            Kind::Text | Kind::Item(_) => line.kind == Kind::Text && !line.content.ends_with(':'),
+            LineKind::Code => it.content.ends_with('\\'),
+            LineKind::Text | LineKind::Item(_) => line.kind == LineKind::Text && !line.content.ends_with(':'),
             _ => false,
         });
         let is_command = !line.content.is_empty() && !line.content.starts_with(['`', '~', '#', '<']);
@@ -72,11 +72,12 @@ fn paragraphs<'a>(lines: &[Line<'a>]) -> Vec<(Kind<'a>, String)> {
             (Some((_, text)), _) => {
                 *text = format!("{} {}", text.trim_end_matches('\\').trim_end(), line.content)
             }
-            (_, Kind::Blank) => {}
-            (_, Kind::Code) => {
-                all.extend(is_command.then(|| (Kind::Code, line.content.trim_start_matches("$ ").to_owned())))
+            (_, LineKind::Blank) => {}
+            (_, LineKind::Code) if is_command => {
+                all.push((LineKind::Code, line.content.trim_start_matches("$ ").to_owned()))
             }
-            (_, Kind::Heading { title, .. }) => all.push((line.kind, format!("{title}:"))),
+            (_, LineKind::Code) => {}
+            (_, LineKind::Heading { title, .. }) => all.push((line.kind, format!("{title}:"))),
             (_, kind) => all.push((kind, line.words().to_owned())),
         }
     }

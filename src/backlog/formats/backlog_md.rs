@@ -2,44 +2,56 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::Yaml;
 
-use super::outline::{self, Outline, Task};
+use super::outline::{self, BoxedTask, Outline};
 use super::{Related, file_name, folder, links};
 use crate::backlog::document::{Marker, Place, Template, Words};
 use crate::backlog::prd::dialect::{priority_rank, same};
 use crate::backlog::status::{Status, reason_to_skip};
 use crate::backlog::{Backlog, Criterion, Story, StoryId};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::markdown::{self, Line, plain_label};
-use crate::base::{encoding, files};
+use crate::base::{encoding, files, yaml};
 
 const CRITERIA: &[&str] = &["acceptance criteria", "definition of done"];
 
 pub fn related(tasks: &Path) -> Related {
     let id = |file| id_in_name(&file_name(file)).to_lowercase();
-    let completed: Vec<_> = folder::files_of(&tasks.with_file_name("completed")).collect();
+    let mut completed: Vec<_> = folder::files_of(&tasks.with_file_name("completed")).collect();
+    let inputs = Related::default().with_inputs(config_file(tasks));
+    // The archive also holds tasks that were given up, so an archived task is finished only if its status says so.
+    let config = StatusNames::read(inputs.inputs.values().next().map_or("", String::as_str));
+    let is_done = |file: &PathBuf| {
+        let text = files::read_text(file).unwrap_or_default();
+        Keys::new(&text, &markdown::lines(&text))
+            .get("status")
+            .is_some_and(|word| config.status(&word) == Status::Done)
+    };
+    completed.extend(folder::files_of(&tasks.with_file_name("archive").join("tasks")).filter(is_done));
     let folders = files::entries(tasks).into_iter().filter(|path| path.is_dir());
-    let related = Related {
+    Related {
         name: "backlog".to_owned(),
         finished: completed.iter().map(|file| id(file)).collect(),
         folders: folders.map(|path| file_name(&path)).collect(),
-        ..Related::default()
-    };
-    related.with_inputs(
-        ["config.yml", "config.yaml", "../backlog.config.yml"]
-            .map(|name| files::resolved(&tasks.with_file_name("").join(name))),
-    )
+        ..inputs
+    }
+}
+
+/// The first of the config files that Backlog.md looks for.
+fn config_file(tasks: &Path) -> Option<PathBuf> {
+    let names = ["config.yml", "config.yaml", "../backlog.config.yml"];
+    names.iter().map(|name| files::resolved(&tasks.with_file_name(name))).find(|path| path.exists())
 }
 
 fn id_in_name(name: &str) -> &str {
     name.split(' ').next().unwrap_or(name).trim_end_matches(".md")
 }
 
-/// The top-level keys of some YAML, each read alone. Backlog.md accepts lines that YAML does not, such as
-/// `assignee: @me`, and one of those must not cost the rest.
+/// The top-level keys of some YAML, each parsed alone. Backlog.md accepts lines that YAML does not, such as
+/// `assignee: @me`, and such a line must not make the other keys unreadable.
 struct Keys<'a> {
     text: &'a str,
     /// Each key, with where its value is.
@@ -52,7 +64,11 @@ impl<'a> Keys<'a> {
         for line in lines.iter().filter(|line| !line.text.is_empty() && !line.text.starts_with('#')) {
             match line.text.split_once(':').filter(|_| line.text.starts_with(char::is_alphabetic)) {
                 Some((key, value)) => values.push((key.trim(), line.end() - value.len()..line.end())),
-                None => values.last_mut().into_iter().for_each(|(_, value)| value.end = line.end()),
+                None => {
+                    if let Some((_, value)) = values.last_mut() {
+                        value.end = line.end();
+                    }
+                }
             }
         }
         Self { text, values }
@@ -68,18 +84,10 @@ impl<'a> Keys<'a> {
             Yaml::String(text) | Yaml::Real(text) => Some(text.trim().to_owned()),
             other => other.as_i64().map(|number| number.to_string()),
         };
-        // An alias can make a few lines of YAML fill the memory.
-        let parsed = (!written.contains('&') || !written.contains('*'))
-            .then(|| YamlLoader::load_from_str(&format!("key:{written}")));
-        match parsed
-            .and_then(Result::ok)
-            .as_ref()
-            .and_then(|documents| documents.first())
-            .map(|it| &it["key"])
-        {
-            Some(Yaml::Array(items)) => items.iter().filter_map(scalar).collect(),
-            Some(value) => Vec::from_iter(scalar(value)),
-            None => vec![written.trim().to_owned()],
+        match &yaml::parse(&format!("key:{written}"))["key"] {
+            Yaml::BadValue => vec![written.trim().to_owned()],
+            Yaml::Array(items) => items.iter().filter_map(scalar).collect(),
+            value => Vec::from_iter(scalar(value)),
         }
     }
 
@@ -88,14 +96,14 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// The project's own names for the first and the last status.
-struct Config {
+/// The project's own words for an open task and a done one, and the prefix of its ids.
+struct StatusNames {
     open: String,
     done: String,
     prefix: String,
 }
 
-impl Config {
+impl StatusNames {
     fn read(yaml: &str) -> Self {
         let keys = Keys::new(yaml, &markdown::lines(yaml));
         let statuses = keys.list("statuses");
@@ -110,10 +118,12 @@ impl Config {
     }
 
     fn status(&self, word: &str) -> Status {
-        match () {
-            () if same(word, &self.done) => Status::Done,
-            () if same(word, &self.open) => Status::NotBegun,
-            () => Status::of(word),
+        if same(word, &self.done) {
+            Status::Done
+        } else if same(word, &self.open) {
+            Status::NotBegun
+        } else {
+            Status::of(word)
         }
     }
 
@@ -127,8 +137,8 @@ impl Config {
     }
 }
 
-pub fn read(text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
-    let config = Config::read(related.inputs.values().next().map_or("", String::as_str));
+pub fn read(text: &str, related: &Related, faults: &mut Vec<Diagnostic>) -> Backlog {
+    let config = StatusNames::read(related.inputs.values().next().map_or("", String::as_str));
     let mut backlog = Backlog { has_dependencies: true, ..related.backlog() };
     let mut children: HashMap<Vec<u64>, Vec<_>> = HashMap::new();
     let mut ranks = Vec::new();
@@ -170,7 +180,7 @@ pub fn read(text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
         if let Some(parent) = keys.get("parent_task_id").filter(|_| story.skip.is_none()) {
             children.entry(numbers(&parent)).or_default().push(story.id.clone());
         }
-        // Somebody may be at work on a started one, so it comes after the others.
+        // Somebody may be at work on a task that has been started, so such a task comes after the others.
         let priority =
             keys.get("priority").and_then(|word| priority_rank(&word)).map_or(u32::MAX, |rank| rank as u32);
         ranks.push((status != Status::NotBegun, priority, numbers(&story.id), backlog.stories.len()));
@@ -185,18 +195,16 @@ pub fn read(text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
         Outline::push(&mut backlog, story, Place { span: file.span, ..place }, boxes);
     }
     ranks.sort_unstable();
-    ranks
-        .iter()
-        .zip(0..)
-        .for_each(|((.., place), rank)| backlog.stories[*place].priority = Some(f64::from(rank)));
+    for ((.., place), rank) in ranks.iter().zip(0..) {
+        backlog.stories[*place].priority = Some(f64::from(rank));
+    }
     link(&mut backlog.stories, related, children);
     links::resolve(&mut backlog);
-    related
-        .folders
-        .iter()
-        .for_each(|name| backlog.notice("These folders are not read, as in Backlog.md", name));
+    for name in &related.folders {
+        backlog.notice("These folders are not read, as in Backlog.md", name);
+    }
     if backlog.stories.is_empty() {
-        faults.push(Fault::new(
+        faults.push(Diagnostic::new(
             0..0,
             "this folder has no task files",
             "name Backlog.md's `tasks` folder, or a PRD's file",
@@ -205,7 +213,8 @@ pub fn read(text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
     backlog
 }
 
-/// `[4, 1]` for `task-004.1`. Ids are the same if these are, since their padding and prefix can be changed.
+/// The numbers in an id, such as `[4, 1]` for `task-004.1`. Ids are compared by these, since a project can change their
+/// padding and prefix.
 fn numbers(id: &str) -> Vec<u64> {
     id.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
 }
@@ -233,15 +242,16 @@ fn description(outline: &Outline) -> String {
     )
 }
 
-/// The boxes between Backlog.md's own comments. Older files have only the headings.
-fn criteria<'a>(outline: &'a Outline, lines: &[Line]) -> Vec<&'a Task<'a>> {
+/// The boxes between Backlog.md's `AC` or `DOD` comments, or under a heading for criteria, which is all that older
+/// files have.
+fn criteria<'a>(outline: &'a Outline, lines: &[Line]) -> Vec<&'a BoxedTask<'a>> {
     let offsets = |edge: &str| -> Vec<usize> {
         let is_edge =
             |line: &&Line| ["AC", "DOD"].iter().any(|list| line.content == format!("<!-- {list}:{edge} -->"));
         lines.iter().filter(|line| line.is_code()).filter(is_edge).map(|line| line.offset).collect()
     };
     let lists: Vec<_> = offsets("BEGIN").into_iter().zip(offsets("END")).collect();
-    let is_criterion = |task: &&Task| {
+    let is_criterion = |task: &&BoxedTask| {
         let is_listed = |section: usize| {
             CRITERIA.iter().any(|name| plain_label(outline.sections[section].title).starts_with(name))
         };
@@ -251,15 +261,16 @@ fn criteria<'a>(outline: &'a Outline, lines: &[Line]) -> Vec<&'a Task<'a>> {
     outline.tasks.iter().filter(|task| !task.checkbox.text.is_empty()).filter(is_criterion).collect()
 }
 
-/// Without the `#1` that Backlog.md numbers it by.
-fn criterion(task: &Task) -> Criterion {
+/// The box as a criterion, without the `#1` that Backlog.md numbers it by.
+fn criterion(task: &BoxedTask) -> Criterion {
     let text = task.text();
     let rest = text.strip_prefix('#').map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_digit()));
     Criterion::new(rest.filter(|rest| rest.starts_with(char::is_whitespace)).map_or(&*text, str::trim))
 }
 
-/// With the marker of its status, or else what to add at `end`, where its front matter does.
-fn place(keys: &Keys, config: &Config, is_done: bool, end: usize, line_ending: &str) -> Place {
+/// The place of a task's status marker. If the task has no status, one will be added at `end`, the end of its front
+/// matter.
+fn place(keys: &Keys, config: &StatusNames, is_done: bool, end: usize, line_ending: &str) -> Place {
     // A marker starts at the colon, so that an empty value has a place too.
     let yaml = |word: &str| {
         let is_plain = word.chars().all(|c| c.is_alphanumeric() || c == ' ');
@@ -274,4 +285,14 @@ fn place(keys: &Keys, config: &Config, is_done: bool, end: usize, line_ending: &
     let written = &keys.text[span.clone()];
     let words = if is_done { Words::new(written, open) } else { Words::new(done, written) };
     Place { markers: vec![Marker::new("status", span, is_done, words)], ..Place::default() }
+}
+
+#[test]
+fn the_config_beside_the_tasks_comes_before_the_projects() {
+    let project = tempfile::tempdir().unwrap();
+    let beside = files::resolved(project.path()).join("backlog/config.yaml");
+    for path in [&beside, &project.path().join("backlog.config.yml"), &beside.with_file_name("tasks/a.md")] {
+        files::store(path, b"").unwrap();
+    }
+    assert_eq!(config_file(&beside.with_file_name("tasks")), Some(beside));
 }

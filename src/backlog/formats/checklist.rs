@@ -1,12 +1,14 @@
 //! Any Markdown task list: each item is a story, and the boxes nested under it are its criteria.
 
-use super::outline::{Outline, Task};
+use super::outline::{BoxedTask, Outline};
+use super::{manual, plan};
+use crate::backlog::document::Place;
 use crate::backlog::{Backlog, Story};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::markdown::plain_label;
 
-/// The boxes under these headings describe the end of the work.
-const CLOSING: &[&str] = &[
+/// The boxes under these headings describe the finished work, so they run after the others.
+const CLOSING_HEADINGS: &[&str] = &[
     "success criteria",
     "acceptance criteria",
     "completion criteria",
@@ -15,45 +17,42 @@ const CLOSING: &[&str] = &[
     "done when",
     "success metrics",
 ];
-const SKIPPED: &[&str] = &["out of scope", "non-goals", "deferred", "cancelled", "canceled", "won't do"];
 
-pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
+pub fn read(markdown: &str, faults: &mut Vec<Diagnostic>) -> Backlog {
     let outline = Outline::of(markdown);
-    let mut backlog = Backlog::default();
-    for (task, number) in items(&outline).zip(1..) {
-        let (story, place) = outline.story(task, "[x]");
-        let headings = outline.enclosing(task.section).map(|section| &outline.sections[section]);
-        let headings: Vec<_> =
-            headings.filter(|section| section.level > 1).map(|it| plain_label(it.title)).collect();
-        // Inside a task's own section, such a heading is about that task alone.
-        let is_closing = headings.last().is_some_and(|outermost| CLOSING.contains(&&**outermost));
-        let story = Story {
-            id: format!("#{number}").into(),
-            key: task.checkbox.text.into(),
-            criteria: criteria(&outline, task).map(Task::criterion).collect(),
-            priority: Some(f64::from(is_closing)),
-            skip: headings.into_iter().find(|heading| SKIPPED.contains(&&**heading)),
-            ..story
-        };
-        Outline::push(&mut backlog, story, place, criteria(&outline, task));
-    }
+    let mut backlog = plan::read(markdown, &outline, |task| story(&outline, task)).unwrap_or_else(|| {
+        let mut backlog = Backlog::default();
+        for (task, number) in outline.items().zip(1..) {
+            let (story, place) = story(&outline, task);
+            let story = Story { id: format!("#{number}").into(), ..story };
+            Outline::push(&mut backlog, story, place, outline.boxes_under(task));
+        }
+        backlog
+    });
     outline.name_strays(&mut backlog);
     if backlog.stories.is_empty() {
-        let fix = "write each task as `- [ ] Add a login page`, outside code fences";
-        faults.push(Fault::new(0..0, "this file has no task items", fix));
+        let fix = "give each task a box, as in `- [ ] Add a login page`, outside code fences; or make a PRD of it with \
+                   `ralph-flow convert FILE.md`";
+        faults.push(Diagnostic::new(0..0, "this file has no task items to mark", fix));
     }
     backlog
 }
 
-/// The boxes that have words, and are not nested under one that has.
-pub fn items<'a>(outline: &'a Outline) -> impl Iterator<Item = &'a Task<'a>> {
-    let has_words = |task: &Task| !task.checkbox.text.is_empty();
-    let tasks = outline.tasks.iter();
-    tasks.filter(move |task| {
-        has_words(task) && !task.parent.is_some_and(|parent| has_words(&outline.tasks[parent]))
-    })
-}
-
-pub fn criteria<'a>(outline: &'a Outline, task: &Task) -> impl Iterator<Item = &'a Task<'a>> {
-    outline.nested(task).iter().filter(|nested| !nested.checkbox.text.is_empty())
+fn story(outline: &Outline, task: &BoxedTask) -> (Story, Place) {
+    let (story, place) = outline.story(task, "[x]");
+    // Only the outermost heading can be one of `CLOSING_HEADINGS`, since an inner one is about a single task.
+    let outermost = outline.headings_above(task.section).last();
+    let story = Story {
+        key: task.checkbox.text.into(),
+        criteria: outline.boxes_under(task).map(BoxedTask::criterion).collect(),
+        priority: Some(f64::from(outermost.is_some_and(|it| CLOSING_HEADINGS.contains(&&*plain_label(it))))),
+        skip: outline.why_skipped(task.section),
+        human: [&*story.title]
+            .into_iter()
+            .chain(outline.headings_above(task.section))
+            .any(manual::is_in_title)
+            || task.details.iter().any(manual::is_stated),
+        ..story
+    };
+    (story, place)
 }

@@ -12,14 +12,14 @@ use super::is_markdown;
 use crate::base::encoding::{self, Encoding};
 use crate::base::files;
 
-pub struct File<'a> {
+pub struct FolderFile<'a> {
     pub name: &'a str,
     encoding: &'a str,
-    /// Where its content is in the whole text.
+    /// Where the file's content is in the whole text.
     pub span: Range<usize>,
 }
 
-impl File<'_> {
+impl FolderFile<'_> {
     fn entry(&self, text: &str) -> String {
         format!("{}\0{}\0{}\0", self.name, self.encoding, &text[self.span.clone()])
     }
@@ -32,14 +32,14 @@ pub fn files_of(folder: &Path) -> impl Iterator<Item = PathBuf> {
         .filter(move |path| is_markdown(path) && path.is_file() && !is_hidden(path))
 }
 
-pub fn files(text: &str) -> impl Iterator<Item = File<'_>> {
+pub fn files(text: &str) -> impl Iterator<Item = FolderFile<'_>> {
     let mut next = 0;
     let mut fields = text.split('\0');
     std::iter::from_fn(move || {
         let (name, encoding, content) = (fields.next()?, fields.next()?, fields.next()?);
         let start = next + name.len() + encoding.len() + 2;
         next = start + content.len() + 1;
-        Some(File { name, encoding, span: start..start + content.len() })
+        Some(FolderFile { name, encoding, span: start..start + content.len() })
     })
 }
 
@@ -67,10 +67,10 @@ pub fn read(folder: &Path) -> Result<Vec<u8>> {
     Ok(text.into_bytes())
 }
 
-/// Writes the files that differ from those on disk. Others in the folder stay.
+/// Writes the files that differ from those on disk. Any other file in the folder is left alone.
 pub fn write(folder: &Path, bytes: &[u8]) -> Result<()> {
     let text = str::from_utf8(bytes)?;
-    for File { name, encoding, span } in files(text) {
+    for FolderFile { name, encoding, span } in files(text) {
         let bytes = serde_json::from_str::<Encoding>(encoding)?.encode(&text[span]);
         if std::fs::read(folder.join(name)).ok().as_ref() != Some(&bytes) {
             files::replace(&folder.join(name), &bytes)?;

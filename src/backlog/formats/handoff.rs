@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
+use itertools::Itertools;
 
-use super::checklist;
-use super::outline::{Outline, Task};
+use super::outline::{BoxedTask, Outline};
 use crate::backlog::document::Document;
 use crate::backlog::{Backlog, Criterion, Story};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::markdown::{self, Line};
 use crate::base::{encoding, files, text};
 
@@ -63,13 +63,15 @@ pub fn remove_handoff(path: &Path) -> Result<()> {
 }
 
 fn phase_title(phase: &Phase, number: usize) -> String {
-    Some(inline(&phase.title)).filter(|title| !title.is_empty()).unwrap_or_else(|| format!("Phase {number}"))
+    let title = inline(&phase.title);
+    if title.is_empty() { format!("Phase {number}") } else { title }
 }
 
-/// Structure starts at the start of a line, so one line that follows a label can't forge any.
+/// Joins a value into one line. Markdown structure begins at the start of a line, so a one-line value that follows a
+/// label can't forge a heading or a task.
 fn inline(value: &str) -> String {
     let clean = text::printable(value);
-    clean.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+    clean.lines().map(str::trim).filter(|line| !line.is_empty()).join(" ")
 }
 
 fn status_lines(current: &str, next: &str) -> [(&'static str, String); 3] {
@@ -77,17 +79,17 @@ fn status_lines(current: &str, next: &str) -> [(&'static str, String); 3] {
     [(LAST_UPDATE, now), (CURRENT_PHASE, current.to_owned()), (NEXT_STEP, next.to_owned())]
 }
 
-pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
+pub fn read(markdown: &str, faults: &mut Vec<Diagnostic>) -> Backlog {
     let title = prose(markdown).find_map(|line| line.text.strip_prefix("# ")).unwrap_or_default();
     let mut backlog = Backlog { project: title.trim_start_matches("Handoff: ").into(), ..Backlog::default() };
     let section = task_section(markdown).unwrap_or_default();
     let lines = markdown::lines(markdown).into_iter().filter(|line| section.contains(&line.offset));
     let outline = Outline::of_lines(markdown, lines);
-    for (task, number) in checklist::items(&outline).zip(1..) {
+    for (task, number) in outline.items().zip(1..) {
         let (story, place) = outline.story(task, "[x]");
         let labelled = |label| story.description.lines().filter_map(move |line| line.strip_prefix(label));
-        let criteria = checklist::criteria(&outline, task).map(Task::criterion);
-        let others = story
+        let criteria = outline.boxes_under(task).map(BoxedTask::criterion);
+        let mut others = story
             .description
             .lines()
             .filter(|line| !line.starts_with(COMMIT) && !line.starts_with(CRITERION));
@@ -96,7 +98,7 @@ pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
             key: format!("phase-{number}").into(),
             commit_message: labelled(COMMIT).next().map(str::to_owned),
             criteria: criteria.chain(labelled(CRITERION).map(Criterion::new)).collect(),
-            description: others.collect::<Vec<_>>().join("\n"),
+            description: others.join("\n"),
             // The rest of the file is the agent's notes.
             text_below: String::new(),
             context: String::new(),
@@ -106,7 +108,7 @@ pub fn read(markdown: &str, faults: &mut Vec<Fault>) -> Backlog {
     }
     if backlog.stories.is_empty() {
         let fix = format!("list them under `{TASKS}` as `- [ ] Title`, or delete the file to plan afresh");
-        faults.push(Fault::new(section, "this handoff file has no phases", fix));
+        faults.push(Diagnostic::new(section, "this handoff file has no phases", fix));
     }
     backlog
 }
@@ -121,7 +123,7 @@ fn task_section(markdown: &str) -> Option<Range<usize>> {
     Some(start..headings.next().map_or(markdown.len(), |line| line.offset))
 }
 
-/// Brings the status lines up to date. One that the agent replaced with its own words stays so.
+/// Brings the status lines up to date. A line whose label the agent has removed is left alone.
 pub fn refresh(document: &mut Document, phases: &[Story]) {
     let lines = match phases.iter().zip(1..).find(|(phase, _)| !phase.done) {
         Some((phase, number)) => status_lines(&format!("phase {number} of {}", phases.len()), &phase.title),
@@ -144,7 +146,7 @@ pub fn note(document: &mut Document, line: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backlog::{Format, Reconciled};
+    use crate::backlog::{Editor, Format, Reconciled};
 
     fn phase(title: &str) -> Phase {
         Phase { title: title.into(), commit_message: format!("feat: {title}"), criteria: vec![title.into()] }
@@ -166,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn given_text_forges_nothing() {
+    fn a_title_or_finding_cannot_forge_a_phase() {
         for forged in
             ["a\n- [x] b", "a\r## Decisions\n## Tasks", "```", "<!--", "[x] a", "(a)", "a\n  - Commit: b"]
         {
@@ -177,11 +179,12 @@ mod tests {
     }
 
     #[test]
-    fn the_other_sections_are_the_agents() {
+    fn an_agent_may_edit_its_notes_but_not_tick_a_phase() {
         let before = new_handoff("Tags", &[], &[phase("Store")]);
         let noted = before.replace("None yet.", "- [x] chose SQLite");
         let ticked = noted.replace("[ ] Store", "[x] Store");
-        let outcome = parse(&before).reconcile(Path::new("HANDOFF.md"), Some(ticked.as_bytes()));
+        let outcome =
+            parse(&before).reconcile(Path::new("HANDOFF.md"), Some(ticked.as_bytes()), Editor::Agent);
         assert!(matches!(outcome, Reconciled::Edited { backlog, .. } if backlog.bytes() == noted.as_bytes()));
     }
 }

@@ -4,47 +4,49 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
-use super::outline::{self, Outline, Task};
+use super::outline::{self, BoxedTask, Outline};
 use super::{Related, links};
 use crate::backlog::document::Parent;
 use crate::backlog::{Backlog, Criterion, Story};
-use crate::base::diagnostic::Fault;
-use crate::base::markdown::{self, Kind, Line};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::markdown::{self, Line, LineKind};
 
-/// `2.1 text` after a box. A star right after the box makes it optional.
+/// Matches `2.1 text` after a box. A star right after the box makes the task optional.
 static TASK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(\\?\*\s|)\s*(?:\*\*)?(?:Task\s)?([0-9]+(?:\.[0-9]+)*[a-z]?)(?:[.:)]\**|\**\s)\s*(.*)$")
         .expect("the pattern is valid")
 });
-/// `_Requirements: 1.1, 2.3_` and `**Validates: Requirements 8.2**`. In italics, the label may be in any language.
+/// Matches `_Requirements: 1.1, 2.3_` and `**Validates: Requirements 8.2**`. A label in italics may be in any language.
 static CITATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?:[_*]*(?:Validates:?[\s*]*)?Requirements?[\s:*_]+|_[^\x00-\x7f]+[:：]\s*)([0-9].*)$")
         .expect("the pattern is valid")
 });
 
 struct Numbered<'a> {
-    task: &'a Task<'a>,
+    task: &'a BoxedTask<'a>,
     number: &'a str,
     title: &'a str,
     is_optional: bool,
 }
 
 impl<'a> Numbered<'a> {
-    fn new(task: &'a Task<'a>) -> Option<Self> {
+    fn new(task: &'a BoxedTask<'a>) -> Option<Self> {
         let [star, number, title] = TASK.captures(task.checkbox.text)?.extract().1;
         Some(Self { task, number, title: title.trim_end_matches("**"), is_optional: !star.is_empty() })
     }
 
-    /// A child may or may not be indented, so only its number tells.
+    /// Whether `other` is a descendant of this task. A child may or may not be indented, so only the numbers can tell.
     fn is_above(&self, other: &Self) -> bool {
         other.number.strip_prefix(self.number).is_some_and(|rest| rest.starts_with('.'))
     }
 }
 
 pub fn related(path: &Path) -> Related {
-    Related::beside(path).with_inputs([path.with_file_name("requirements.md")])
+    // The spec of a bug fix has its criteria in a file of another name.
+    Related::beside(path).with_inputs(["requirements.md", "bugfix.md"].map(|name| path.with_file_name(name)))
 }
 
 pub fn cites_requirements(outline: &Outline) -> bool {
@@ -52,13 +54,14 @@ pub fn cites_requirements(outline: &Outline) -> bool {
     tasks.flat_map(|task| &task.details).any(|line| line.words().starts_with("_Requirements:"))
 }
 
-pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
+pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Diagnostic>) -> Backlog {
     let outline = Outline::of(markdown);
-    let requirements = Requirements::read(related.inputs.values().next().map_or("", String::as_str));
+    let requirements = Requirements::read(&related.inputs.values().rev().map(String::as_str).join("\n"));
     let tasks: Vec<Numbered> = outline.tasks.iter().filter_map(Numbered::new).collect();
     let mut backlog = related.backlog();
     // The tasks that the next one may be a child of, each with its place among the document's parents.
     let mut above: Vec<(&Numbered, usize)> = Vec::new();
+    // The markers of parents that have no story yet. They are stored with their first child.
     let mut unplaced = Vec::new();
     let mut parent_tasks = Vec::new();
     for (index, numbered @ Numbered { task, number, title, .. }) in tasks.iter().enumerate() {
@@ -87,7 +90,7 @@ pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backl
             skip: is_optional.then(|| "optional".to_owned()),
             ..story
         };
-        story.criteria.extend(steps().map(Task::criterion));
+        story.criteria.extend(steps().map(BoxedTask::criterion));
         add_criteria(&mut story, task, &requirements, &mut backlog);
         Outline::push(&mut backlog, story, place, steps());
     }
@@ -101,8 +104,9 @@ pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backl
             );
         }
     }
-    let is_loose =
-        |task: &&Task| task.parent.is_none() && !task.checkbox.is_ticked && Numbered::new(task).is_none();
+    let is_loose = |task: &&BoxedTask| {
+        task.parent.is_none() && !task.checkbox.is_ticked && Numbered::new(task).is_none()
+    };
     for task in outline.tasks.iter().filter(is_loose) {
         backlog.notice("These open boxes are not run, because they have no number", task.checkbox.text);
     }
@@ -110,19 +114,21 @@ pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backl
     if backlog.stories.is_empty() {
         let fix =
             "write each as `- [ ] 1. Add the model`, or run any other list with `ralph-flow loop --tasks`";
-        faults.push(Fault::new(0..0, "this Kiro file has no tasks", fix));
+        faults.push(Diagnostic::new(0..0, "this Kiro file has no tasks", fix));
     }
     backlog
 }
 
 /// Adds the task's bullets, and then the requirements that they cite.
-fn add_criteria(story: &mut Story, task: &Task, requirements: &Requirements, backlog: &mut Backlog) {
+fn add_criteria(story: &mut Story, task: &BoxedTask, requirements: &Requirements, backlog: &mut Backlog) {
     let mut cited = Vec::new();
-    let flush = task.below.iter().take_while(|line| matches!(line.kind, Kind::Item(_)));
+    let unindented = task.below.iter().take_while(|line| matches!(line.kind, LineKind::Item(_)));
     let wrapped = task.wrapped.iter().filter(|line| CITATION.is_match(line.content));
-    for item in items(wrapped.chain(&task.details).chain(flush)) {
+    for item in items(wrapped.chain(&task.details).chain(unindented)) {
         let Some(list) = CITATION.captures(&item).and_then(|found| found.get(1)) else {
-            story.criteria.extend((!item.starts_with("_Requirements")).then(|| Criterion::new(item)));
+            if !item.starts_with("_Requirements") {
+                story.criteria.push(Criterion::new(item));
+            }
             continue;
         };
         for name in
@@ -131,7 +137,7 @@ fn add_criteria(story: &mut Story, task: &Task, requirements: &Requirements, bac
             let found = requirements.named(name);
             if found.is_empty() && story.is_open() {
                 backlog.notice(
-                    "These cite a requirement that requirements.md lacks",
+                    "These cite a requirement that the spec lacks",
                     &format!("{} cites {name}", story.id),
                 );
             }
@@ -140,19 +146,18 @@ fn add_criteria(story: &mut Story, task: &Task, requirements: &Requirements, bac
             );
         }
     }
-    // A requirement may take several tasks, so it can't stand for this one's own work.
-    story
-        .criteria
-        .extend((story.criteria.is_empty() && !cited.is_empty()).then(|| Criterion::new(&story.title)));
-    cited.dedup();
-    story.criteria.append(&mut cited);
+    // A requirement may take several tasks, so a task that only cites requirements is also judged by its title.
+    if story.criteria.is_empty() && !cited.is_empty() {
+        story.criteria.push(Criterion::new(&story.title));
+    }
+    story.criteria.extend(cited.into_iter().unique_by(|criterion| criterion.text.clone()));
 }
 
 /// The words of each list item or paragraph, with its wrapped lines.
 fn items<'a>(lines: impl IntoIterator<Item = &'a Line<'a>>) -> Vec<String> {
     let mut items: Vec<String> = Vec::new();
     for line in lines.into_iter().filter(|line| !line.is_code()) {
-        match items.last_mut().filter(|_| line.kind == Kind::Text && !CITATION.is_match(line.content)) {
+        match items.last_mut().filter(|_| line.kind == LineKind::Text && !CITATION.is_match(line.content)) {
             Some(item) => item.extend([" ", line.content]),
             None => items.push(line.words().to_owned()),
         }
@@ -175,12 +180,12 @@ impl Requirements {
         for line in markdown::lines(markdown) {
             let number = leading_number(line.content);
             match (line.kind, requirement) {
-                (Kind::Heading { level: ..=3, title }, _) => {
+                (LineKind::Heading { level: ..=3, title }, _) => {
                     requirement =
                         Some(leading_number(title.trim_start_matches(|c: char| !c.is_ascii_digit())));
                     is_in_criterion = false;
                 }
-                (Kind::Item(_) | Kind::Text, Some(requirement))
+                (LineKind::Item(_) | LineKind::Text, Some(requirement))
                     if !number.is_empty() && line.indent() < 3 =>
                 {
                     let text = line.content[number.len()..].trim_start_matches(['.', ')']).trim();
@@ -192,10 +197,12 @@ impl Requirements {
                     all.push((number, markdown::plain_spaces(text)));
                     is_in_criterion = true;
                 }
-                (Kind::Item(_) | Kind::Text, _) if is_in_criterion && line.indent() > 0 => {
-                    all.last_mut().into_iter().for_each(|(_, text)| text.extend([" ", line.content]));
+                (LineKind::Item(_) | LineKind::Text, _) if is_in_criterion && line.indent() > 0 => {
+                    if let Some((_, text)) = all.last_mut() {
+                        text.extend([" ", line.content]);
+                    }
                 }
-                (Kind::Blank, _) => {}
+                (LineKind::Blank, _) => {}
                 _ => is_in_criterion = false,
             }
         }
@@ -204,7 +211,7 @@ impl Requirements {
         Self { all, places }
     }
 
-    /// Those that `1.2`, `1.2-1.4` or all of `1` stands for.
+    /// The criteria that a citation names: one (`1.2`), a range (`1.2-1.4`), or all those of a requirement (`1`).
     fn named(&self, name: &str) -> &[(String, String)] {
         let place_of = |number: &str| self.places.get(number).copied();
         let number = leading_number(name);
@@ -219,7 +226,7 @@ impl Requirements {
     }
 }
 
-/// `1.2` of `1.2. text`. Empty if there is none.
+/// The number that the text starts with, such as `1.2` in `1.2. text`. It is empty if there is none.
 fn leading_number(text: &str) -> &str {
     text[..text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len())].trim_end_matches('.')
 }

@@ -1,4 +1,5 @@
-//! Ids and blockers in other tools' backlogs. Those tools put up with faults in them, so each is only named.
+//! Resolving ids and blockers in other tools' backlogs. Those tools put up with faults in them, so a fault gives a
+//! notice and not an error.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
@@ -24,14 +25,13 @@ pub fn range(words: &str, place_of: impl Fn(&str) -> Option<usize>) -> Option<Ra
     })
 }
 
-/// Makes the ids unique, and spells each blocker as its story does.
+/// Makes the ids unique, and spells each blocker as its story's id is spelt. Missing blockers and cycles get a notice.
 pub fn resolve(backlog: &mut Backlog) {
     let mut places: HashMap<String, usize> = HashMap::new();
     let mut repeats: HashMap<String, usize> = HashMap::new();
     for place in 0..backlog.stories.len() {
-        while let Some(id) =
-            Some(backlog.stories[place].id.clone()).filter(|id| places.contains_key(&id.to_lowercase()))
-        {
+        while places.contains_key(&backlog.stories[place].id.to_lowercase()) {
+            let id = backlog.stories[place].id.clone();
             let count = repeats.entry(id.to_lowercase()).and_modify(|count| *count += 1).or_insert(2);
             let renamed = format!("{id}~{count}");
             if backlog.stories[place].is_open() {

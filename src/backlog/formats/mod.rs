@@ -4,10 +4,15 @@ mod backlog_md;
 mod checklist;
 pub mod folder;
 pub mod handoff;
+mod headings;
 mod kiro;
 pub mod links;
+mod manual;
 mod openspec;
 mod outline;
+mod plan;
+#[cfg(test)]
+mod plan_tests;
 mod spec_kit;
 mod task_master;
 #[cfg(test)]
@@ -20,7 +25,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Backlog, prd};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::{files, text};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,18 +48,18 @@ pub struct Related {
     name: String,
     /// The files that criteria or settings come from, with their text.
     pub inputs: BTreeMap<PathBuf, String>,
-    /// Those of them that are there and can't be read.
+    /// The paths of the inputs that exist but can't be read.
     unreadable: Vec<String>,
     /// The files that say more of the work.
     pub documents: Vec<PathBuf>,
     /// The ids of finished stories that have left the backlog.
     finished: Vec<String>,
-    /// The folders in it whose stories are not read.
+    /// The subfolders of the backlog's folder, whose stories are not read.
     folders: Vec<String>,
 }
 
 impl Related {
-    /// With every Markdown file beside `path` for a document.
+    /// Lists every Markdown file beside `path` as a document, and takes the name of their folder.
     fn beside(path: &Path) -> Self {
         let folder = path.parent().unwrap_or(path);
         let mut documents = files::entries(folder);
@@ -74,8 +79,8 @@ impl Related {
 
     /// An empty backlog with the feature's name.
     fn backlog(&self) -> Backlog {
-        let branch =
-            Some(text::slug(&self.name)).filter(|slug| !slug.is_empty()).map(|slug| format!("ralph/{slug}"));
+        let slug = text::slug(&self.name);
+        let branch = (!slug.is_empty()).then(|| format!("ralph/{slug}"));
         Backlog { project: self.name.clone(), branch, ..Backlog::default() }
     }
 }
@@ -86,7 +91,7 @@ impl Format {
         let inner = ["tasks.md", "tasks.json", "tasks/tasks.json", "tasks"].map(|name| path.join(name));
         let path = inner.into_iter().find(|inner| inner.exists()).unwrap_or(path);
         let format = if path.is_dir() {
-            Some(Self::BacklogMd).filter(|_| folder::files_of(&path).next().is_some())
+            folder::files_of(&path).next().is_some().then_some(Self::BacklogMd)
         } else if is_markdown(&path) {
             Self::of_markdown(&path)
         } else {
@@ -101,21 +106,32 @@ impl Format {
         }
     }
 
+    /// Returns `None` if the file can't be read, or is a PRD in a code fence.
     fn of_markdown(path: &Path) -> Option<Self> {
         let text = files::read_text(path).ok()?;
         let outline = outline::Outline::of(&text);
         let is_under = |name: &str| path.ancestors().take(5).any(|folder| folder.ends_with(name));
         let is_beside = |name: &str| path.ends_with("tasks.md") && path.with_file_name(name).exists();
-        match () {
-            () if outline.tasks.is_empty() && !path.ends_with("tasks.md") => None,
-            () if is_under("openspec") || is_beside("proposal.md") => Some(Self::OpenSpec),
-            () if spec_kit::has_tasks(&outline) => Some(Self::SpecKit),
-            () if is_under(".kiro") || is_beside("requirements.md") || kiro::cites_requirements(&outline) => {
-                Some(Self::Kiro)
-            }
-            () if is_beside("spec.md") => Some(Self::SpecKit),
-            () => None,
+        if prd::is_in(&text) {
+            return None;
         }
+        Some(if outline.tasks.is_empty() && !path.ends_with("tasks.md") {
+            Self::Checklist
+        } else if is_under("openspec") || is_beside("proposal.md") {
+            Self::OpenSpec
+        } else if spec_kit::has_tasks(&outline) {
+            Self::SpecKit
+        } else if is_under(".kiro")
+            || is_beside("requirements.md")
+            || is_beside("bugfix.md")
+            || kiro::cites_requirements(&outline)
+        {
+            Self::Kiro
+        } else if is_beside("spec.md") {
+            Self::SpecKit
+        } else {
+            Self::Checklist
+        })
     }
 
     pub(super) fn related(&self, path: &Path) -> Related {
@@ -131,7 +147,7 @@ impl Format {
     }
 
     /// The backlog is whole only if no error was added to `faults`.
-    pub(super) fn read(&self, text: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
+    pub(super) fn read(&self, text: &str, related: &Related, faults: &mut Vec<Diagnostic>) -> Backlog {
         let mut backlog = match self {
             Self::Prd => prd::read(text, faults),
             Self::Checklist => checklist::read(text, faults),
@@ -161,7 +177,7 @@ impl Format {
     pub(super) fn advice_if_missing(&self, path: &Path) -> String {
         let found = found_in(path.parent().unwrap_or(path));
         match self {
-            Self::Checklist => "give --tasks a Markdown file with items like `- [ ] Add a login page`".into(),
+            Self::Checklist => "name a Markdown file with items like `- [ ] Add a login page`".into(),
             Self::Handoff => "make a new plan with `ralph-flow plan`".into(),
             _ if found.is_empty() => "create one with `ralph-flow init`, or name yours with --prd".into(),
             _ => {
@@ -176,7 +192,7 @@ impl Format {
     }
 }
 
-/// The backlogs that other tools keep in this project, from its folder.
+/// The backlogs that other tools keep in this project, as paths relative to its folder.
 fn found_in(project: &Path) -> Vec<String> {
     let features =
         ["specs", ".kiro/specs", "openspec/changes"].map(|name| files::entries(&project.join(name)));

@@ -8,9 +8,9 @@ use regex::Regex;
 use super::outline::Outline;
 use super::{Related, is_markdown, links};
 use crate::backlog::{Backlog, Criterion, Story};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::files;
-use crate::base::markdown::{self, Kind, Line, plain_label};
+use crate::base::markdown::{self, Line, LineKind, plain_label};
 
 static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^\**([0-9]+(?:\.[0-9]+[a-z]?)+|[0-9]+[a-z](?:\.[0-9]+)+|[0-9]+\.)[.:*]*\s+(.+)$")
@@ -25,12 +25,14 @@ pub fn related(path: &Path) -> Related {
     related
 }
 
-pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backlog {
+pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Diagnostic>) -> Backlog {
     // OpenSpec counts the boxes in code too, and would otherwise never call the change complete.
     let with_boxes = |line: Line<'_>| line.is_code() && line.checkbox().is_some();
     let lines = markdown::lines(markdown).into_iter();
-    let lines = lines
-        .map(|line| if with_boxes(line) { Line { kind: Kind::Item(line.content), ..line } } else { line });
+    let lines =
+        lines.map(
+            |line| if with_boxes(line) { Line { kind: LineKind::Item(line.content), ..line } } else { line },
+        );
     let outline = Outline::of_lines(markdown, lines);
     let mut backlog = related.backlog();
     for (task, place) in outline.tasks.iter().zip(1..) {
@@ -53,7 +55,7 @@ pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backl
         Some(last) => {
             last.criteria.extend(related.inputs.values().flat_map(|spec| scenarios(spec)).map(Criterion::new))
         }
-        None => faults.push(Fault::new(
+        None => faults.push(Diagnostic::new(
             0..0,
             "this OpenSpec change has no tasks",
             "write each as `- [ ] 1.1 Add the model`",
@@ -62,7 +64,7 @@ pub fn read(markdown: &str, related: &Related, faults: &mut Vec<Fault>) -> Backl
     backlog
 }
 
-/// Each on one line, with the name of its requirement. Those of a removed requirement no longer hold.
+/// Each scenario of a spec on one line, with the name of its requirement. Those of a removed requirement are left out.
 fn scenarios(spec: &str) -> Vec<String> {
     let mut scenarios: Vec<String> = Vec::new();
     let mut requirement = "";
@@ -70,21 +72,22 @@ fn scenarios(spec: &str) -> Vec<String> {
     for line in markdown::lines(spec) {
         let name = |title| str::split_once(title, ':').map_or(title, |(_, name)| name.trim());
         match line.kind {
-            Kind::Heading { level: ..=2, title } => {
+            LineKind::Heading { level: ..=2, title } => {
                 (is_removed, is_in_scenario) = (plain_label(title).starts_with("removed"), false)
             }
-            Kind::Heading { level: 3, title } => (requirement, is_in_scenario) = (name(title), false),
-            Kind::Heading { title, .. } => {
+            LineKind::Heading { level: 3, title } => (requirement, is_in_scenario) = (name(title), false),
+            LineKind::Heading { title, .. } => {
                 is_in_scenario = !is_removed;
-                scenarios
-                    .extend(is_in_scenario.then(|| format!("{requirement}, scenario “{}”:", name(title))));
+                if is_in_scenario {
+                    scenarios.push(format!("{requirement}, scenario “{}”:", name(title)));
+                }
             }
-            Kind::Blank => {}
-            _ => scenarios
-                .last_mut()
-                .filter(|_| is_in_scenario)
-                .into_iter()
-                .for_each(|it| it.extend([" ", &line.words().replace("**", "")])),
+            LineKind::Blank => {}
+            _ => {
+                if is_in_scenario && let Some(scenario) = scenarios.last_mut() {
+                    scenario.extend([" ", &line.words().replace("**", "")]);
+                }
+            }
         }
     }
     scenarios

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use jsonc_parser::ast::{Object, Value as Node};
 use jsonc_parser::common::Ranged;
 
@@ -13,7 +14,7 @@ use crate::backlog::prd::dialect::{self, STORY_LISTS, member};
 use crate::backlog::prd::syntax::{self, items, scalar, span};
 use crate::backlog::status::{Status, reason_to_skip};
 use crate::backlog::{Backlog, Criterion, Story};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::{files, text};
 
 const DEFAULT_TAG: &str = "master";
@@ -49,10 +50,11 @@ fn current_tag(path: &Path) -> Result<String> {
             file.display()
         );
     };
-    Ok(Some(text_of(&state, "currentTag")).filter(|tag| !tag.is_empty()).unwrap_or(DEFAULT_TAG).to_owned())
+    let tag = text_of(&state, "currentTag");
+    Ok(if tag.is_empty() { DEFAULT_TAG } else { tag }.to_owned())
 }
 
-/// A file from before there were tags has only the default one.
+/// Each tag's name and object. A file from before task-master had tags counts as having only the default one.
 fn tags<'a>(root: &'a Object<'a>) -> impl Iterator<Item = (&'a str, &'a Object<'a>)> {
     let named = root.properties.iter().filter_map(|tag| Some((tag.name.as_str(), tag.value.as_object()?)));
     named.chain([(DEFAULT_TAG, root)]).filter(|(_, tag)| tag.get_array("tasks").is_some())
@@ -66,7 +68,7 @@ fn text_of<'a>(object: &'a Object<'a>, key: &str) -> &'a str {
     member(object, &[key]).and_then(scalar).unwrap_or_default()
 }
 
-pub fn read(text: &str, tag: &str, faults: &mut Vec<Fault>) -> Backlog {
+pub fn read(text: &str, tag: &str, faults: &mut Vec<Diagnostic>) -> Backlog {
     let json = syntax::unwrapped(text);
     syntax::parse(&json)
         .and_then(|root| backlog(&json, &root, tag))
@@ -74,7 +76,7 @@ pub fn read(text: &str, tag: &str, faults: &mut Vec<Fault>) -> Backlog {
         .unwrap_or_default()
 }
 
-fn backlog(json: &str, root: &Node, tag: &str) -> Result<Backlog, Fault> {
+fn backlog(json: &str, root: &Node, tag: &str) -> Result<Backlog, Diagnostic> {
     let (chosen, others): (Vec<_>, Vec<_>) =
         root.as_object().into_iter().flat_map(tags).partition(|(name, _)| *name == tag);
     let tasks = chosen.first().map_or(&[][..], |(_, tag)| list(tag, "tasks"));
@@ -84,7 +86,7 @@ fn backlog(json: &str, root: &Node, tag: &str) -> Result<Backlog, Fault> {
             true => "add some with task-master".to_owned(),
             false => format!("choose one of these with --tag: {}", text::listed(&names, 20)),
         };
-        return Err(Fault::new(
+        return Err(Diagnostic::new(
             0..0,
             format!("this task-master file has no tasks under the tag `{tag}`"),
             fix,
@@ -99,8 +101,8 @@ fn backlog(json: &str, root: &Node, tag: &str) -> Result<Backlog, Fault> {
     for (node, place) in tasks.iter().zip(0..) {
         let example = r#"write it like {"id": 1, "title": "...", "status": "pending"}"#;
         let task = node.as_object().filter(|task| !task.properties.is_empty());
-        let task =
-            task.ok_or_else(|| Fault::new(span(node), "a task must be an object with a title", example))?;
+        let task = task
+            .ok_or_else(|| Diagnostic::new(span(node), "a task must be an object with a title", example))?;
         let story = story(json, task, tag, place + 1);
         if story.human {
             backlog.notice_if_unknown(&story.id, text_of(task, "status"));
@@ -112,12 +114,11 @@ fn backlog(json: &str, root: &Node, tag: &str) -> Result<Backlog, Fault> {
         open_subtasks.iter().for_each(|subtask| backlog.notice_open_box(text_of(subtask, "title")));
     }
     ranks.sort_unstable();
-    ranks
-        .iter()
-        .zip(0..)
-        .for_each(|((.., place), rank)| backlog.stories[*place].priority = Some(f64::from(rank)));
+    for ((.., place), rank) in ranks.iter().zip(0..) {
+        backlog.stories[*place].priority = Some(f64::from(rank));
+    }
 
-    // A dependency on a subtask, such as `12.3`, is one on its task.
+    // A dependency on a subtask, such as `12.3`, becomes a dependency on its task.
     let ids: HashSet<_> = backlog.stories.iter().map(|story| story.id.clone()).collect();
     for name in backlog
         .stories
@@ -139,8 +140,11 @@ fn story(json: &str, task: &Object, tag: &str, number: usize) -> Story {
     let status = given(&["status"]).unwrap_or("pending");
     let subtask = |subtask| {
         let parts = ["title", "description"].map(|key| text_of(subtask, key));
-        parts.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(": ")
+        parts.into_iter().filter(|text| !text.is_empty()).join(": ")
     };
+    // A subtask names another task's subtask as `2.1`. A plain number means a sibling, and so is left out.
+    let of_subtasks =
+        subtasks(task).filter(|it| !is_done(it)).flat_map(dependencies).filter(|id| id.contains('.'));
     let strategy = list(task, "testStrategy").iter().filter_map(scalar).map(str::to_owned);
     let criteria = strategy.chain(subtasks(task).map(subtask)).filter(|text| !text.is_empty());
     Story {
@@ -150,7 +154,7 @@ fn story(json: &str, task: &Object, tag: &str, number: usize) -> Story {
         id: id.into(),
         description: given(&["description", "details"]).unwrap_or_default().to_owned(),
         criteria: criteria.map(Criterion::new).collect(),
-        blocked_by: list(task, "dependencies").iter().filter_map(scalar).map(Into::into).collect(),
+        blocked_by: dependencies(task).chain(of_subtasks).map(Into::into).collect(),
         done: is_done(task),
         human: matches!(Status::of(status), Status::Held | Status::Unknown),
         skip: reason_to_skip(status),
@@ -159,11 +163,15 @@ fn story(json: &str, task: &Object, tag: &str, number: usize) -> Story {
     }
 }
 
+fn dependencies<'a>(task: &'a Object<'a>) -> impl Iterator<Item = &'a str> {
+    list(task, "dependencies").iter().filter_map(scalar)
+}
+
 fn is_done(task: &Object) -> bool {
     Status::of(text_of(task, "status")) == Status::Done
 }
 
-/// Those that are not skipped.
+/// The task's subtasks that are not skipped.
 fn subtasks<'a>(task: &'a Object<'a>) -> impl Iterator<Item = &'a Object<'a>> {
     let all = list(task, "subtasks").iter().filter_map(Node::as_object);
     all.filter(|subtask| reason_to_skip(text_of(subtask, "status")).is_none())

@@ -1,3 +1,5 @@
+//! Tests of reading, marking and guarding other tools' backlogs, and checklists.
+
 use std::fs;
 
 use proptest::prelude::*;
@@ -201,7 +203,14 @@ fn the_guard_puts_marks_back_and_rejects_changed_terms() {
         (BACKLOG_MD, "  - TASK-3\n", "", Some("dependencies of task-2")),
     ] {
         let sample = Sample::of(name);
-        match (sample.load().reconcile(&sample.path, Some(sample.with(from, to).as_bytes())), rejection) {
+        match (
+            sample.load().reconcile(
+                &sample.path,
+                Some(sample.with(from, to).as_bytes()),
+                crate::backlog::Editor::Agent,
+            ),
+            rejection,
+        ) {
             (Reconciled::Edited { backlog, .. }, None) => assert_eq!(backlog.document.text, sample.text),
             (Reconciled::Rejected(why), Some(part)) => assert!(why.contains(part), "{part} in {why}"),
             (other, _) => panic!("{from} to {to} gave {other:?}"),
@@ -244,19 +253,62 @@ fn a_damaged_file_beside_the_backlog_is_named() {
 #[test]
 fn a_checklist_runs_its_tasks_before_its_success_criteria_and_names_the_rest() {
     let mut backlog = checklist(
-        "# Plan\n## Success criteria\n- [ ] fast\n## Steps\n### Task 1: Shifts\nSee rota.py\n- [~] begun\nnot indented\n\
+        "# Plan\n## Success criteria\n- [ ] fast\n## Steps\n### Shifts\nSee rota.py\n- [~] begun\nnot indented\n\
          - [x] ticked\n  - [ ] hidden\n\u{a0}-\u{a0}[\u{a0}]\u{a0}pasted\n   wrapped\n    - [ ] nested\n\
          ```\n- [ ] example\n```\n| [ ] | in a table |\n## Out of scope\n- [ ] never\n",
     );
     let begun = backlog.by_id("#2").unwrap().as_text();
-    assert!(
-        ["not indented", "### Task 1: Shifts", "See rota.py"].iter().all(|part| begun.contains(part)),
-        "{begun}"
-    );
+    assert!(["not indented", "### Shifts", "See rota.py"].iter().all(|part| begun.contains(part)), "{begun}");
     assert_eq!(criteria(&backlog, "#4"), "nested");
     assert!(["“hidden”", "“example”", "in a table"].iter().all(|part| notices(&backlog).contains(part)));
     assert_eq!(backlog.by_id("#5").unwrap().skipped(), Some("out of scope"));
     assert_eq!(finish(&mut backlog), ["#2", "#4", "#1"]);
+}
+
+/// The backlog that `--prd NAME` gives among these files.
+fn among(name: &str, others: &[(&str, &str)]) -> Result<Backlog> {
+    let folder = tempfile::tempdir()?;
+    others.iter().try_for_each(|(name, text)| files::replace(&folder.path().join(name), text.as_bytes()))?;
+    let (format, path) = Format::detect(folder.path().join(name), None)?;
+    Backlog::load(&format, &path)
+}
+
+#[test]
+fn a_kiro_bug_fix_cites_its_own_file() {
+    let tasks = ("a/tasks.md", "- [ ] 1. Mend it\n  - _Requirements: 2.1_\n");
+    let backlog =
+        among("a", &[tasks, ("a/bugfix.md", "### Expected\n\n2.1 WHEN empty THEN show 0\n")]).unwrap();
+    assert!(criteria(&backlog, "1").contains("THEN show 0"));
+}
+
+#[test]
+fn a_task_waits_for_other_tasks_subtasks_and_not_for_its_own() {
+    let tasks = r#"{"master": {"tasks": [
+        {"id": 1, "title": "A", "subtasks": [{"id": 1, "dependencies": ["2.1", "1.2", 3]}]},
+        {"id": 2, "title": "B"}, {"id": 3, "title": "C"}]}}"#;
+    let backlog = among("tasks.json", &[("tasks.json", tasks)]).unwrap();
+    assert_eq!(backlog.stories[0].blocked_by, ["2"]);
+}
+
+#[test]
+fn an_archived_blocker_is_out_of_the_way_only_if_it_is_done() {
+    for (status, ready) in [("Done", 1), ("To Do", 0)] {
+        let archived = format!("---\nid: task-1\nstatus: {status}\n---\n");
+        let waiting = ("backlog/tasks/task-2 - B.md", "---\nid: task-2\ndependencies: [task-1]\n---\n");
+        let backlog =
+            among("backlog", &[("backlog/archive/tasks/task-1 - A.md", &archived), waiting]).unwrap();
+        assert_eq!(backlog.ready().len(), ready);
+    }
+}
+
+#[test]
+fn markdown_is_a_prd_only_if_its_fence_holds_stories() {
+    let read = |text| among("plan.md", &[("plan.md", text)]);
+    assert_eq!(
+        read("Here:\n```json\n[{\"id\": \"A-1\", \"title\": \"A\"}]\n```").unwrap().stories[0].id,
+        "A-1"
+    );
+    assert!(read("# Plan\n```bicep\n{ name: 'a' }\n```").unwrap_err().to_string().contains("convert"));
 }
 
 proptest! {
@@ -288,7 +340,7 @@ proptest! {
         let mut damaged = sample.text.clone().into_bytes();
         let start = at.index(damaged.len());
         damaged.splice(start..damaged.len().min(start + length), insert.bytes());
-        if let Reconciled::Edited { mut backlog, .. } = original.reconcile(&sample.path, Some(&damaged)) {
+        if let Reconciled::Edited { mut backlog, .. } = original.reconcile(&sample.path, Some(&damaged), crate::backlog::Editor::Agent) {
             prop_assert!(original.open().all(|story| backlog.by_key(&story.key).is_some_and(Story::is_open)));
             finish(&mut backlog);
         }

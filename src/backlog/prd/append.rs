@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::dialect::{self, Field, Record};
 use super::marker::Style;
 use super::syntax::{self, space_before, span};
-use super::{Outline, is_typecheck};
+use super::{PrdObjects, is_typecheck};
 use crate::backlog::convert::{Draft, DraftStory};
 use crate::backlog::{Backlog, Story};
 use crate::base::text;
@@ -20,7 +20,7 @@ type Insertion = (Range<usize>, String);
 
 /// The insertions that add the draft's stories, and the place of the first among all the stories.
 ///
-/// With a `parent`, by its place, they are its parts, and it waits for them.
+/// If `parent` gives a story's index, the new stories are parts of that story, and it waits for them.
 pub fn insertions(
     backlog: &Backlog,
     draft: &Draft,
@@ -28,7 +28,7 @@ pub fn insertions(
 ) -> Result<(Vec<Insertion>, usize)> {
     let json = syntax::unwrapped(&backlog.document.text);
     let root = syntax::parse(&json).ok().context("only a PRD in JSON can take new stories")?;
-    let records = Outline::of(&root, &mut Vec::new()).stories;
+    let records = PrdObjects::of(&root, &mut Vec::new()).stories;
     let last = records.len().checked_sub(1).context("the PRD has no story to take the form from")?;
     let writer = Writer {
         json: &json,
@@ -45,7 +45,7 @@ pub fn insertions(
     let insert = |at: usize, text: String| (at..at, text);
     let gap = |record: &Record| format!(",{}", space_before(&json, record.object.start()));
     Ok(match parent {
-        // Order is all that such a file has to say what comes first.
+        // A file with no dependency keys goes by its order, so the parts are put just before their parent.
         Some(parent) if !backlog.has_dependencies => {
             let record = &records[parent];
             let text = objects.iter().map(|object| format!("{object}{}", gap(record))).collect();
@@ -64,7 +64,7 @@ pub fn insertions(
 pub fn imports(backlog: &Backlog, stories: &[DraftStory]) -> Result<Vec<Insertion>> {
     let json = syntax::unwrapped(&backlog.document.text);
     let root = syntax::parse(&json).ok().context("only a PRD in JSON can take new stories")?;
-    let records = Outline::of(&root, &mut Vec::new()).stories;
+    let records = PrdObjects::of(&root, &mut Vec::new()).stories;
     let last = records.last().context("the PRD has no story to take the form from")?.object;
     let writer = Writer {
         json: &json,
@@ -118,7 +118,8 @@ impl<'a> Writer<'a> {
             ids.insert(id.to_lowercase());
             id
         };
-        // Any other blocker might wait for the parent, which would make a cycle.
+        // A part may not name an existing story as a blocker, since that story might wait for the parent and make a
+        // cycle.
         let existing = |name: &str| {
             self.backlog.find(name).ok().filter(|_| parent.is_none()).map(|story| story.id.to_string())
         };
@@ -128,14 +129,12 @@ impl<'a> Writer<'a> {
         let mut titles: HashSet<String> = known.iter().map(|story| story.title.clone()).collect();
         for story in &mut stories {
             story.complete(has_typecheck);
-            // A story with no id is known by its title, which a part must not take over.
+            // A story with no id is known by its title, so a new story must not repeat an existing title.
             while self.example(Field::Id).is_none() && !titles.insert(story.title.clone()) {
                 story.title += " (again)";
             }
-            if let Some(Story { id, title, blocked_by, origin, .. }) = parent {
-                // A part's words come from the same issue, which the part does not close.
-                story.source =
-                    origin.as_ref().map(|url| format!("{}#part", url.split('#').next().unwrap_or(url)));
+            if let Some(parent @ Story { id, title, blocked_by, .. }) = parent {
+                story.source = parent.origin_of_part();
                 let inherited = blocked_by.iter().map(ToString::to_string);
                 story.blocked_by = inherited.chain(story.blocked_by.drain(..)).collect();
                 let name = if self.example(Field::Id).is_some() { id } else { title.as_str() };
@@ -163,7 +162,7 @@ impl<'a> Writer<'a> {
         (highest + 1..).map(move |number| format!("{prefix}{number:0width$}"))
     }
 
-    /// `nth` counts the new stories from 1.
+    /// The story as a JSON object, laid out like the model story. `nth` counts the new stories from 1.
     fn object(&self, story: &DraftStory, nth: u32) -> String {
         let has = |field| self.example(field).is_some() || !self.imports.is_empty();
         let has_links =
@@ -271,7 +270,7 @@ impl<'a> Writer<'a> {
         if is_number && id.parse::<serde_json::Number>().is_ok() { id.to_owned() } else { quoted(id) }
     }
 
-    /// On one line, unless the file gives each item of this field a line of its own.
+    /// A JSON list, on one line unless the file gives each item of this field a line of its own.
     fn list(&self, field: Field, items: Vec<String>) -> String {
         let mut lists = self.records.iter().rev().flat_map(|record| record.values(field));
         let example =
@@ -284,7 +283,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// A part has its parent's. Any other story comes after all that are there.
+    /// The priority of the `nth` new story. A part has its parent's, and any other story comes after all existing ones.
     fn priority(&self, nth: u32) -> Option<String> {
         let written = |index: usize| self.records[index].values(Field::Priority).next();
         let as_written = |node: &Node| self.json[span(node)].to_owned();

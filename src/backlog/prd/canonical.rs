@@ -1,11 +1,12 @@
-//! Any dialect rewritten in the canonical form. A value that can't be is left for the schema to refuse.
+//! Rewriting any dialect of PRD in the canonical form. A value that can't be rewritten is left for the schema to
+//! refuse.
 
 use jsonc_parser::ast::{Object, Value as Node};
 use serde_json::{Map, Value, json};
 
 use super::dialect::{self, COMMAND_KEYS, Field, HUMAN_TYPES, NO_BLOCKER, Record, TEXT_KEYS};
 use super::syntax::{self, items, scalar, stand_in, string};
-use crate::base::markdown::{self, Kind};
+use crate::base::markdown::{self, LineKind};
 use crate::base::text;
 
 /// How much of a description stands in for a missing title.
@@ -25,7 +26,7 @@ pub fn top(record: &Record) -> Map<String, Value> {
     ])
 }
 
-/// `done` is what its markers say.
+/// One story in the canonical form. `done` is what the story's markers say.
 pub fn story(record: &Record, number: usize, done: Value) -> Value {
     let id = match record.values(Field::Id).map(text_or_stand_in).find(|id| id != "") {
         Some(id) => id,
@@ -36,7 +37,7 @@ pub fn story(record: &Record, number: usize, done: Value) -> Value {
     let title = record.text(Field::Title).map(str::to_owned).or_else(|| {
         let first_criterion = criteria.as_ref().and_then(|list| list[0].as_str());
         let words = description.as_deref().or(first_criterion).or(record.text(Field::Id))?;
-        // A story with no id is known by its title.
+        // A story with no id is known by its title, so the title must not vary with which secrets are masked.
         Some(text::unmasked_one_line(words, TITLE_LENGTH))
     });
     // Nothing depends on the priority of finished work, so an odd one is no fault.
@@ -71,7 +72,7 @@ fn description(record: &Record) -> Option<String> {
     record.values(Field::Description).map(|node| strings(node, &[]).join("\n")).find(|text| !text.is_empty())
 }
 
-/// What the keys of other dialects call commands.
+/// The strings under the keys that other dialects use for commands, such as `testCommands`.
 pub fn declared(record: &Record) -> Vec<String> {
     record.values(Field::Declared).flat_map(|node| strings(node, COMMAND_KEYS)).map(str::to_owned).collect()
 }
@@ -105,7 +106,7 @@ fn criteria(node: &Node) -> Vec<Value> {
 /// The items of a string that is a Markdown list and nothing else.
 fn bullets(text: &str) -> Option<Vec<&str>> {
     let lines = markdown::lines(text).into_iter().filter(|line| !line.text.is_empty());
-    lines.map(|line| matches!(line.kind, Kind::Item(_)).then(|| line.words())).collect()
+    lines.map(|line| matches!(line.kind, LineKind::Item(_)).then(|| line.words())).collect()
 }
 
 fn add_criteria(node: &Node, list: &mut Vec<Value>) {
@@ -125,14 +126,16 @@ fn add_criterion_object(object: &Object, list: &mut Vec<Value>) {
             list.push(json!({ "text": text.unwrap_or(command), "testCommand": command }))
         }
         (Some(text), None) => list.push(text.into()),
-        // Clauses such as given, when and then, or lists of criteria under headings.
+        // The object holds clauses such as given, when and then, or else lists of criteria under headings.
         (None, None) => {
             let members = object.properties.iter().map(|member| (member.name.as_str(), &member.value));
             let clauses: Vec<String> = (members.clone())
                 .filter(|(key, _)| !dialect::is_any(key, &["id", "status"]))
                 .filter_map(|(key, value)| Some(format!("{key}: {}", string(value)?)))
                 .collect();
-            list.extend((!clauses.is_empty()).then(|| clauses.join("; ").into()));
+            if !clauses.is_empty() {
+                list.push(clauses.join("; ").into());
+            }
             let nested = members.filter(|(_, value)| matches!(value, Node::Array(_) | Node::Object(_)));
             nested.for_each(|(_, value)| add_criteria(value, list));
         }

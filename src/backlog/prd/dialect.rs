@@ -1,11 +1,11 @@
-//! The spellings that PRDs use, as tables. A new one is one more word here.
+//! Tables of the keys and words that PRDs use. To support a new spelling, add it to its table.
 
 use std::collections::{HashMap, HashSet};
 
 use jsonc_parser::ast::{Object, ObjectProp, Value as Node};
 
 use super::syntax::{self, span};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,14 +67,14 @@ pub const STORY_KEYS: Table = &[
     (Field::Model, &["model"]),
 ];
 
-/// In an object that stands for a criterion or a command.
+/// The keys for the text and for the command, in an object that stands for a criterion or a command.
 pub const TEXT_KEYS: &[&str] = &["text", "criterion", "description", "title", "name"];
 pub const COMMAND_KEYS: &[&str] = &["testCommand", "command", "commands", "cmd", "run", "verify"];
 
 pub const HUMAN_TYPES: &[&str] = &["HITL", "human-in-the-loop"];
 pub const NO_BLOCKER: &[&str] = &["", "none", "n/a"];
 
-/// `P0` to `P4` have the same ranks.
+/// The rank of each priority word. `P0` to `P4` have the same ranks.
 const PRIORITY_WORDS: &[(f64, &[&str])] = &[
     (0.0, &["critical", "blocker", "urgent", "highest", "very high"]),
     (1.0, &["high", "must", "must have", "major"]),
@@ -101,7 +101,7 @@ fn folded(word: &str) -> impl Iterator<Item = char> {
     word.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).map(|c| c.to_ascii_lowercase())
 }
 
-/// The word that `word` is a slip for.
+/// The one of `words` that `word` is likely a misspelling of.
 pub fn near_miss(word: &str, words: &[&'static str]) -> Option<&'static str> {
     text::nearest(&folded(word).collect::<String>(), words.iter().copied())
 }
@@ -126,27 +126,27 @@ pub fn member<'a>(object: &'a Object<'a>, keys: &[&str]) -> Option<&'a Node<'a>>
 #[derive(Clone, Copy)]
 pub struct Alias {
     pub field: Field,
-    /// As the table spells it.
+    /// The key as the table spells it.
     pub name: &'static str,
     pub canonical: &'static str,
     rank: usize,
 }
 
 #[derive(Clone, Copy)]
-enum Meaning {
+enum KeyMeaning {
     Known(Alias),
     NearMiss(Alias),
     Unknown,
 }
 
-pub type Entry<'a> = (Alias, &'a ObjectProp<'a>);
+pub type AliasedProperty<'a> = (Alias, &'a ObjectProp<'a>);
 
 /// One JSON object, with its keys sorted into fields.
 pub struct Record<'a> {
     pub object: &'a Object<'a>,
     /// The preferred keys come first.
-    pub entries: Vec<Entry<'a>>,
-    pub near_misses: Vec<Entry<'a>>,
+    pub entries: Vec<AliasedProperty<'a>>,
+    pub near_misses: Vec<AliasedProperty<'a>>,
 }
 
 impl<'a> Record<'a> {
@@ -169,10 +169,10 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Sorts keys by one table. Stories repeat their keys, so each spelling is looked up once.
+/// Sorts an object's keys into fields, by one table. Stories repeat their keys, so each spelling's meaning is cached.
 pub struct Glossary<'a> {
     table: Table,
-    meanings: HashMap<&'a str, Meaning>,
+    meanings: HashMap<&'a str, KeyMeaning>,
     seen: HashSet<&'a str>,
 }
 
@@ -181,18 +181,19 @@ impl<'a> Glossary<'a> {
         Self { table, meanings: HashMap::new(), seen: HashSet::new() }
     }
 
-    pub fn record(&mut self, object: &'a Object<'a>, faults: &mut Vec<Fault>) -> Record<'a> {
+    pub fn record(&mut self, object: &'a Object<'a>, faults: &mut Vec<Diagnostic>) -> Record<'a> {
         let mut record = Record { object, entries: Vec::with_capacity(10), near_misses: Vec::new() };
         self.seen.clear();
         self.seen.shrink_to(64);
         for property in &object.properties {
             let key = property.name.as_str();
-            let twice =
-                || Fault::new(span(&property.name), format!("duplicate key `{key}`"), "keep one of the two");
+            let twice = || {
+                Diagnostic::new(span(&property.name), format!("duplicate key `{key}`"), "keep one of the two")
+            };
             match *self.meanings.entry(key).or_insert_with(|| meaning(self.table, key)) {
-                Meaning::Known(alias) => {
+                KeyMeaning::Known(alias) => {
                     let is_repeat = record.entries.iter().any(|(other, _)| other.name == alias.name);
-                    // Blockers add up, so nothing is in doubt when their key repeats.
+                    // A repeated dependency key is no fault, because its lists can simply be joined.
                     if is_repeat && alias.field != Field::BlockedBy {
                         faults.push(twice());
                     } else {
@@ -200,8 +201,8 @@ impl<'a> Glossary<'a> {
                     }
                 }
                 _ if !self.seen.insert(key) => faults.push(twice().warning()),
-                Meaning::NearMiss(alias) => record.near_misses.push((alias, property)),
-                Meaning::Unknown => {}
+                KeyMeaning::NearMiss(alias) => record.near_misses.push((alias, property)),
+                KeyMeaning::Unknown => {}
             }
         }
         record.entries.sort_by_key(|(alias, _)| alias.rank);
@@ -209,17 +210,17 @@ impl<'a> Glossary<'a> {
     }
 }
 
-fn meaning(table: Table, key: &str) -> Meaning {
+fn meaning(table: Table, key: &str) -> KeyMeaning {
     let aliases = || {
         table.iter().flat_map(|&(field, names)| {
             names.iter().zip(0..).map(move |(name, rank)| Alias { field, name, canonical: names[0], rank })
         })
     };
     if let Some(alias) = aliases().find(|alias| same(key, alias.name)) {
-        return Meaning::Known(alias);
+        return KeyMeaning::Known(alias);
     }
-    // Short aliases are a slip away from many ordinary words.
+    // Short aliases are one typo away from many ordinary words, so only canonical keys and dependency keys are tried.
     let is_distinct = |alias: &Alias| alias.rank == 0 || alias.field == Field::BlockedBy;
     let near = aliases().filter(is_distinct).find(|alias| near_miss(key, &[alias.name]).is_some());
-    near.map_or(Meaning::Unknown, Meaning::NearMiss)
+    near.map_or(KeyMeaning::Unknown, KeyMeaning::NearMiss)
 }

@@ -11,10 +11,10 @@ use super::canonical::blocker_name;
 use super::dialect::{self, Field, NO_BLOCKER, Record};
 use super::syntax::{items, span};
 use crate::backlog::Story;
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 use crate::base::text;
 
-/// Looking for a near id reads every id, so only this many faults get one.
+/// Looking for a similar id reads every id, so only this many faults get a suggestion.
 const MOST_SUGGESTIONS: usize = 20;
 /// How many stories of a cycle are named.
 const CYCLE_SHOWN: usize = 12;
@@ -23,7 +23,7 @@ const CYCLE_SHOWN: usize = 12;
 type Edge = (usize, Range<usize>);
 
 /// Checks the links, and fills in each story's blockers with the ids that they have in the backlog.
-pub fn resolve(stories: &mut [Story], records: &[Record], faults: &mut Vec<Fault>) {
+pub fn resolve(stories: &mut [Story], records: &[Record], faults: &mut Vec<Diagnostic>) {
     let edges = edges(stories, records, faults);
     cycles(stories, &edges, faults);
     for (index, edges) in edges.iter().enumerate() {
@@ -31,10 +31,10 @@ pub fn resolve(stories: &mut [Story], records: &[Record], faults: &mut Vec<Fault
     }
 }
 
-fn edges(stories: &[Story], records: &[Record], faults: &mut Vec<Fault>) -> Vec<Vec<Edge>> {
+fn edges(stories: &[Story], records: &[Record], faults: &mut Vec<Diagnostic>) -> Vec<Vec<Edge>> {
     let ids = unique_ids(stories, records, faults);
     let others = LazyCell::new(|| other_names(stories));
-    let one = |name: &str| ids.get(name).copied().or_else(|| *others.get(&loose(name))?);
+    let one = |name: &str| ids.get(name).copied().or_else(|| *others.get(&normalized(name))?);
     let named = |name: &str| -> Option<Vec<usize>> {
         one(name).map(|index| vec![index]).or_else(|| name.split(',').map(|part| one(part.trim())).collect())
     };
@@ -61,7 +61,11 @@ fn edges(stories: &[Story], records: &[Record], faults: &mut Vec<Fault>) -> Vec<
                 let meant = alias.name;
                 let message =
                     format!("`{key}` looks like a misspelling of `{meant}`, so {} would not wait", story.id);
-                faults.push(Fault::new(span(&property.name), message, format!("rename it to `{meant}`")));
+                faults.push(Diagnostic::new(
+                    span(&property.name),
+                    message,
+                    format!("rename it to `{meant}`"),
+                ));
             }
         }
         edges.sort_by_key(|(blocker, _)| *blocker);
@@ -74,7 +78,7 @@ fn edges(stories: &[Story], records: &[Record], faults: &mut Vec<Fault>) -> Vec<
 fn unique_ids<'a>(
     stories: &'a [Story],
     records: &[Record],
-    faults: &mut Vec<Fault>,
+    faults: &mut Vec<Diagnostic>,
 ) -> HashMap<&'a str, usize> {
     let mut ids = HashMap::with_capacity(stories.len());
     for (index, (story, record)) in stories.iter().zip(records).enumerate() {
@@ -82,35 +86,35 @@ fn unique_ids<'a>(
         if first != index && !story.id.is_empty() {
             let at = record.values(Field::Id).next().map_or(span(record.object), span);
             let message = format!("duplicate id {}: story {} has it too", story.id, first + 1);
-            faults.push(Fault::new(at, message, "give each story an id of its own"));
+            faults.push(Diagnostic::new(at, message, "give each story an id of its own"));
         }
     }
     ids
 }
 
-fn loose(name: &str) -> String {
+fn normalized(name: &str) -> String {
     name.trim_start_matches('#').to_lowercase()
 }
 
-/// Ids in any case, and titles. A name that two stories share stands for neither.
+/// The other names for a story: its id in any case, and its title. A name that two stories share stands for neither.
 fn other_names(stories: &[Story]) -> HashMap<String, Option<usize>> {
     let mut names = HashMap::new();
     for (index, story) in stories.iter().enumerate() {
         for name in [&*story.id, &story.title] {
-            let meant = names.entry(loose(name)).or_insert(Some(index));
+            let meant = names.entry(normalized(name)).or_insert(Some(index));
             *meant = meant.filter(|other| *other == index);
         }
     }
     names
 }
 
-fn unknown_blocker(story: &Story, name: &str, at: Range<usize>, candidates: &[Story]) -> Fault {
+fn unknown_blocker(story: &Story, name: &str, at: Range<usize>, candidates: &[Story]) -> Diagnostic {
     let ids = candidates.iter().map(|other| &*other.id).filter(|id| story.id != *id);
     let fix = match text::nearest(name, ids) {
         Some(near) => format!("did you mean {near}? If not, remove it"),
         None => "name a story of this PRD by its id, or remove it".to_owned(),
     };
-    Fault::new(
+    Diagnostic::new(
         at,
         format!("unknown blocker: {} depends on `{name}`, which is not in this PRD", story.id),
         fix,
@@ -118,17 +122,19 @@ fn unknown_blocker(story: &Story, name: &str, at: Range<usize>, candidates: &[St
 }
 
 /// Reports one cycle for each group of stories that all wait for each other.
-fn cycles(stories: &[Story], edges: &[Vec<Edge>], faults: &mut Vec<Fault>) {
+fn cycles(stories: &[Story], edges: &[Vec<Edge>], faults: &mut Vec<Diagnostic>) {
     let links = edges.iter().enumerate().flat_map(|(story, all)| all.iter().map(move |edge| (story, edge.0)));
     let graph = DiGraph::<(), (), usize>::from_edges(links);
-    // Tarjan's algorithm recurses in petgraph, and a chain may be as long as the backlog.
+    // petgraph's Tarjan algorithm recurses, and a long chain of stories could overflow the stack. Kosaraju's does not.
     for group in kosaraju_scc(&graph) {
         let group = group.iter().map(|node| node.index()).collect();
         let Some((cycle, at)) = cycle_within(&group, edges) else { continue };
         let mut ids: Vec<&str> = cycle.iter().take(CYCLE_SHOWN).map(|index| &*stories[*index].id).collect();
-        ids.extend((cycle.len() > CYCLE_SHOWN).then_some("…"));
+        if cycle.len() > CYCLE_SHOWN {
+            ids.push("…");
+        }
         let message = format!("dependency cycle: {} -> {}", ids.join(" -> "), ids[0]);
-        faults.push(Fault::new(at, message, "remove one of these dependencies"));
+        faults.push(Diagnostic::new(at, message, "remove one of these dependencies"));
     }
 }
 

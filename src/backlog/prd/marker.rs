@@ -4,16 +4,16 @@ use jsonc_parser::ast::{ObjectProp, Value as Node};
 use jsonc_parser::common::Ranged;
 use serde_json::Value;
 
-use super::dialect::{Entry, Field, Record};
+use super::dialect::{AliasedProperty, Field, Record};
 use super::syntax::{self, span, string};
 use crate::backlog::document::{Marker, Place, Template, Words};
 use crate::backlog::status::Status;
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 
 const PASSES: &str = "passes";
 pub const STATUS: &str = "status";
 
-/// Done, then not done.
+/// The pairs of words for done and not done.
 const BOOLEANS: &[(&str, &str)] = &[("true", "false"), ("yes", "no"), ("1", "0")];
 
 /// How one file writes its markers.
@@ -21,7 +21,7 @@ pub struct Style<'a> {
     json: &'a str,
     done_status: Option<&'a str>,
     open_status: Option<&'a str>,
-    /// The marker of the first story that has one.
+    /// The marker of the first story that has one, which is the model for any story that has none.
     usual: Option<Template>,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Style<'a> {
     }
 
     /// Where the story's markers are, and its canonical `passes`.
-    pub fn read(&self, story: &Record, faults: &mut Vec<Fault>) -> (Place, Value) {
+    pub fn read(&self, story: &Record, faults: &mut Vec<Diagnostic>) -> (Place, Value) {
         let markers = self.markers(story);
         let mut deciding = markers.iter().filter(|marker| marker.decides);
         let first = deciding.next();
@@ -53,7 +53,11 @@ impl<'a> Style<'a> {
         if let (Some(first), Some(other)) = (first, deciding.find(|marker| marker.says_done != done)) {
             let (first, name) = (&first.name, &other.name);
             let message = format!("ambiguous done marker: `{first}` and `{name}` disagree");
-            faults.push(Fault::new(other.start..other.value.end, message, "make them agree, or remove one"));
+            faults.push(Diagnostic::new(
+                other.start..other.value.end,
+                message,
+                "make them agree, or remove one",
+            ));
         }
         let unreadable = story.entries.iter().find(|(alias, property)| {
             alias.name == PASSES && !markers.iter().any(|marker| marker.start == property.start())
@@ -73,18 +77,19 @@ impl<'a> Style<'a> {
         (place, passes)
     }
 
-    /// Booleans outrank a status, which outranks a null.
+    /// The story's markers, of which those with the best rank decide. A boolean outranks a status, which outranks a
+    /// null.
     fn markers(&self, story: &Record) -> Vec<Marker> {
         let ranked: Vec<(u8, Marker)> = story.entries.iter().filter_map(|entry| self.marker(entry)).collect();
         let best = ranked.iter().map(|(rank, _)| *rank).min();
         ranked.into_iter().map(|(rank, marker)| Marker { decides: Some(rank) == best, ..marker }).collect()
     }
 
-    fn marker(&self, (alias, property): &Entry) -> Option<(u8, Marker)> {
+    fn marker(&self, (alias, property): &AliasedProperty) -> Option<(u8, Marker)> {
         let node = &property.value;
         let written = &self.json[span(node)];
         let (rank, says_done, words) = match (alias.field, node) {
-            // `completed: null` is as likely to await a date.
+            // A null under a key such as `completed` may be waiting for a date, so it is not a marker.
             (Field::Done, Node::NullKeyword(_)) if ![PASSES, "passed", "done"].contains(&alias.name) => {
                 return None;
             }
@@ -117,11 +122,11 @@ impl<'a> Style<'a> {
         }
     }
 
-    /// The keys and values that a story which is not begun has in place of this one's markers.
+    /// The marker keys and values for a new story, copied from this story's and set to "not begun".
     pub fn fresh_markers(&self, story: &Record) -> Vec<(String, String)> {
-        let fresh = |entry: &Entry| {
+        let fresh = |entry: &AliasedProperty| {
             let (_, Marker { name, words, .. }) = self.marker(entry)?;
-            // This story's own word may be `in progress`.
+            // This story's own status may be `in progress`, so use the file's word for a story that is not begun.
             let word = if name == STATUS { self.status_words(&words.done, true).open } else { words.open };
             Some((self.json[span(&entry.1.name)].to_owned(), word))
         };

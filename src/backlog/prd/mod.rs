@@ -10,36 +10,44 @@ mod schema;
 mod strict;
 pub mod syntax;
 mod warnings;
-mod words;
+pub(super) mod words;
 
 use jsonc_parser::ast::{Object, ObjectProp, Value as Node};
 use serde_json::Value;
 
 use super::status::reason_to_skip;
 use super::{Backlog, Criterion, Story};
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::markdown;
 pub use append::{imports, insertions};
 pub use dialect::priority_rank;
 use dialect::{Field, Glossary, Record, STORY_KEYS, STORY_LISTS, TOP_KEYS};
 pub use strict::{TYPECHECK, house_faults, is_house_id, is_typecheck};
 use syntax::span;
-pub use words::{item, other_keys};
 
 const STORY_EXAMPLE: &str =
     r#"{"id": "US-001", "title": "...", "acceptanceCriteria": ["..."], "passes": false}"#;
 
-/// The objects of a PRD.
-struct Outline<'a> {
+/// Whether a Markdown file is a PRD in a code fence, as a chat window gives it, and not a plan that quotes some JSON.
+pub fn is_in(markdown: &str) -> bool {
+    let json = syntax::unwrapped(markdown);
+    let has_boxes = markdown::lines(markdown).iter().any(|line| !line.is_code() && line.checkbox().is_some());
+    let has_stories = |root: Node| !PrdObjects::of(&root, &mut Vec::new()).stories.is_empty();
+    !has_boxes && (markdown.trim_start().starts_with('{') || syntax::parse(&json).is_ok_and(has_stories))
+}
+
+/// The JSON objects of a PRD: its top level, and each story.
+struct PrdObjects<'a> {
     /// `None` when the file is a bare list.
     top: Option<Record<'a>>,
     stories: Vec<Record<'a>>,
 }
 
 /// The backlog is whole only if no error was added to `faults`.
-pub fn read(text: &str, faults: &mut Vec<Fault>) -> Backlog {
+pub fn read(text: &str, faults: &mut Vec<Diagnostic>) -> Backlog {
     let json = syntax::unwrapped(text);
     match syntax::parse(&json) {
-        Ok(root) => backlog(&json, &Outline::of(&root, faults), faults),
+        Ok(root) => backlog(&json, &PrdObjects::of(&root, faults), faults),
         Err(fault) => {
             faults.push(fault);
             Backlog::default()
@@ -47,8 +55,8 @@ pub fn read(text: &str, faults: &mut Vec<Fault>) -> Backlog {
     }
 }
 
-fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
-    let Outline { top, stories: records } = outline;
+fn backlog(json: &str, prd_objects: &PrdObjects, faults: &mut Vec<Diagnostic>) -> Backlog {
+    let PrdObjects { top, stories: records } = prd_objects;
     if records.is_empty() {
         return Backlog::default();
     }
@@ -62,7 +70,7 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
     }
     let mut prd = Value::Object(top.as_ref().map(canonical::top).unwrap_or_default());
     prd["userStories"] = stories.into();
-    schema::check(&prd, outline, faults);
+    schema::check(&prd, prd_objects, faults);
 
     let mut backlog = Backlog {
         project: text(take(&mut prd, "project")).unwrap_or_default(),
@@ -84,8 +92,9 @@ fn backlog(json: &str, outline: &Outline, faults: &mut Vec<Fault>) -> Backlog {
     backlog
 }
 
-/// Takes what it can from a story that the schema refused, so that its links are checked in the same go.
-fn story(mut canonical: Value, record: &Record, json: &str, faults: &mut Vec<Fault>) -> Story {
+/// Builds a story from its canonical form. It takes what it can from one that the schema refused, so that faults in the
+/// links are reported at the same time.
+fn story(mut canonical: Value, record: &Record, json: &str, faults: &mut Vec<Diagnostic>) -> Story {
     let mut field = |key| take(&mut canonical, key);
     let [id, title, description] =
         ["id", "title", "description"].map(|key| text(field(key)).unwrap_or_default());
@@ -105,6 +114,7 @@ fn story(mut canonical: Value, record: &Record, json: &str, faults: &mut Vec<Fau
         declared: canonical::declared(record),
         browser: evidence::browser_steps(record.object, faults),
         waives_proof: evidence::waives_proof(record.object),
+        test_gate: evidence::test_gate(record.object),
         origin: evidence::origin(record.object),
         skip: record.text(Field::Status).and_then(reason_to_skip),
         priority: field("priority").as_f64(),
@@ -133,8 +143,8 @@ fn list(value: Value) -> impl Iterator<Item = Value> {
     if let Value::Array(items) = value { items } else { Vec::new() }.into_iter()
 }
 
-impl<'a> Outline<'a> {
-    fn of(root: &'a Node<'a>, faults: &mut Vec<Fault>) -> Self {
+impl<'a> PrdObjects<'a> {
+    fn of(root: &'a Node<'a>, faults: &mut Vec<Diagnostic>) -> Self {
         let top = unwrapped(root).map(|object| Glossary::new(TOP_KEYS).record(object, faults));
         let lists = match &top {
             Some(top) => story_list(top).map_or_else(|| phase_lists(top, faults), |list| vec![list]),
@@ -148,7 +158,7 @@ impl<'a> Outline<'a> {
         for node in lists.into_iter().flatten() {
             match node.as_object() {
                 Some(object) => stories.push(glossary.record(object, faults)),
-                None => faults.push(Fault::new(span(node), "a story must be an object", example())),
+                None => faults.push(Diagnostic::new(span(node), "a story must be an object", example())),
             }
         }
         Self { top, stories }
@@ -177,7 +187,7 @@ fn story_list<'a>(record: &Record<'a>) -> Option<&'a [Node<'a>]> {
     record.values(Field::Stories).find_map(objects)
 }
 
-fn phase_lists<'a>(top: &Record<'a>, faults: &mut Vec<Fault>) -> Vec<&'a [Node<'a>]> {
+fn phase_lists<'a>(top: &Record<'a>, faults: &mut Vec<Diagnostic>) -> Vec<&'a [Node<'a>]> {
     let phases: Vec<&Node> = match top.values(Field::Phases).next() {
         Some(Node::Object(named)) => named.properties.iter().map(|phase| &phase.value).collect(),
         Some(Node::Array(list)) => list.elements.iter().collect(),
@@ -195,8 +205,8 @@ fn example() -> String {
     format!("write each story like {STORY_EXAMPLE}")
 }
 
-/// Says why none were found: an empty list, the wrong type, or a list under a key that is not read.
-fn no_stories(root: &Node, top: Option<&Record>) -> Fault {
+/// The fault that says why no story was found: an empty list, the wrong type, or a list under a key that is not read.
+fn no_stories(root: &Node, top: Option<&Record>) -> Diagnostic {
     let given = top.and_then(|top| top.all(Field::Stories).next());
     let (at, problem, fix) = match (given, root) {
         (Some(ObjectProp { name, value, .. }), _) => (span(value), describe(name.as_str(), value), example()),
@@ -214,7 +224,7 @@ fn no_stories(root: &Node, top: Option<&Record>) -> Fault {
         },
         (None, _) => (span(root), describe("the file", root), example()),
     };
-    Fault::new(at, format!("the PRD has no stories: {problem}"), fix)
+    Diagnostic::new(at, format!("the PRD has no stories: {problem}"), fix)
 }
 
 fn describe(name: &str, node: &Node) -> String {

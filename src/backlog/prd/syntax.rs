@@ -9,7 +9,7 @@ use jsonc_parser::errors::{ParseError, ParseErrorKind as Kind};
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use serde_json::Value;
 
-use crate::base::diagnostic::Fault;
+use crate::base::diagnostic::Diagnostic;
 
 const OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
@@ -44,32 +44,36 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     text.split_inclusive('\n').scan(0, |end, line| Some((std::mem::replace(end, *end + line.len()), line)))
 }
 
-pub fn parse(json: &str) -> Result<Node<'_>, Fault> {
+pub fn parse(json: &str) -> Result<Node<'_>, Diagnostic> {
     let parsed =
         parse_to_ast(json, &CollectOptions::default(), &OPTIONS).map_err(|error| explain(json, &error))?;
     let fix = "add stories to it, or delete it and run `ralph-flow init`";
-    parsed.value.ok_or_else(|| Fault::new(0..0, "the file is empty, so it has no stories", fix))
+    parsed.value.ok_or_else(|| Diagnostic::new(0..0, "the file is empty, so it has no stories", fix))
 }
 
-fn explain(json: &str, error: &ParseError) -> Fault {
+fn explain(json: &str, error: &ParseError) -> Diagnostic {
     if let Some((offset, line)) = lines(json).find(|(_, line)| line.starts_with("<<<<<<<")) {
         let fix = "keep one side and delete the <<<<<<<, ======= and >>>>>>> lines";
-        return Fault::new(offset..offset + line.len(), "the file has an unresolved merge conflict", fix);
+        return Diagnostic::new(
+            offset..offset + line.len(),
+            "the file has an unresolved merge conflict",
+            fix,
+        );
     }
     let span = error.range().start..error.range().end;
     if !json.trim_start().starts_with(['{', '[', '/']) {
         if is_yaml(json) {
             let fix = "write the same keys as JSON, or have an agent do it with `ralph-flow convert FILE`";
-            return Fault::new(span, "this file looks like YAML, which is not read", fix);
+            return Diagnostic::new(span, "this file looks like YAML, which is not read", fix);
         }
         let fix = "a PRD starts with `{`; to make one from Markdown, run `ralph-flow convert FILE.md`, and to run a \
-                   checklist as it is, `ralph-flow loop --tasks FILE.md`";
-        return Fault::new(span, "this file is not JSON", fix);
+                   plan as it is, give it a name that ends in .md";
+        return Diagnostic::new(span, "this file is not JSON", fix);
     }
     let rest = json.get(span.start..).unwrap_or_default();
     let fix = match error.kind() {
         Kind::NestingDepthExceeded => {
-            return Fault::new(
+            return Diagnostic::new(
                 span,
                 "the nesting is too deep for the limit of 256 objects or 512 lists",
                 "flatten it",
@@ -92,10 +96,10 @@ fn explain(json: &str, error: &ParseError) -> Fault {
         Kind::String(_) => "end the string with a quote, and write a backslash in it as \\\\",
         _ => "look just before this for a missing value, quote or bracket",
     };
-    Fault::new(span, format!("invalid JSON: {}", error.kind().to_string().to_lowercase()), fix)
+    Diagnostic::new(span, format!("invalid JSON: {}", error.kind().to_string().to_lowercase()), fix)
 }
 
-/// Whether it has a key with a list of objects under it, or is such a list.
+/// Whether the text looks like YAML: its first line of content starts with `key:` or `- key:`.
 fn is_yaml(text: &str) -> bool {
     let is_key = |word: &str| word.starts_with(char::is_lowercase) && word.ends_with(':');
     let starts_object = |line: &str| {
@@ -136,7 +140,7 @@ pub fn items<'a>(node: &'a Node<'a>) -> &'a [Node<'a>] {
     node.as_array().map_or(std::slice::from_ref(node), |array| &array.elements)
 }
 
-/// A value of the same type, for the schema to refuse.
+/// A JSON value of the node's type, with lists and objects left empty. That is enough for the schema to refuse it.
 pub fn stand_in(node: &Node) -> Value {
     match node {
         Node::StringLit(literal) => literal.value.as_ref().into(),

@@ -4,7 +4,6 @@ use jsonc_parser::ast::{Object, Value as Node};
 
 use super::dialect::{self, Field, Glossary, STORY_KEYS};
 use super::syntax::{self, span};
-use crate::backlog::Story;
 
 /// The top-level keys whose values hold for every story, each with the words that go before its items.
 const GROUND_RULES: &[(&[&str], &str)] = &[
@@ -23,13 +22,11 @@ pub fn ground_rules(json: &str, top: &Object) -> Vec<String> {
     rules
 }
 
-/// Those of the story's keys that its other fields don't tell of, such as `notes`. `None` if it is not JSON.
-pub fn other_keys(story: &Story) -> Option<Vec<String>> {
-    let json = &story.source;
+/// A story's other keys, such as `notes`, as text. Values that are among the `told` texts are left out. Returns `None`
+/// if `json` is not a JSON object.
+pub fn other_keys(json: &str, told: &[&str]) -> Option<Vec<String>> {
     let root = syntax::parse(json).ok()?;
     let record = Glossary::new(STORY_KEYS).record(root.as_object()?, &mut Vec::new());
-    let criteria: Vec<String> = story.criteria.iter().map(|criterion| item(&criterion.text)).collect();
-    let told = ["", &story.id, &story.title, &story.description, &criteria.join("\n"), "AFK", "HITL"];
     let is_ours = |field| {
         use Field::{BlockedBy, Done, Model, Priority, Status, Verify};
         matches!(field, BlockedBy | Done | Model | Priority | Status | Verify)
@@ -37,7 +34,8 @@ pub fn other_keys(story: &Story) -> Option<Vec<String>> {
     let others = record.object.properties.iter().filter_map(|property| {
         let known = record.entries.iter().find(|(_, known)| std::ptr::eq(*known, property));
         let text = as_text(json, &property.value);
-        let is_told = known.is_some_and(|(alias, _)| is_ours(alias.field)) || told.contains(&&*text);
+        let is_told = known.is_some_and(|(alias, _)| is_ours(alias.field))
+            || ["", "AFK", "HITL"].iter().chain(told).any(|it| *it == text);
         (!is_told).then(|| labelled(property.name.as_str(), &text))
     });
     Some(others.collect())

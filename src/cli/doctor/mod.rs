@@ -1,35 +1,36 @@
-//! `doctor`.
+//! `doctor`: checking that this machine and project are ready for a run.
 
 mod sandboxes;
 
 use anyhow::Result;
 use clap::ValueEnum;
 use console::style;
+use itertools::Itertools;
 
-use crate::agent::{self, Kind, Program};
+use crate::agent::{self, AgentKind, Program};
 use crate::base::text;
-use crate::engine::preview;
+use crate::engine::commands::preview;
+use crate::git;
 use crate::github::gh::TESTED_VERSION;
-use crate::process::confine::Confinement;
 use crate::process::{Child, Ending};
 use crate::report::out;
-use crate::settings::Options;
-use crate::settings::ProjectArgs;
-use crate::verify::{self, browser, toolchain};
+use crate::settings::{Options, ProjectArgs};
+use crate::toolchain;
+use crate::verify;
 
 const OLDEST_GIT: [u32; 2] = [2, 34];
 
 #[derive(Default)]
-struct Findings {
+struct Checkup {
     problems: usize,
 }
 
-impl Findings {
+impl Checkup {
     fn ok(&self, topic: &str, detail: &str) {
         out(&format!("{} {topic:16} {}", style("ok     ").green(), clean(detail)));
     }
 
-    /// Something that is missing, and counts as a problem only if a run would need it.
+    /// Reports something that is missing. It counts as a problem only if a run would need it.
     fn lacks(&mut self, is_needed: bool, topic: &str, detail: &str, fix: &str) {
         self.problems += usize::from(is_needed);
         let word = if is_needed { style("problem").red().bold() } else { style("note   ").yellow() };
@@ -52,23 +53,23 @@ fn clean(text: &str) -> String {
 }
 
 pub fn run(project_args: &ProjectArgs) -> Result<u8> {
-    let mut findings = Findings::default();
-    git(&mut findings);
-    gh(&mut findings);
+    let mut checkup = Checkup::default();
+    git(&mut checkup);
+    gh(&mut checkup);
     match super::options(project_args) {
         Ok(options) => {
-            project(&mut findings, &options);
-            agents(&mut findings, &options);
-            checks(&mut findings, &options);
-            sandboxes::try_gates(&mut findings, &options)?;
+            project(&mut checkup, &options);
+            agents(&mut checkup, &options);
+            checks(&mut checkup, &options);
+            sandboxes::try_gates(&mut checkup, &options)?;
         }
-        Err(error) => findings.judge("project", Err(error)),
+        Err(error) => checkup.judge("project", Err(error)),
     }
-    match findings.problems {
+    match checkup.problems {
         0 => out("\nReady. `ralph-flow --dry-run` shows what a run would do first."),
         count => out(&format!("\n{} to fix before a run.", text::counted(count, "problem"))),
     }
-    Ok(u8::from(findings.problems > 0))
+    Ok(u8::from(checkup.problems > 0))
 }
 
 /// The first line of what a program says of its version, and whether that is at least `oldest`.
@@ -85,18 +86,18 @@ fn version(program: &str, oldest: [u32; 2]) -> (String, bool) {
     (said, version[..] >= oldest[..])
 }
 
-fn git(findings: &mut Findings) {
+fn git(checkup: &mut Checkup) {
     match version("git", OLDEST_GIT) {
-        (said, true) => findings.ok("git", &said),
-        (said, false) => findings.lacks(true, "git", &said, "install git 2.34 or later"),
+        (said, true) => checkup.ok("git", &said),
+        (said, false) => checkup.lacks(true, "git", &said, "install git 2.34 or later"),
     }
 }
 
-fn gh(findings: &mut Findings) {
+fn gh(checkup: &mut Checkup) {
     let [major, minor] = TESTED_VERSION;
     match version("gh", TESTED_VERSION) {
-        (said, true) => findings.ok("gh", &said),
-        (said, false) => findings.lacks(
+        (said, true) => checkup.ok("gh", &said),
+        (said, false) => checkup.lacks(
             false,
             "gh",
             &said,
@@ -105,39 +106,39 @@ fn gh(findings: &mut Findings) {
     }
 }
 
-fn project(findings: &mut Findings, options: &Options) {
+fn project(checkup: &mut Checkup, options: &Options) {
     let project = &options.project;
     if !project.in_git {
-        findings.lacks(
+        checkup.lacks(
             options.git.commit,
             "repository",
             "none, so no commits and no rollback",
             "run `git init`",
         );
-    } else if let Err(error) = project.refuse_unknown_committer() {
-        findings.lacks(options.git.commit, "repository", &error.to_string(), "");
+    } else if let Err(error) = git::readiness::refuse_unknown_committer(project) {
+        checkup.lacks(options.git.commit, "repository", &error.to_string(), "");
     } else {
-        findings.judge(
+        checkup.judge(
             "repository",
-            project.refuse_unfinished_operation().map(|()| project.root.display().to_string()),
+            git::readiness::refuse_unfinished_operation(project).map(|()| project.root.display().to_string()),
         );
     }
     match options.load_backlog() {
-        Ok(backlog) => findings.ok("PRD", &text::counted(backlog.stories.len(), "story")),
-        Err(error) => findings.lacks(options.backlog_path().exists(), "PRD", &format!("{error:#}"), ""),
+        Ok(backlog) => checkup.ok("PRD", &text::counted(backlog.stories.len(), "story")),
+        Err(error) => checkup.lacks(options.backlog_path().exists(), "PRD", &format!("{error:#}"), ""),
     }
     if let Err(error) = preview::checked_templates(options, options.load_backlog().ok().as_ref()) {
-        findings.judge("templates", Err(error));
+        checkup.judge("templates", Err(error));
     }
 }
 
-fn agents(findings: &mut Findings, options: &Options) {
+fn agents(checkup: &mut Checkup, options: &Options) {
     let programs: Vec<&Program> = options.agents.all().map(|config| &config.program).collect();
-    let default = Kind::by_default().unwrap_or(Kind::Codex);
-    for &kind in Kind::value_variants() {
+    let default = AgentKind::by_default().unwrap_or(AgentKind::Codex);
+    for &kind in AgentKind::value_variants() {
         let is_used = programs.contains(&&Program::Known(kind))
             || (kind == default && programs.contains(&&Program::Auto));
-        if !is_used && !matches!(kind, Kind::Codex | Kind::Claude) && kind.locate().is_none() {
+        if !is_used && !matches!(kind, AgentKind::Codex | AgentKind::Claude) && kind.locate().is_none() {
             continue;
         }
         for diagnosis in agent::diagnose(kind) {
@@ -145,23 +146,23 @@ fn agents(findings: &mut Findings, options: &Options) {
             // Claude Code can work without its sandbox, with fewer rights.
             let is_needed = is_used
                 && !(diagnosis.topic == "sandbox"
-                    && (kind != Kind::Codex || options.agents.implementer.dangerous));
+                    && (kind != AgentKind::Codex || options.agents.implementer.dangerous));
             if diagnosis.ok {
-                findings.ok(&topic, &diagnosis.detail);
+                checkup.ok(&topic, &diagnosis.detail);
             } else {
-                findings.lacks(is_needed, &topic, &diagnosis.detail, &diagnosis.fix);
+                checkup.lacks(is_needed, &topic, &diagnosis.detail, &diagnosis.fix);
             }
         }
     }
-    let mut commands: Vec<&str> = programs.iter().filter_map(|program| program.command()).collect();
-    commands.dedup();
-    commands.into_iter().for_each(|line| command(findings, options, "agent command", line));
+    for line in programs.iter().filter_map(|program| program.command()).unique() {
+        command(checkup, options, "agent command", line);
+    }
 }
 
-fn command(findings: &mut Findings, options: &Options, topic: &str, command: &str) {
+fn command(checkup: &mut Checkup, options: &Options, topic: &str, command: &str) {
     match verify::missing_tool(command, &options.project.dir) {
-        None => findings.ok(topic, command),
-        Some(program) => findings.lacks(
+        None => checkup.ok(topic, command),
+        Some(program) => checkup.lacks(
             true,
             topic,
             command,
@@ -170,39 +171,49 @@ fn command(findings: &mut Findings, options: &Options, topic: &str, command: &st
     }
 }
 
-fn checks(findings: &mut Findings, options: &Options) {
+fn checks(checkup: &mut Checkup, options: &Options) {
     let gates = options.tooling().combined();
     if gates.is_empty() {
-        findings.lacks(
+        checkup.lacks(
             false,
             "gates",
             "none found, so the reviewer judges \"Tests pass\"",
             "set [gates] in ralph-flow.toml",
         );
     }
-    gates.iter().for_each(|(gate, line)| command(findings, options, &format!("{gate} gate"), line));
-    options.verifying.basic.checks.iter().for_each(|line| command(findings, options, "check", line));
-    if let Some(install) =
-        toolchain::missing_install(&options.project.dir).filter(|_| options.config.setup.is_none())
-    {
-        findings.lacks(
+    gates.iter().for_each(|(gate, line)| command(checkup, options, &format!("{gate} gate"), line));
+    options.verifying.basic.checks.iter().for_each(|line| command(checkup, options, "check", line));
+    let has_setup = options.rules(&Default::default()).setup_in(&options.project.dir, &[]).is_some();
+    if let Some(install) = toolchain::missing_install(&options.project.dir).filter(|_| !has_setup) {
+        checkup.lacks(
             false,
             "dependencies",
             "not installed",
             &format!("run `{install}`, or make it `setup` in ralph-flow.toml"),
         );
     }
-    if options.verifying.confine_checks {
-        findings.judge("confined checks", Confinement::new(&options.project.dir).map(|_| "work".to_owned()));
+    let sandbox = &options.project.sandbox;
+    match sandbox.why_off() {
+        None => checkup.ok(
+            "confinement",
+            "checks, setup and hooks write only to the project, temporary folders and caches",
+        ),
+        Some(why) => checkup.lacks(
+            sandbox.settings().confine_checks,
+            "confinement",
+            &format!("none, because {why}"),
+            "without it, the agent's code can write anywhere, and no proof is tried",
+        ),
     }
-    match (&options.config.browser, browser::find_chromium()) {
-        (Some(browser), _) => {
-            findings.judge("browser", browser.locate().map(|path| path.display().to_string()))
+    let Some(browser) = &options.config.browser else { return };
+    let what = browser.with_site(options.tooling().site.as_ref()).map_or_else(
+        || "unused until the project has a dev script or an index.html".to_owned(),
+        |browser| format!("to {}", browser.describe()),
+    );
+    match browser.locate() {
+        Err(_) if !browser.is_configured() => {
+            checkup.lacks(false, "browser", "no Chromium", "install it if stories say \"Verify in browser\"")
         }
-        (None, Some(path)) => findings
-            .ok("browser", &format!("{}, unused until ralph-flow.toml has a [browser]", path.display())),
-        (None, None) => {
-            findings.lacks(false, "browser", "no Chromium", "install it if stories say \"Verify in browser\"")
-        }
+        found => checkup.judge("browser", found.map(|path| format!("{}, {what}", path.display()))),
     }
 }

@@ -7,26 +7,25 @@ use anyhow::{Context, Result};
 use super::Dispatcher;
 use crate::attempt::{AttemptOutput, Progress, Verdict};
 use crate::backlog::{StoryId, StoryKey};
-use crate::engine::executor::{Message, Question};
-use crate::engine::job::Done;
-use crate::engine::recheck;
+use crate::engine::jobs::closing;
+use crate::engine::jobs::executor::{Message, Question};
+use crate::engine::jobs::job::Done;
+use crate::engine::jobs::story_job::StoryDone;
 use crate::engine::scheduler::{BrokenGate, News, Setback};
-use crate::engine::story_job::StoryDone;
+use crate::git::Delta;
 use crate::journal::Event;
 use crate::journal::control::Request;
 use crate::stop::Stop;
 use crate::tree::Owner;
-use crate::workspace::ShelfId;
 
-/// How often a dispatcher that hears nothing, as in a pause, looks for a signal.
+/// How often the dispatcher looks for a signal while no message comes, as in a pause.
 const TICK: Duration = Duration::from_millis(50);
 
 impl Dispatcher<'_, '_, '_> {
-    /// Deals with the next message. Most of them are no news to the scheduler.
+    /// Deals with the next message, and returns any news that it holds for the scheduler. Most messages hold none.
     pub(super) fn receive(&mut self) -> Result<Vec<News>> {
         self.records.beat();
-        self.pool.keep_up()?;
-        let may_write = !self.records.files.trusted.is_committing();
+        let may_write = self.memory.landing.is_none();
         let postponed =
             (may_write && !self.memory.postponed.is_empty()).then(|| self.memory.postponed.remove(0));
         let Some(message) = postponed.or_else(|| self.inbox.recv_timeout(TICK).ok()) else {
@@ -35,7 +34,7 @@ impl Dispatcher<'_, '_, '_> {
         match message {
             Message::Progress(story, progress) => self.tell(story, progress),
             Message::Question(question) => self.answer(question),
-            Message::FromPerson(Request::Story(_), _)
+            Message::FromPerson(Request::Story(_) | Request::Add { .. } | Request::Resume, _)
             | Message::Finished(_, Ok((_, Done::Story(StoryDone::Drafted(_)))))
                 if !may_write =>
             {
@@ -43,15 +42,17 @@ impl Dispatcher<'_, '_, '_> {
             }
             Message::FromPerson(request, replier) => return self.handle(request, replier),
             Message::Finished(story, finished) => {
-                let (mut tree, done) = finished?;
-                if !tree.slot().is_worktree() && std::mem::take(&mut self.memory.is_users_tree_stale) {
-                    tree.distrust_last_scan();
+                let (tree, done) = finished?;
+                if let Some(tree) = tree {
+                    if story.is_none() {
+                        self.pool.release(tree.slot());
+                    }
+                    self.pool.put_back(tree);
                 }
-                if story.is_none() {
-                    self.pool.release(tree.slot());
-                }
-                self.pool.put_back(*tree);
-                let news = self.finished(story, done)?;
+                let news = match self.fall_back(story.as_ref(), &done)? {
+                    Some(news) => news,
+                    None => self.finished(story, done)?,
+                };
                 if !news.is_empty() {
                     // The PRD is read afresh before the next story is picked.
                     self.records.reconcile()?;
@@ -66,17 +67,23 @@ impl Dispatcher<'_, '_, '_> {
         match (progress, story) {
             (Progress::Remark(remark), Some(story)) => self.records.remark(format!("{story}: {remark}")),
             (Progress::Remark(remark), None) => self.records.remark(remark),
-            (progress, story) => self.records.emit(Event::of_progress(story, progress)),
+            (progress, story) => {
+                if let Some(event) = Event::of_progress(story, progress) {
+                    self.records.emit(event);
+                }
+            }
         }
     }
 
-    /// An error goes to the job that asked, and comes back as its fault.
+    /// Answers a job's question. An error is sent to the job that asked, which then ends with it as a fault.
     fn answer(&mut self, question: Question) {
         let records = &mut *self.records;
         match question {
             Question::RestoreSharedFiles(reply) => _ = reply.send(records.restore_shared_files()),
             Question::BaseMoved(slot, base, reply) => _ = reply.send(records.base_moved(slot, base)),
             Question::ByproductsWritten(deltas, reply) => _ = reply.send(records.byproducts_written(deltas)),
+            Question::OwnChanges(reply) => _ = reply.send(records.own_changes()),
+            Question::MarkLanding(reply) => _ = reply.send(self.mark_landing()),
             Question::Adopt(edit, reply) => match records.files.trusted.adopt(&edit).transpose() {
                 Some(adopted) => _ = reply.send(adopted),
                 None => self.memory.postponed.push(Message::Question(Question::Adopt(edit, reply))),
@@ -87,47 +94,55 @@ impl Dispatcher<'_, '_, '_> {
     fn finished(&mut self, story: Option<StoryKey>, done: Done) -> Result<Vec<News>> {
         let story = story.context("the job was for no story");
         Ok(match done {
+            Done::NoCopy(stop) => vec![match story {
+                Ok(story) => News::Interrupted(story, stop),
+                Err(_) => News::Prepared(Err(stop)),
+            }],
             Done::Prepared(Ok(baseline)) => {
+                self.memory.first = None;
                 let changed = self.memory.baseline.get_or_insert_default().update(baseline);
                 vec![News::GatesChanged(changed), News::Prepared(Ok(()))]
             }
             Done::Prepared(Err(stop)) => vec![News::Prepared(Err(stop))],
-            Done::Closed(Ok(broken)) => vec![News::Closed(Ok(recheck::reopen(self.records, broken)?))],
+            Done::Closed(Ok(replay)) => vec![News::Closed(Ok(closing::record(self.records, replay)?))],
             Done::Closed(Err(stop)) => vec![News::Closed(Err(stop))],
             Done::SetUp(Ok(failed)) => Vec::from_iter(self.set_up(&story?, failed)?),
-            Done::SetUp(Err(stop)) => vec![News::Interrupted(story?, stop)],
+            Done::CaughtUp(Ok(conflicts)) => self.caught_up(&story?, conflicts).map(|()| Vec::new())?,
+            Done::SetUp(Err(stop)) | Done::CaughtUp(Err(stop)) => vec![News::Interrupted(story?, stop)],
             Done::FixedByHook => {
                 self.check_again(&story?, "with what the pre-commit hook fixed").map(|()| Vec::new())?
             }
-            Done::Story(StoryDone::Attempted(output)) => vec![self.attempted(&story?, *output, None)?],
+            Done::Story(StoryDone::Attempted(output)) => vec![self.attempted(&story?, *output)?],
             Done::Story(StoryDone::CheckedAgain(output)) => vec![self.checked_again(&story?, *output)?],
             Done::Story(StoryDone::Drafted(Ok(draft))) => vec![self.drafted(&story?, draft)?],
             Done::Story(StoryDone::Drafted(Err(stop))) => vec![News::Interrupted(story?, stop)],
-            Done::Committed(committed) => self.committed(&story?, Some(committed))?,
+            Done::Landed(landed) => self.landing_ended(landed)?,
         })
     }
 
-    /// `shelf` is where the attempt's edits are, if they have had to leave the tree.
-    pub(super) fn attempted(
-        &mut self,
-        key: &StoryKey,
-        mut output: AttemptOutput,
-        shelf: Option<ShelfId>,
-    ) -> Result<News> {
+    pub(super) fn attempted(&mut self, key: &StoryKey, mut output: AttemptOutput) -> Result<News> {
         let active = self.memory.story(key)?;
+        active.conversations = output.conversations.clone();
         if output.end == Ok(Verdict::Pass) {
+            let files = Delta::paths(&output.files);
             active.passed = Some(output);
-            return Ok(News::Passed(key.clone()));
+            if self.scheduler.policy.jobs > 1 {
+                self.records.tell_of_landing(&active.story, "it has passed, and waits for its turn");
+            }
+            return Ok(News::Passed(key.clone(), files));
         }
         if let (Ok(Verdict::Park(_)), Some(failure)) = (&output.end, active.overtaken(self.records)) {
-            // The answer to its question may be here already.
+            // A person has said more since the attempt began, which may answer the agent's question. So the story is
+            // retried rather than parked.
             output.end = Ok(Verdict::Fail(failure));
         }
         let record = self.records.record(&active.name);
         let may_split = self.options.splits_stories() && !record.was_split && record.part_of.is_none();
-        Ok(match active.record_failure(self.records, &output, shelf)? {
+        Ok(match active.record_failure(self.records, &output)? {
             Ok(setback) => {
-                self.executor.workers().map(|workers| workers.forget(key)).transpose()?;
+                if let Some(workers) = self.executor.workers() {
+                    workers.forget(key)?;
+                }
                 let broken_gate = output.broken_gate.map(|command| self.broken_gate(command));
                 News::Failed(key.clone(), Setback { broken_gate, may_split, ..setback })
             }

@@ -1,23 +1,33 @@
 //! Doing what people ask of a live run, and leaving the files to them while it pauses or waits.
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 
 use super::Dispatcher;
+use super::landing::InFlight;
 use crate::agent::AgentChain;
 use crate::base::text;
-use crate::engine::executor::Agents;
+use crate::engine::commands::editing;
+use crate::engine::commands::requests::{self, RequestOutcome};
+use crate::engine::commands::revert::Revert;
+use crate::engine::jobs::executor::Agents;
+use crate::engine::jobs::job::LandJob;
+use crate::engine::records::summary;
 use crate::engine::scheduler::News;
-use crate::engine::{requests, summary};
-use crate::journal::control::{Act, Replier, Request, StoryRequest};
+use crate::git;
+use crate::journal::control::{Act, Addition, Replier, Request, StoryRequest};
 use crate::journal::{Event, Pace, Steering, Step};
 use crate::stop::{Reason, Stop};
 use crate::tree::Slot;
+use crate::tree::land::{Delivery, Landed};
 
 impl Dispatcher<'_, '_, '_> {
     /// Does what a person has asked, and answers them.
     pub(super) fn handle(&mut self, request: Request, replier: Replier) -> Result<Vec<News>> {
         let (answer, news) = match request {
             Request::Story(request) => return self.about_story(&request, replier),
+            Request::Add { backlog, addition } => return self.add(&backlog, &addition, replier),
             Request::Follow => {
                 self.records.add_follower(replier);
                 return Ok(Vec::new());
@@ -59,17 +69,60 @@ impl Dispatcher<'_, '_, '_> {
     }
 
     fn about_story(&mut self, request: &StoryRequest, replier: Replier) -> Result<Vec<News>> {
-        let outcome = requests::apply_in_run(self.records, self.options, request);
+        if request.act != Act::Revert {
+            let outcome = requests::apply_in_run(self.records, self.options, request);
+            return self.reply(outcome, replier);
+        }
+        match self.plan_revert(request) {
+            Ok((revert, delivery)) => {
+                let story = revert.story.key.clone();
+                let job = LandJob { delivery, setup: None, source: self.pool.source().cloned() };
+                self.start_landing(job, InFlight::Revert(revert.into(), replier))?;
+                Ok(vec![News::Reverting(Some(story))])
+            }
+            Err(refusal) => self.reply(Err(refusal), replier),
+        }
+    }
+
+    fn add(&mut self, backlog: &Path, addition: &Addition, replier: Replier) -> Result<Vec<News>> {
+        let before = self.records.backlog().stories.len();
+        let retry = if let Addition::Drafted { parent: Some(parent), .. } = addition {
+            Some(parent.key.clone())
+        } else {
+            None
+        };
+        let reply = requests::refuse_unless(self.records, self.options.backlog_file() == Some(backlog))
+            .and_then(|()| editing::add_to(self.records, addition));
+        if let Ok(reply) = &reply {
+            self.records.note(reply);
+        }
+        let added = News::Added(self.records.backlog().stories.len().saturating_sub(before));
+        Ok([added]
+            .into_iter()
+            .chain(self.reply(reply.map(|reply| RequestOutcome { reply, retry }), replier)?)
+            .collect())
+    }
+
+    fn plan_revert(&mut self, request: &StoryRequest) -> Result<(Revert, Delivery)> {
+        requests::refuse_in_run(self.records, self.options, request)?;
+        let is_free = self.pool.source().is_some() || self.memory.stories.is_empty();
+        let tree = self.pool.tree(Slot::USERS).ok().filter(|_| is_free);
+        let tree = tree.context(
+            "a story is working in your tree; run `ralph-flow pause`, and try again once the run has paused",
+        )?;
+        requests::begin_revert(self.records, self.options, request, tree.ledger_mut())
+    }
+
+    pub(super) fn reverted(&mut self, revert: Revert, landed: Landed, replier: Replier) -> Result<Vec<News>> {
+        let outcome = requests::end_revert(self.records, revert, landed);
+        Ok([News::Reverting(None)].into_iter().chain(self.reply(outcome, replier)?).collect())
+    }
+
+    fn reply(&mut self, outcome: Result<RequestOutcome>, replier: Replier) -> Result<Vec<News>> {
         let retry = outcome.as_ref().ok().and_then(|outcome| outcome.retry.clone());
         let mut news = vec![retry.map_or(News::BacklogChanged, News::Answered)];
         if outcome.is_ok() && self.scheduler.is_waiting() {
             news.push(self.resume()?);
-        }
-        if request.act == Act::Revert {
-            match self.pool.tree(Slot::USERS) {
-                Ok(tree) => tree.distrust_last_scan(),
-                Err(_) => self.memory.is_users_tree_stale = true,
-            }
         }
         let is_paused = self.scheduler.is_paused() && !self.scheduler.is_waiting();
         let pause = if is_paused { "\nThe run is paused until `ralph-flow resume`." } else { "" };
@@ -93,7 +146,8 @@ impl Dispatcher<'_, '_, '_> {
         Ok(())
     }
 
-    /// `stop` is how the run would have ended.
+    /// Leaves the files to the user, and tells what the run waits for. `stop` is how it would have ended without
+    /// `--wait`.
     pub(super) fn wait_for_person(&mut self, stop: Stop) -> Result<()> {
         self.records.stand_down()?;
         let open = summary::open_stories(self.records);
@@ -101,7 +155,7 @@ impl Dispatcher<'_, '_, '_> {
         Ok(())
     }
 
-    /// Takes the files as the user has left them, if the run had stood down.
+    /// Resumes the run. If the guard had stood down, it is armed again, and trusts the files as the user has left them.
     fn resume(&mut self) -> Result<News> {
         self.records.emit(Event::PaceChanged { pace: Pace::Running });
         if self.records.is_armed() {
@@ -112,8 +166,8 @@ impl Dispatcher<'_, '_, '_> {
         if project.head()?.branch != self.records.files.watched.branch {
             return cannot("The branch was changed during the pause.".to_owned());
         }
-        if let Err(error) =
-            project.refuse_unfinished_operation().and_then(|()| self.records.files.trusted.reload())
+        if let Err(error) = git::readiness::refuse_unfinished_operation(project)
+            .and_then(|()| self.records.files.trusted.reload())
         {
             return cannot(format!("The run can't resume: {error:#}"));
         }

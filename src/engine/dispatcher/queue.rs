@@ -5,113 +5,103 @@ use anyhow::{Context, Result};
 use super::Dispatcher;
 use crate::attempt::{AttemptInput, AttemptOutput, Stage, Verdict};
 use crate::backlog::StoryKey;
-use crate::engine::commit::{self, NotLanded};
-use crate::engine::job::Job;
-use crate::engine::rebase;
+use crate::engine::jobs::job::Job;
+use crate::engine::jobs::story_job::{JobKind, StoryJob};
 use crate::engine::scheduler::News;
-use crate::engine::story::Ahead;
-use crate::engine::story_job::{Kind, StoryJob};
-use crate::workspace::CommitId;
+use crate::engine::story::active::Ahead;
+use crate::engine::story::commit::{self, NotLanded};
+use crate::engine::story::rebase;
+use crate::git::Delta;
+use crate::tree::Tree;
+use crate::verify::Failure;
 
 const ON_OTHERS: &str = "on top of the stories that landed meanwhile";
 
 impl Dispatcher<'_, '_, '_> {
     /// Puts the story on top of `other`, or of the tip, and runs its commands there unless they have run already.
     pub(super) fn check_in_queue(&mut self, key: &StoryKey, other: Option<&StoryKey>) -> Result<News> {
-        let active = self.memory.story(key)?;
-        if let Some(NotLanded::Stopped(stop)) = commit::obstacle(self.records, active)? {
+        if let Some(NotLanded::Stopped(stop)) = commit::obstacle(self.records, self.memory.story(key)?)? {
             return Ok(News::Interrupted(key.clone(), stop));
         }
-        let slot = active.slot;
-        let Some(other) = other else {
-            return match self.pool.tree(slot)?.newer_tip()? {
-                Some(tip) if !self.settle_on(key, &tip)? => self.check_on_tip(key, &tip),
-                _ => self.known_result(key),
-            };
+        let below = match other {
+            Some(other) => {
+                Some(self.memory.story(other)?.would_land.clone().context("it has not been checked")?)
+            }
+            None => self.records.project.head()?.commit,
         };
-        let (parent, files) =
-            self.memory.story(other)?.would_land.clone().context("it has not been checked")?;
-        let guess =
-            self.records.project.commit_aside(&files, parent.as_ref(), "The stories ahead in the queue")?;
-        if self.was_checked_on(key, &guess)? {
+        let active = self.memory.story(key)?;
+        let copy = self.pool.copy(active.slot)?;
+        if copy.stands_on_same_as(below.as_ref())? {
+            // The story was already checked on these very files. If it is first in the queue, a failure there is its
+            // own.
+            let failure = active.ahead.take_if(|_| other.is_none()).and_then(|ahead| ahead.failure);
+            active.passed = failure.or(active.passed.take());
             return self.known_result(key);
         }
-        let copies = self.pool.copies();
-        let (active, tree) = (self.memory.story(key)?, self.pool.tree(slot)?);
-        let own_base = active.ahead.as_ref().map_or(&active.passed()?.base, |ahead| &ahead.own_base).clone();
+        let own_base =
+            active.ahead.as_ref().map_or(&copy.ledger().base().head.commit, |ahead| &ahead.own_base).clone();
         let own_change = active.own_change()?.to_vec();
-        if !rebase::try_onto(&guess, active, self.records, tree, &own_change)?.is_empty() {
+        let others =
+            Delta::paths(&copy.ledger().checkout().objects.diff_commits(own_base.as_ref(), below.as_ref())?);
+        let conflicts = active.move_onto(below.as_ref(), self.records, copy, &own_change)?;
+        if conflicts.is_empty() {
+            let shared = Delta::paths(&own_change).into_iter().filter(|path| others.contains(path));
+            active.contested = shared.collect();
+            active.ahead = other.map(|_| Ahead { own_base, own_change, failure: None });
+            return self.start_check(key);
+        }
+        if other.is_some() {
             return Ok(News::FailedAhead(key.clone()));
         }
-        active.ahead = Some(Ahead { own_base, own_change, failure: None, copies });
-        self.start_check(key)
-    }
-
-    /// Whether it was checked ahead on what `commit` holds, and no story has brought ignored files since.
-    fn was_checked_on(&mut self, key: &StoryKey, commit: &CommitId) -> Result<bool> {
-        let active = self.memory.story(key)?;
-        let has_same_copies = active.ahead.as_ref().is_some_and(|ahead| ahead.copies == self.pool.copies());
-        Ok(has_same_copies && self.pool.tree(active.slot)?.stands_on_same_as(commit)?)
-    }
-
-    /// Moves a story that was checked ahead to `tip`, if that has turned out as guessed. Says whether it has.
-    pub(super) fn settle_on(&mut self, key: &StoryKey, tip: &CommitId) -> Result<bool> {
-        if !self.was_checked_on(key, tip)? {
-            return Ok(false);
+        if active.ahead.take().is_some() {
+            // The copy holds stories that were ahead, so it goes back to its own base, where its change always fits.
+            active.move_onto(own_base.as_ref(), self.records, copy, &own_change)?;
         }
-        let active = self.memory.story(key)?;
-        let tree = self.pool.tree(active.slot)?;
-        tree.rebase(tip, &tree.change()?)?;
-        active.begin_again(self.records, tree)?;
-        let output = active.ahead.take().and_then(|ahead| ahead.failure).or(active.passed.take());
-        let output = output.context("the story has not passed")?;
-        active.passed =
-            Some(AttemptOutput { base: Some(tip.clone()), tree: tree.now()?.snapshot.tree, ..output });
-        Ok(true)
+        let failure = rebase::conflict_with_commits(copy.ledger(), below.as_ref(), &conflicts)?;
+        self.collided(key, failure, &conflicts)
     }
 
-    /// What the story's commands gave where it stands.
+    /// Fails the attempt of a story that has passed but conflicts with other work. When its turn comes, its work is put
+    /// on top of the user's tree as it is then.
+    pub(super) fn collided(&mut self, key: &StoryKey, failure: Failure, conflicts: &[Delta]) -> Result<News> {
+        let active = self.memory.story(key)?;
+        let output = AttemptOutput { end: Ok(Verdict::Fail(failure)), ..active.passed()?.clone() };
+        (active.contested, active.to_judge) = (Delta::paths(conflicts), Some(output.answer.clone()));
+        self.attempted(key, output)
+    }
+
+    /// Reports the result that the story's commands have already given on its present base, without running them again.
     fn known_result(&mut self, key: &StoryKey) -> Result<News> {
         let active = self.memory.story(key)?;
-        active.would_land = Some(self.pool.tree(active.slot)?.as_it_would_land()?);
+        active.would_land = Some(self.pool.copy(active.slot)?.as_it_would_land()?);
         if active.ahead.as_ref().is_some_and(|ahead| ahead.failure.is_some()) {
             return Ok(News::FailedAhead(key.clone()));
         }
         let output = active.passed()?.clone();
-        self.attempted(key, output, None)
-    }
-
-    fn check_on_tip(&mut self, key: &StoryKey, tip: &CommitId) -> Result<News> {
-        let active = self.memory.story(key)?;
-        let change = active.own_change()?.to_vec();
-        active.ahead = None;
-        let Some(conflict) = rebase::onto(tip, active, self.records, self.pool.tree(active.slot)?, &change)?
-        else {
-            return self.start_check(key);
-        };
-        let output = AttemptOutput { end: Ok(Verdict::Fail(conflict.failure)), ..active.passed()?.clone() };
-        self.attempted(key, output, conflict.shelf)
+        self.attempted(key, output)
     }
 
     fn start_check(&mut self, key: &StoryKey) -> Result<News> {
         let active = self.memory.story(key)?;
-        active.would_land = Some(self.pool.tree(active.slot)?.as_it_would_land()?);
+        active.would_land = Some(self.pool.copy(active.slot)?.as_it_would_land()?);
         active.was_checked_in_queue = true;
         self.check_again(key, ON_OTHERS).map(|()| News::Checking)
     }
 
-    /// `now` says what is different from when the story passed.
+    /// Runs the commands of a story that has passed once more. `now` says what is different, and completes the sentence
+    /// "It passed alone, but not …".
     pub(super) fn check_again(&mut self, key: &StoryKey, now: &str) -> Result<()> {
         let passed = self.memory.story(key)?.passed()?.clone();
         let mut earlier = passed.findings.all;
         earlier.retain(|finding| !Stage::ON_NEW_TIP.contains(&finding.stage));
         let input = AttemptInput { stages: Stage::ON_NEW_TIP.to_vec(), earlier, ..self.input(key)? };
-        let kind = Kind::CheckAgain { answer: passed.answer, now: now.to_owned() };
+        let kind = JobKind::CheckAgain { answer: passed.answer, now: now.to_owned() };
         self.start_job(key, Job::Story(StoryJob { input, kind }.into()))
     }
 
     pub(super) fn checked_again(&mut self, key: &StoryKey, mut output: AttemptOutput) -> Result<News> {
         let active = self.memory.story(key)?;
+        output.has_written = active.passed()?.has_written;
         output.remarks.splice(..0, active.passed()?.remarks.clone());
         match &mut active.ahead {
             Some(ahead) if matches!(output.end, Ok(Verdict::Fail(_) | Verdict::Park(_))) => {
@@ -122,7 +112,7 @@ impl Dispatcher<'_, '_, '_> {
                 ));
                 Ok(News::FailedAhead(key.clone()))
             }
-            _ => self.attempted(key, output, None),
+            _ => self.attempted(key, output),
         }
     }
 }

@@ -1,14 +1,14 @@
-//! What a build without the `temporal` feature has in its place.
+//! Stand-ins for the coordinator and the worker in a build without the `temporal` feature.
 
 use anyhow::{Result, anyhow};
 
 use crate::attempt::Context;
 use crate::backlog::{Backlog, StoryKey};
-use crate::engine::story_job::{StoryDone, StoryJob};
+use crate::engine::jobs::story_job::{StoryDone, StoryJob};
 use crate::settings::Options;
 use crate::stop::{self, Stop};
 
-/// It has no values, so nothing that takes one is ever called.
+/// This type has no values, so no method that takes one is ever called.
 pub enum Workers {}
 
 fn refuse<T>() -> stop::Result<T> {
@@ -43,4 +43,8 @@ pub fn clear_up(_: &Options, _: &Backlog) -> Option<String> {
 
 pub fn serve(_: Options, _repos: &[String], _slots: usize, _say: fn(&str)) -> stop::Result<()> {
     refuse()
+}
+
+pub fn without_credentials() -> impl Iterator<Item = (&'static str, String)> {
+    std::iter::empty()
 }

@@ -6,6 +6,8 @@
 #[cfg(not(feature = "temporal"))]
 mod absent;
 #[cfg(feature = "temporal")]
+mod access;
+#[cfg(feature = "temporal")]
 mod coordinator;
 #[cfg(feature = "temporal")]
 mod pending;
@@ -14,9 +16,11 @@ mod protocol;
 #[cfg(feature = "temporal")]
 mod temporal;
 #[cfg(feature = "temporal")]
+mod unsent;
+#[cfg(feature = "temporal")]
 mod worker;
 
 #[cfg(not(feature = "temporal"))]
 pub use absent::*;
 #[cfg(feature = "temporal")]
-pub use {coordinator::*, worker::serve};
+pub use {access::without_credentials, coordinator::*, worker::serve};

@@ -16,22 +16,22 @@ use crate::settings::Options;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sent {
     pub ticket: Ticket,
-    /// A run on another queue or remote can't take it up.
+    /// The queue that the job was sent to. A run on another queue or remote can't take the job up.
     pub queue: String,
     /// See [`terms`].
     pub terms: String,
-    /// Whether its costs and its notes have been taken in.
+    /// Whether a run has already taken in the job's costs and notes, which must not be counted twice.
     pub is_heard: bool,
 }
 
-/// Equal for two attempts that are asked for the same, and are judged in the same way.
+/// A digest that is equal for two attempts if they are asked for the same work and are judged in the same way.
 pub fn terms(input: &AttemptInput) -> Result<String> {
     let AttemptInput { story, rules, must_change, briefing, .. } = input;
     let asked = (&story.title, &story.description, &story.criteria, &story.verify, &story.browser);
     Ok(text::digest(serde_json::to_vec(&(asked, rules, must_change, &briefing.words))?))
 }
 
-/// A folder for each backlog, with a file for each story.
+/// The folder of one backlog's sent attempts, with a file for each story.
 pub struct Pending(PathBuf);
 
 impl Pending {
@@ -55,7 +55,7 @@ impl Pending {
         files::remove(&self.file(story))
     }
 
-    /// Forgets those of stories that are no longer open, and gives the ids of the rest.
+    /// Forgets the attempts of stories that are no longer open, and returns the ticket ids of the rest.
     pub fn keep_open(&self, backlog: &Backlog) -> Result<Vec<String>> {
         if !self.0.exists() {
             return Ok(Vec::new());

@@ -6,15 +6,16 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::agent::Budget;
+use crate::agent::{Budget, Usage};
 use crate::attempt::Progress;
-use crate::base::{files, text};
-use crate::engine::story_job::{StoryDone, StoryJob};
+use crate::base::{files, secrets, text};
+use crate::engine::jobs::story_job::{StoryDone, StoryJob};
+use crate::git::parcel::NamedFiles;
+use crate::git::remote::without_login;
+use crate::git::{self, CommitId, Delta, Project, UsersCode};
 use crate::process::Cancel;
 use crate::settings::Options;
 use crate::tree::{Reserved, SharedEdit};
-use crate::workspace::parcel::{self, Files};
-use crate::workspace::{CommitId, Delta};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The file of a parcel that holds the [`Order`] or the [`Report`]. A report's other files are logs.
@@ -37,17 +38,33 @@ impl Ticket {
     }
 }
 
-/// All that Temporal is told of its end.
+/// All that Temporal is told of how a job has ended.
 #[derive(Serialize, Deserialize)]
 pub enum Receipt {
-    /// A worker that was given up for dead may push too, so only this parcel counts.
-    Done { name: String, parcel: CommitId },
-    /// With the cause and the fix. Another try would go the same way.
+    /// The result is in this parcel. A worker that was given up for dead may push one too, which does not count.
+    Done {
+        name: String,
+        parcel: CommitId,
+        #[serde(default)]
+        delivery: u32,
+    },
+    /// The job can't be run, and another try would go the same way. The text has the cause and the fix.
     Refused(String),
-    /// Every worker that took it has died.
+    /// Every worker that took the job has died.
     Lost,
-    /// No worker had begun it.
+    /// The job was cancelled before a worker had begun it.
     Cancelled,
+}
+
+/// What a worker says every few seconds. It is all that is known of the job if the worker dies.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// How many times the job has been handed out.
+    pub delivery: u32,
+    pub worker: String,
+    pub agent: String,
+    pub doing: String,
+    pub spent: Usage,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +75,8 @@ pub struct Order {
     pub change: Vec<Delta>,
     pub reserved: Reserved,
     pub budget: Budget,
+    #[serde(default)]
+    pub users_code: Option<UsersCode>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,25 +88,31 @@ pub struct Report {
     pub edits: Vec<SharedEdit>,
 }
 
-pub fn as_files(message: &impl Serialize) -> Result<Files> {
-    Ok(vec![(MESSAGE.to_owned(), serde_json::to_vec(message)?)])
+/// Turns a message into a parcel's files. They go to the remote, so every secret that the `base` commit lacks is
+/// hidden.
+pub fn as_files(message: &impl Serialize, project: &Project, base: &CommitId) -> Result<NamedFiles> {
+    let mut message = serde_json::to_value(message)?;
+    for secret in git::leaks::new_secrets(project, b"", &serde_json::to_vec(&message)?, base) {
+        secrets::edit_strings(&mut message, &|text| secret.hide(text));
+    }
+    Ok(vec![(MESSAGE.to_owned(), serde_json::to_vec(&message)?)])
 }
 
 /// Takes the message out, and leaves the logs.
-pub fn take_message<T: DeserializeOwned>(files: &mut Files) -> Result<T> {
+pub fn take_message<T: DeserializeOwned>(files: &mut NamedFiles) -> Result<T> {
     let (_, json) = files.extract_if(.., |(name, _)| name == MESSAGE).next().unwrap_or_default();
     serde_json::from_slice(&json)
         .context("cannot read what the other machine sent; run the same ralph-flow on both")
 }
 
-/// Each repository has a queue of its own, so that no worker is handed a job which it would have to refuse.
+/// The name of a repository's queue. Each has its own, so that no worker is handed a job which it would have to refuse.
 pub fn queue(options: &Options, url: &str) -> String {
     format!("{}/{}", options.remote.queue.as_deref().unwrap_or("ralph-flow"), repository(url))
 }
 
-/// The same for every way of writing a repository's URL, and with no login in it.
+/// A name for the repository that is the same for every way of writing its URL, and has no login in it.
 pub fn repository(url: &str) -> String {
-    let url = &*parcel::without_login(url);
+    let url = &*without_login(url);
     let scp_like = url.split_once(':').filter(|(host, path)| !host.contains('/') && !path.starts_with("//"));
     let with_scheme = scp_like
         .map_or(url.to_owned(), |(host, path)| format!("ssh://{host}/{}", path.trim_start_matches('/')));
@@ -103,8 +128,8 @@ pub fn repository(url: &str) -> String {
     text::printable(place.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/'))
 }
 
-/// Tries for half a minute, since a remote that fails once is usually back by then.
-pub fn patiently(cancel: &Cancel, transfer: impl Fn() -> Result<()>) -> Result<()> {
+/// Retries a transfer for half a minute, since a remote that fails once is usually back by then.
+pub fn with_retries(cancel: &Cancel, transfer: impl Fn() -> Result<()>) -> Result<()> {
     let mut result = transfer();
     for tenths in [2, 10, 30, 80, 180] {
         if result.is_ok() || cancel.is_requested() {

@@ -1,19 +1,18 @@
 //! All use of Temporal, behind calls that block. A job is a workflow of one activity.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use temporalio_client::errors::{WorkflowGetResultError, WorkflowStartError};
 use temporalio_client::tonic::IntoRequest;
-use temporalio_client::{
-    Client, ClientOptions, Connection, ConnectionOptions, Url, WorkflowIdReusePolicy, WorkflowStartOptions,
-};
+use temporalio_client::{Client, ClientOptions, Connection, WorkflowIdReusePolicy, WorkflowStartOptions};
 use temporalio_common::RetryPolicy;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1::{
-    DescribeTaskQueueRequest, DescribeWorkflowExecutionResponse,
+    DescribeNamespaceRequest, DescribeTaskQueueRequest, DescribeWorkflowExecutionResponse,
 };
 use temporalio_macros::{activities, workflow, workflow_methods};
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
@@ -22,63 +21,98 @@ use temporalio_sdk::{
     ActivityCancellationType, ActivityExecutionError, ActivityOptions, Worker, WorkerOptions,
     WorkflowContext, WorkflowResult,
 };
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::protocol::{Receipt, Ticket};
-use crate::base::{locked, text};
+use super::access::ServerAccess;
+use super::protocol::{Heartbeat, Receipt, Ticket};
+use crate::base::locked;
 use crate::process::{Cancel, halt};
 
 /// How often a job is handed out. Each time may pay for an agent's call.
 pub const DELIVERIES: u32 = 3;
-const NAMESPACE: &str = "default";
-/// A heartbeat also brings a worker the news that its job is cancelled.
+/// The time between two heartbeats. A heartbeat also brings a worker the news that its job is cancelled.
 const HEARTBEAT: Duration = Duration::from_secs(3);
-/// A worker that is silent for this long is taken for dead.
-const SILENCE: Duration = Duration::from_secs(30);
+/// A worker that is silent for this long is taken for dead. Another then has its job within half a minute.
+const SILENCE: Duration = Duration::from_secs(20);
+/// A worker that is alive asks for jobs at least this often. Temporal lists a dead one for five minutes.
+const LONGEST_POLL: Duration = Duration::from_secs(75);
 /// How long a run goes on without its server, or without ever having seen a worker.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a run that is ending waits for a worker to send back unfinished work.
 const LAST_WAIT: Duration = Duration::from_secs(15);
 const TICK: Duration = Duration::from_millis(100);
 
-pub struct Server {
+pub struct TemporalServer {
     runtime: tokio::runtime::Runtime,
     client: Client,
     address: String,
+    namespace: String,
     has_seen_worker: AtomicBool,
 }
 
 /// One handing of a job to a worker.
 #[derive(Default)]
-pub struct Delivery {
+pub struct JobDelivery {
     pub cancel: Cancel,
-    doing: Mutex<String>,
+    heartbeat: Mutex<Heartbeat>,
+    has_spent_more: Notify,
 }
 
-impl Delivery {
-    /// Has the coordinator shown this line, unless another follows before the next heartbeat.
-    pub fn show(&self, line: String) {
-        *locked(&self.doing) = text::one_line(&line, 300);
+impl JobDelivery {
+    pub fn number(&self) -> u32 {
+        locked(&self.heartbeat).delivery
+    }
+
+    /// Changes what the next heartbeat says. What has been spent goes out at once, since the worker may die at any
+    /// time.
+    pub fn report(&self, change: impl FnOnce(&mut Heartbeat)) {
+        let mut heartbeat = locked(&self.heartbeat);
+        let before = heartbeat.spent.tokens;
+        change(&mut heartbeat);
+        if heartbeat.spent.tokens != before {
+            self.has_spent_more.notify_one();
+        }
     }
 }
 
-pub type Handler = Arc<dyn Fn(&Ticket, &Delivery) -> Receipt + Send + Sync>;
+/// What a run hears of a job while it waits.
+pub enum WorkerNews {
+    Doing(String),
+    /// A worker has died, and this was its last heartbeat.
+    Died(Heartbeat),
+}
 
-impl Server {
-    pub fn connect(address: &str) -> Result<Self> {
+pub type Handler = Arc<dyn Fn(&Ticket, &JobDelivery) -> Receipt + Send + Sync>;
+
+impl TemporalServer {
+    pub fn connect(ServerAccess { address, connection, namespace }: ServerAccess) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let connect = async {
-            let url = Url::parse(&format!("http://{}", address.trim_start_matches("http://")))?;
-            let connection =
-                timeout(Duration::from_secs(10), Connection::connect(ConnectionOptions::new(url).build()))
-                    .await??;
-            anyhow::Ok(Client::new(connection, ClientOptions::new(NAMESPACE).build())?)
+        let fix = match connection.tls_options {
+            Some(_) => "check the address, the certificates and the API key",
+            None => {
+                "check the address, set TEMPORAL_TLS=true if it wants TLS, or run `temporal server start-dev`"
+            }
         };
-        let client = runtime.block_on(connect).map_err(|error| {
-            let why = error.root_cause();
-            anyhow!("cannot reach Temporal at {address} ({why}); check the address, or run `temporal server start-dev`")
-        })?;
-        Ok(Self { runtime, client, address: address.to_owned(), has_seen_worker: AtomicBool::new(false) })
+        let connect = async {
+            let client =
+                Client::new(Connection::connect(connection).await?, ClientOptions::new(&namespace).build())?;
+            // A wrong key or namespace would otherwise look like a job that nobody takes.
+            let request = DescribeNamespaceRequest { namespace: namespace.clone(), ..Default::default() };
+            let found =
+                client.connection().workflow_service().describe_namespace(request.into_request()).await;
+            anyhow::Ok((client, found))
+        };
+        let connected = runtime.block_on(async { timeout(PATIENCE / 3, connect).await? });
+        let (client, found) = connected
+            .map_err(|why| anyhow!("cannot reach Temporal at {address} ({}); {fix}", why.root_cause()))?;
+        if let Err(why) = found {
+            let why = why.message();
+            bail!(
+                "Temporal at {address} refuses the namespace {namespace} ({why}); check TEMPORAL_NAMESPACE and the API key"
+            );
+        }
+        Ok(Self { runtime, client, address, namespace, has_seen_worker: AtomicBool::new(false) })
     }
 
     /// Starts the job unless it has been started before, and waits for its end.
@@ -87,18 +121,28 @@ impl Server {
         queue: &str,
         ticket: &Ticket,
         cancel: &Cancel,
-        doing: &dyn Fn(String),
+        hear: &dyn Fn(WorkerNews),
     ) -> Result<Receipt> {
-        self.runtime.block_on(async {
+        let latest = RefCell::new(None);
+        let receipt = self.runtime.block_on(async {
             tokio::select! {
                 receipt = self.result(queue, ticket) => receipt,
-                receipt = self.watch(queue, ticket, doing) => receipt,
-                receipt = self.pass_on(cancel, ticket) => receipt,
+                receipt = self.watch(queue, ticket, &latest, hear) => receipt,
+                receipt = self.forward_cancel(cancel, ticket) => receipt,
             }
-        })
+        })?;
+        let has_died = |last: &Heartbeat| match receipt {
+            Receipt::Done { delivery, .. } => delivery > last.delivery,
+            _ => matches!(receipt, Receipt::Lost),
+        };
+        if let Some(last) = latest.take().filter(has_died) {
+            hear(WorkerNews::Died(last));
+        }
+        self.has_seen_worker.fetch_or(matches!(receipt, Receipt::Done { .. }), SeqCst);
+        Ok(receipt)
     }
 
-    /// It tries for ever, and leaves it to [`Self::watch`] to give up.
+    /// Starts the workflow and waits for its receipt. It retries for ever, and leaves it to [`Self::watch`] to give up.
     async fn result(&self, queue: &str, ticket: &Ticket) -> Result<Receipt> {
         loop {
             let options = WorkflowStartOptions::new(queue, &ticket.id)
@@ -112,7 +156,8 @@ impl Server {
                     .await
                 {
                     Ok(receipt) => return Ok(receipt),
-                    // A server that was restarted without a database has forgotten it.
+                    // The workflow is started again, since a server that was restarted without a database has forgotten
+                    // it.
                     Err(WorkflowGetResultError::NotFound(_) | WorkflowGetResultError::Rpc(_)) => {}
                     Err(
                         WorkflowGetResultError::Cancelled { .. } | WorkflowGetResultError::Terminated { .. },
@@ -129,22 +174,48 @@ impl Server {
     }
 
     /// Shows what the worker is doing. Ends only when there is no point in waiting any longer.
-    async fn watch(&self, queue: &str, ticket: &Ticket, doing: &dyn Fn(String)) -> Result<Receipt> {
+    async fn watch(
+        &self,
+        queue: &str,
+        ticket: &Ticket,
+        latest: &RefCell<Option<Heartbeat>>,
+        hear: &dyn Fn(WorkerNews),
+    ) -> Result<Receipt> {
         let handle = self.client.get_workflow_handle::<JobWorkflow>(&ticket.id);
         let (started, mut answered, mut shown) = (Instant::now(), Instant::now(), String::new());
         loop {
             sleep(HEARTBEAT).await;
             let described =
                 timeout(PATIENCE / 3, async { Ok(handle.describe(Default::default()).await?) }).await;
-            let line = match described.map_err(anyhow::Error::from).flatten() {
-                Ok(description) => last_heartbeat(description.raw()),
+            let description = match described.map_err(anyhow::Error::from).flatten() {
+                Ok(description) => description,
                 Err(why) if answered.elapsed() > PATIENCE => {
                     bail!("Temporal at {} does not answer ({})", self.address, why.root_cause());
                 }
                 Err(_) => continue,
             };
             answered = Instant::now();
-            if line.is_none() && started.elapsed() > PATIENCE && !self.has_had_worker(queue).await {
+            let (delivery, heartbeat) = last_heartbeat(description.raw());
+            let dead = latest.borrow_mut().take_if(|last| last.delivery < delivery);
+            if let Some(last) = dead {
+                hear(WorkerNews::Died(last));
+            }
+            if delivery > DELIVERIES {
+                // The next worker to come will end the workflow, without running the job.
+                return Ok(Receipt::Lost);
+            }
+            let line = heartbeat
+                .as_ref()
+                .map(|it| if it.doing.is_empty() { "on a worker" } else { &it.doing }.to_owned());
+            if heartbeat.is_some() {
+                self.has_seen_worker.store(true, SeqCst);
+                latest.replace(heartbeat);
+            }
+            // Once there has been a worker, a run waits for it to come back.
+            let may_have_no_worker = started.elapsed() > PATIENCE && !self.has_seen_worker.load(SeqCst);
+            if may_have_no_worker
+                && (is_unseen(description.history_length()) || !self.has_worker(queue).await)
+            {
                 let start = format!("`ralph-flow worker --temporal {} --repo URL`", self.address);
                 let cause = format!("no worker takes from the queue {queue}; start one with {start}");
                 return if self.withdraw(ticket).await {
@@ -155,25 +226,26 @@ impl Server {
             }
             let line = line.unwrap_or_else(|| "waiting for a worker".to_owned());
             if line != shown {
-                doing(line.clone());
+                hear(WorkerNews::Doing(line.clone()));
                 shown = line;
             }
         }
     }
 
-    /// Once there has been one, a run waits for it to come back.
-    async fn has_had_worker(&self, queue: &str) -> bool {
+    async fn has_worker(&self, queue: &str) -> bool {
         let task_queue = Some(TaskQueue { name: queue.to_owned(), ..Default::default() });
         let request =
-            DescribeTaskQueueRequest { namespace: NAMESPACE.to_owned(), task_queue, ..Default::default() };
+            DescribeTaskQueueRequest { namespace: self.namespace.clone(), task_queue, ..Default::default() };
         let answer =
             self.client.connection().workflow_service().describe_task_queue(request.into_request()).await;
-        let has_worker = answer.is_ok_and(|answer| !answer.get_ref().pollers.is_empty());
-        self.has_seen_worker.fetch_or(has_worker, SeqCst) || has_worker
+        let pollers = answer.map(|answer| answer.into_inner().pollers).unwrap_or_default();
+        let mut times =
+            pollers.into_iter().filter_map(|poller| SystemTime::try_from(poller.last_access_time?).ok());
+        times.any(|time| time.elapsed().unwrap_or_default() < LONGEST_POLL)
     }
 
     /// Cancels the job when the run is ending. Ends if the worker then takes too long to send its work back.
-    async fn pass_on(&self, cancel: &Cancel, ticket: &Ticket) -> Result<Receipt> {
+    async fn forward_cancel(&self, cancel: &Cancel, ticket: &Ticket) -> Result<Receipt> {
         until(|| cancel.is_requested()).await;
         let ask = async {
             if !self.withdraw(ticket).await {
@@ -192,12 +264,11 @@ impl Server {
         bail!("the worker has not sent its work back")
     }
 
-    /// Ends a job that no worker has seen, and says whether it was one. To cancel it would take a worker.
+    /// Terminates the job if no worker has seen it, and says whether it did. Cancelling would need a worker to act.
     async fn withdraw(&self, ticket: &Ticket) -> bool {
         let handle = self.client.get_workflow_handle::<JobWorkflow>(&ticket.id);
-        // Starting a workflow writes two events.
-        let is_unseen = handle.describe(Default::default()).await.is_ok_and(|it| it.history_length() <= 2);
-        is_unseen && handle.terminate(Default::default()).await.is_ok()
+        handle.describe(Default::default()).await.is_ok_and(|it| is_unseen(it.history_length()))
+            && handle.terminate(Default::default()).await.is_ok()
     }
 
     /// Takes jobs from each queue until a signal arrives.
@@ -217,7 +288,7 @@ impl Server {
                 .tuner(tuner.build())
                 // A cached workflow would wait for its worker, even a dead one.
                 .max_cached_workflows(0)
-                .max_heartbeat_throttle_interval(HEARTBEAT);
+                .max_heartbeat_throttle_interval(TICK);
             let mut worker = Worker::new(&core, self.client.clone(), options.build())?;
             let shut_down = worker.shutdown_handle();
             let give_up = async {
@@ -240,13 +311,20 @@ async fn until(condition: impl Fn() -> bool) {
     }
 }
 
-/// `None` while no worker has the job.
-fn last_heartbeat(workflow: &DescribeWorkflowExecutionResponse) -> Option<String> {
-    let activity =
-        workflow.pending_activities.first().filter(|activity| activity.last_started_time.is_some())?;
-    let line = activity.heartbeat_details.as_ref().and_then(|details| details.payloads.first());
-    let line = line.and_then(|line| serde_json::from_slice::<String>(&line.data).ok());
-    Some(line.filter(|line| !line.is_empty()).unwrap_or_else(|| "on a worker".to_owned()))
+/// Whether no worker has seen a workflow that has this many events. Starting it writes two, and any worker that is
+/// alive adds more at once, even if its slots are full.
+fn is_unseen(events: usize) -> bool {
+    events <= 2
+}
+
+/// Which delivery the job is at, and the last heartbeat of that one if a worker has it.
+fn last_heartbeat(workflow: &DescribeWorkflowExecutionResponse) -> (u32, Option<Heartbeat>) {
+    let Some(activity) = workflow.pending_activities.first() else { return (0, None) };
+    let delivery = activity.attempt.unsigned_abs();
+    let payload = activity.heartbeat_details.as_ref().and_then(|details| details.payloads.first());
+    let heartbeat = payload.and_then(|payload| serde_json::from_slice::<Heartbeat>(&payload.data).ok());
+    // Temporal keeps a dead worker's last heartbeat until the next worker sends one.
+    (delivery, heartbeat.filter(|heartbeat| heartbeat.delivery == delivery))
 }
 
 struct Activities(Handler);
@@ -259,23 +337,28 @@ impl Activities {
         context: ActivityContext,
         ticket: Ticket,
     ) -> Result<Receipt, ActivityError> {
-        let delivery = Arc::new(Delivery::default());
+        if context.info().attempt > DELIVERIES {
+            return Ok(Receipt::Lost);
+        }
+        let delivery = Arc::new(JobDelivery::default());
+        delivery.report(|heartbeat| heartbeat.delivery = context.info().attempt);
         let theirs = delivery.clone();
         let mut work = tokio::task::spawn_blocking(move || (self.0)(&ticket, &theirs));
         loop {
-            if let Ok(ended) = timeout(HEARTBEAT, &mut work).await {
-                return Ok(match ended? {
+            tokio::select! {
+                ended = &mut work => return Ok(match ended? {
                     // A job that is stopped fails in whatever it was doing, which is no reason to end the run.
                     Receipt::Refused(_) if delivery.cancel.is_requested() => Receipt::Cancelled,
                     receipt => receipt,
-                });
+                }),
+                _ = timeout(HEARTBEAT, delivery.has_spent_more.notified()) => {}
             }
             // The server also cancels a delivery that it has given to another worker.
             if context.is_cancelled() {
                 delivery.cancel.request();
             }
-            let line = locked(&delivery.doing).clone();
-            context.record_heartbeat(line).await?;
+            let heartbeat = locked(&delivery.heartbeat).clone();
+            context.record_heartbeat(heartbeat).await?;
         }
     }
 }
@@ -291,7 +374,8 @@ impl JobWorkflow {
         // The job keeps its own time limits, and may wait days for a usage limit.
         let options = ActivityOptions::with_start_to_close_timeout(Duration::from_hours(24 * 14))
             .heartbeat_timeout(SILENCE)
-            .retry_policy(RetryPolicy::builder().maximum_attempts(DELIVERIES).build())
+            // The server counts one more delivery by itself, which shows the last death even if no worker is left.
+            .retry_policy(RetryPolicy::builder().maximum_attempts(DELIVERIES + 1).build())
             .cancellation_type(ActivityCancellationType::WaitCancellationCompleted);
         Ok(match context.execute_activity(Activities::work, ticket, options.build()).await {
             Ok(receipt) => receipt,

@@ -1,26 +1,28 @@
-//! Taking jobs from the queue, each into a worktree of this machine's own clone.
+//! The worker, which takes jobs from Temporal's queue and runs each in a copy of this machine's own clone.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, mpsc};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::protocol::{self, Order, Receipt, Report, Ticket, patiently};
-use super::temporal::{Delivery, Handler, Server};
-use crate::agent::{Activity, AgentChain};
+use super::access::{ServerAccess, without_credentials};
+use super::protocol::{self, Order, Receipt, Report, Ticket, with_retries};
+use super::temporal::{Handler, JobDelivery, TemporalServer};
+use super::unsent;
+use crate::agent::{Activity, AgentChain, Usage};
 use crate::attempt::{Context, Host, Progress, Tools, Verdict, setup};
 use crate::base::{files, locked, text};
-use crate::engine::executor::without_panic;
-use crate::engine::story_job::{Kind, StoryDone};
+use crate::engine::jobs::executor::without_panic;
+use crate::engine::jobs::story_job::{JobKind, StoryDone};
+use crate::git::parcel::{self, NamedFiles, Remote};
+use crate::git::{self, Objects};
 use crate::process;
-use crate::process::confine::Confinement;
+use crate::sandbox::Sandbox;
 use crate::settings::Options;
 use crate::stop::{self, Stop};
-use crate::tree::{Owner, SharedEdit, Tree, Writes};
-use crate::workspace::parcel::{self, Files, Remote};
-use crate::workspace::{self, Objects, Project};
+use crate::tree::{CopySource, Copying, Owner, PrivateCopy, SharedEdit, Tree};
 
 struct Worker {
     name: String,
@@ -29,23 +31,24 @@ struct Worker {
     folder: PathBuf,
     /// One clone for each repository and project in it, by its folder.
     clones: Mutex<HashMap<PathBuf, Arc<(Host, Remote)>>>,
-    free: Mutex<mpsc::Receiver<Slot>>,
-    freed: mpsc::Sender<Slot>,
+    free: Mutex<mpsc::Receiver<WorkerSlot>>,
+    freed: mpsc::Sender<WorkerSlot>,
     say: fn(&str),
 }
 
-/// One of `--slots`, with its worktree in each clone. They are kept, so that build caches stay warm.
-struct Slot {
+/// One of `--slots`, with its copy of each clone. The copies are kept between jobs, so that build caches stay warm.
+struct WorkerSlot {
     number: usize,
-    trees: HashMap<PathBuf, Tree>,
+    trees: HashMap<PathBuf, PrivateCopy>,
 }
 
-/// Works until it is signalled.
+/// Runs a worker until a signal arrives.
 pub fn serve(mut options: Options, repos: &[String], slots: usize, say: fn(&str)) -> stop::Result<()> {
     // A budget is for one run, and comes with its jobs.
     (options.limits.max_tokens, options.limits.max_cost) = (None, None);
+    let access = ServerAccess::to(options.remote.temporal.as_deref().unwrap_or_default())?;
     let agents = options.find_agents()?;
-    options.verifying.confine_checks.then(|| Confinement::new(&options.project.dir)).transpose()?;
+    options.project.sandbox.require()?;
     let mut urls = Vec::new();
     for url in repos {
         let url = if Path::new(url).exists() {
@@ -57,8 +60,7 @@ pub fn serve(mut options: Options, repos: &[String], slots: usize, say: fn(&str)
         Remote::at(&url, &options.project.dir).probe().map_err(failed)?;
         urls.push(url);
     }
-    let address = options.remote.temporal.as_deref().unwrap_or_default();
-    let server = Server::connect(address).map_err(|why| Stop::unavailable(format!("{why:#}")))?;
+    let server = TemporalServer::connect(access).map_err(|why| Stop::unavailable(format!("{why:#}")))?;
     let (number, folder, _lock) = own_folder()?;
     let name = format!("{}/{number}", sysinfo::System::host_name().unwrap_or_default());
 
@@ -69,7 +71,7 @@ pub fn serve(mut options: Options, repos: &[String], slots: usize, say: fn(&str)
     say(&format!("Its clones are in {}", folder.display()));
 
     let (freed, free) = mpsc::channel();
-    (1..=slots).for_each(|number| _ = freed.send(Slot { number, trees: HashMap::new() }));
+    (1..=slots).for_each(|number| _ = freed.send(WorkerSlot { number, trees: HashMap::new() }));
     let worker = Arc::new(Worker {
         name,
         options,
@@ -105,7 +107,8 @@ fn own_folder() -> Result<(u32, PathBuf, File)> {
 }
 
 impl Worker {
-    fn take(&self, url: &str, ticket: &Ticket, delivery: &Delivery) -> Receipt {
+    fn take(&self, url: &str, ticket: &Ticket, delivery: &JobDelivery) -> Receipt {
+        delivery.report(|it| (it.worker, it.agent) = (self.name.clone(), self.agents.implementer().name()));
         let free = locked(&self.free).recv();
         let done = free.map_err(Into::into).and_then(|mut slot| {
             let done = without_panic(|| self.run(url, ticket, delivery, &mut slot));
@@ -118,36 +121,53 @@ impl Worker {
         })
     }
 
-    fn run(&self, url: &str, ticket: &Ticket, delivery: &Delivery, slot: &mut Slot) -> Result<Receipt> {
+    fn run(
+        &self,
+        url: &str,
+        ticket: &Ticket,
+        delivery: &JobDelivery,
+        slot: &mut WorkerSlot,
+    ) -> Result<Receipt> {
         let (theirs, ours) = (&ticket.version, protocol::VERSION);
         ensure!(theirs == ours, "it runs ralph-flow {ours}, and the run {theirs}; install the same on both");
         let (host, remote) = &*self.clone_for(url, ticket)?;
         let (clone, own_name) = (&host.project, format!("slot-{}", slot.number));
-        patiently(&delivery.cancel, || remote.fetch(&ticket.parcel_name(), Some(&own_name)))?;
-        let order: Order = protocol::take_message(&mut Objects::open(clone).unpack(&ticket.parcel)?)?;
+        with_retries(&delivery.cancel, || remote.fetch(&ticket.parcel_name(), Some(&own_name)))?;
+        let mut files = git::parcel::unpack(&Objects::open(clone), &ticket.parcel)?;
+        let order: Order = protocol::take_message(&mut files)?;
         order.budget.refuse_unmeasured(&self.agents.agents)?;
-        let title = title_of(&order);
+        clone.set_users_code(order.users_code.clone());
+        let (title, base) = (title_of(&order), order.base.clone());
         (self.say)(&format!("{title}: begun"));
 
-        // A tree in which something went wrong is not put back, so the next job gets a new one.
+        // After an error the tree is not returned to the slot, so the next job gets a new one.
         let mut tree = match slot.trees.remove(&clone.root) {
             Some(tree) => tree,
-            None => Tree::on_worker(clone, slot.number, &order.base)?,
+            None => {
+                let source = CopySource::new(clone, Copying { only_commits: true, ..Copying::default() });
+                let opened =
+                    stop::as_value(PrivateCopy::open(source.into(), slot.number, Default::default()))?;
+                opened.map_err(|stop| anyhow!(stop.message))?
+            }
         };
         let logs = clone.logs().join(&own_name);
         files::remove(&logs)?;
         let report = self.work(order, &mut tree, host, &logs, delivery)?;
-        let change = tree.change()?;
+        let change = tree.ledger().change()?;
         slot.trees.insert(clone.root.clone(), tree);
 
-        let parcel =
-            clone.pack(&ticket.parcel, &change, &[protocol::as_files(&report)?, logs_in(&logs)].concat())?;
+        let parcel = git::parcel::pack(
+            clone,
+            &ticket.parcel,
+            &change,
+            &[protocol::as_files(&report, clone, &base)?, logs_in(&logs)].concat(),
+        )?;
         let name = format!("{}/report-{}", ticket.id, &parcel[..12]);
-        patiently(&delivery.cancel, || remote.push(&parcel, &name)).with_context(|| {
+        with_retries(&delivery.cancel, || remote.push(&parcel, &name)).with_context(|| {
             format!("cannot send the result, which is commit {parcel} in {}", clone.root.display())
         })?;
         (self.say)(&format!("{title}: {}", outcome_of(&report.done)));
-        Ok(Receipt::Done { name, parcel })
+        Ok(Receipt::Done { name, parcel, delivery: delivery.number() })
     }
 
     fn clone_for(&self, url: &str, ticket: &Ticket) -> Result<Arc<(Host, Remote)>> {
@@ -156,36 +176,51 @@ impl Worker {
         if let Some(known) = clones.get(&root) {
             return Ok(known.clone());
         }
-        let clone = Project::for_parcels(&root, &ticket.prefix, ticket.parcel.len())?;
+        let mut clone = git::parcel::make_repository(&root, &ticket.prefix, ticket.parcel.len())?;
+        clone.sandbox = Sandbox::new(self.options.project.sandbox.settings().clone()).into();
         clone.prepare()?;
-        clone.remove_worktrees()?;
-        clone.keep_house();
-        let host = Host::new(&clone, self.options.verifying.confine_checks)?;
-        Ok(clones.entry(root).or_insert(Arc::new((host, clone.remote(url)))).clone())
+        git::worktrees::leftover(&clone)
+            .into_iter()
+            .try_for_each(|(_, worktree)| git::worktrees::remove(worktree))?;
+        CopySource::remove_copies(&clone)?;
+        git::housekeeping::tidy_snapshots(&clone)?;
+        git::housekeeping::run_maintenance(&clone);
+        let host = Host::new(&clone);
+        Ok(clones.entry(root).or_insert(Arc::new((host, git::parcel::remote(&clone, url)))).clone())
     }
 
     fn work(
         &self,
-        mut order: Order,
-        tree: &mut Tree,
+        order: Order,
+        tree: &mut PrivateCopy,
         host: &Host,
         logs: &Path,
-        delivery: &Delivery,
+        delivery: &JobDelivery,
     ) -> Result<Report> {
-        let progress = Mutex::new(Vec::new());
+        let (progress, finished) = (Mutex::new(Vec::new()), Mutex::new(Usage::default()));
+        let show = |line: String| delivery.report(|heartbeat| heartbeat.doing = text::one_line(&line, 300));
         let listener = |news| match news {
-            Progress::Doing(line) | Progress::Agent(Activity::Doing(line)) => delivery.show(line),
+            Progress::Doing(line) | Progress::Agent(Activity::Doing(line)) => show(line),
+            Progress::Agent(Activity::Spending(mut so_far)) => {
+                so_far.add(*locked(&finished));
+                delivery.report(|heartbeat| heartbeat.spent = so_far);
+            }
+            Progress::Agent(Activity::Finished { usage, .. }) => {
+                locked(&finished).add(usage);
+                delivery.report(|heartbeat| heartbeat.spent = *locked(&finished));
+                locked(&progress).push(news);
+            }
             Progress::Agent(Activity::Waiting { reason, until }) => {
                 let line = format!("{reason}; {} waits until {}", self.name, until.format("%H:%M %Z"));
                 (self.say)(&line);
-                delivery.show(line);
+                show(line);
             }
             news => locked(&progress).push(news),
         };
         let mut env =
-            workspace::agent_environment(host.project.config()?, self.options.agents.implementer.dangerous);
+            git::agent_environment(host.project.config()?, self.options.agents.implementer.dangerous);
         env.push(("RALPH_SLOT", tree.slot().number().to_string()));
-        env.extend(tree.project().trace_environment());
+        env.extend(tree.variables().iter().cloned().chain(without_credentials()));
         let tools = Tools {
             agents: Some(&self.agents),
             env,
@@ -195,25 +230,35 @@ impl Worker {
             ..Tools::new(host, &listener)
         };
         let mut edits = Edits::default();
+        tree.start_over(&order.base, order.reserved.clone())?;
         let cx = &mut Context { tree, owner: &mut edits, tools };
-
-        let input = &mut order.job.input;
-        cx.tree.start_over(&order.base, order.reserved)?;
-        // A `setup` that fails or is stopped here does so again before the checks, where that has its effect.
+        let input = &order.job.input;
+        // The result is ignored, because a `setup` that fails or is stopped here does so again before the checks, and
+        // counts there.
         let _ = stop::as_value(setup::between_stories(&input.rules, cx))?;
         cx.tree.begin_here()?;
-        cx.tree.take_change(&order.base, &order.change, cx.owner)?;
+        cx.tree.as_copy().context("a worker has only copies")?.take_change(
+            &order.base,
+            &order.change,
+            cx.owner,
+        )?;
         if !order.change.is_empty() {
-            let _ = stop::as_value(setup::if_due(&input.rules, Writes::Byproduct, cx))?;
+            let _ = stop::as_value(setup::in_story(&input.rules, cx))?;
         }
-        (input.base, input.start) = (Some(order.base), cx.tree.snapshot().tree.clone());
-        let done = order.job.run(cx)?;
+
+        let mut done = order.job.run(cx)?;
+        unsent::hold_back(&mut done, &order, cx)?;
+        if let Some(stored) = cx.tree.as_copy().map(PrivateCopy::put_away_left_out).transpose()?.flatten() {
+            cx.tools.tell(Progress::Remark(format!(
+                "Files that git ignores can't come back from a worker. {stored}"
+            )));
+        }
         let progress = std::mem::take(&mut *locked(&progress));
         Ok(Report { worker: self.name.clone(), done, progress, edits: edits.0 })
     }
 }
 
-fn logs_in(folder: &Path) -> Files {
+fn logs_in(folder: &Path) -> NamedFiles {
     let read = |path: PathBuf| Some((path.file_name()?.to_str()?.to_owned(), std::fs::read(&path).ok()?));
     files::entries(folder).into_iter().filter_map(read).collect()
 }
@@ -221,9 +266,10 @@ fn logs_in(folder: &Path) -> Files {
 fn title_of(Order { job, .. }: &Order) -> String {
     let id = &job.input.story.id;
     match job.kind {
-        Kind::Attempt => format!("{id}, attempt {}", job.input.number.of_story),
-        Kind::CheckAgain { .. } => format!("{id}, on top of other stories"),
-        Kind::Split => format!("{id}, to be split"),
+        JobKind::Attempt => format!("{id}, attempt {}", job.input.number.of_story),
+        JobKind::Judge(_) => format!("{id}, to be judged again"),
+        JobKind::CheckAgain { .. } => format!("{id}, on top of other stories"),
+        JobKind::Split => format!("{id}, to be split"),
     }
 }
 

@@ -2,18 +2,19 @@
 
 use super::{BrokenGate, Scheduler, Why, Work};
 use crate::backlog::{Backlog, Story, StoryKey};
+use crate::base::text;
 use crate::stop::{Reason, Stop};
 
 pub fn loop_gave_up(why: &Why) -> Stop {
     Stop::new(
         if matches!(why, Why::Stalled(_)) { Reason::Convergence } else { Reason::Blocked },
         format!("The loop gave up: {why}."),
-        "Its edits are in the tree. Change the prompt or the checks, and run again.",
+        "Its edits are kept. Change the prompt or the checks, and run again.",
     )
 }
 
 impl Scheduler {
-    /// Ends the run if the closing pass has reopened a story for the second time.
+    /// The stop for a story that the closing pass has reopened for the second time, if there is one.
     pub(super) fn contradiction(&mut self, backlog: &Backlog, reopened: Vec<StoryKey>) -> Option<Stop> {
         let again = reopened.into_iter().find(|story| !self.reopened.insert(story.clone()))?;
         Some(Stop::new(
@@ -28,15 +29,33 @@ impl Scheduler {
 
     /// Why the run ends when nothing is left to run.
     pub(super) fn ending(&self, backlog: &Backlog) -> Stop {
-        let only = self.rules.only.as_ref().and_then(|key| backlog.by_key(key));
+        Stop { is_out_of_work: true, ..self.what_is_left(backlog) }
+    }
+
+    fn what_is_left(&self, backlog: &Backlog) -> Stop {
+        let only = self.policy.only.as_ref().and_then(|key| backlog.by_key(key));
+        if let Some(first) = self.unapproved.first() {
+            let id = shell_words::quote(first);
+            return Stop::new(
+                Reason::Blocked,
+                format!(
+                    "Every story has landed, but criteria of {} are unchecked.",
+                    text::listed(&self.unapproved, 8)
+                ),
+                format!(
+                    "Look for yourself, then run `ralph-flow approve {id}`, or `ralph-flow approve --unchecked` for all. \
+                     `ralph-flow reopen {id} TEXT` sends one back."
+                ),
+            );
+        }
         if backlog.is_complete() {
-            let message = match self.rules.work {
+            let message = match self.policy.work {
                 Work::Stories if backlog.stories.iter().all(|story| story.done) => "Every story passes.",
                 Work::Stories => "Every story that is not skipped passes.",
                 Work::Prompt => "The loop passed.",
             };
             let read =
-                if self.rules.commits { "Read the commits" } else { "Read the changes and commit them" };
+                if self.policy.commits { "Read the commits" } else { "Read the changes and commit them" };
             return Stop::new(
                 Reason::Complete,
                 message,
@@ -65,10 +84,10 @@ impl Scheduler {
             );
         }
         let is_later =
-            |story: &&Story| self.rules.keeps_batches && Some(story.batch) > backlog.current_batch();
+            |story: &&Story| self.policy.keeps_batches && Some(story.batch) > backlog.current_batch();
         let ready = backlog.ready();
         let is_held_by_order =
-            (self.rules.is_ordered && only.is_none() && ready.len() > 1) || ready.iter().any(is_later);
+            (self.policy.is_ordered && only.is_none() && ready.len() > 1) || ready.iter().any(is_later);
         let message = match is_held_by_order {
             true => {
                 "A story is parked, and with no dependency keys the later ones may rely on it (--independent says that they don't)."
@@ -79,14 +98,14 @@ impl Scheduler {
         let id = shell_words::quote(first.map_or("ID", |story| &story.id));
         let next_step = format!(
             "`ralph-flow status {id}` shows why. Reply with `ralph-flow answer {id} TEXT`{}.",
-            if self.rules.waits { "" } else { ", and run again" }
+            if self.policy.waits { "" } else { ", and run again" }
         );
         Stop::new(reason, message, next_step)
     }
 
     /// Whether an answer or an approval would give the run something to do.
     pub(super) fn person_can_help(&self, backlog: &Backlog) -> bool {
-        !self.parked.is_empty() || self.for_a_person(backlog).is_some()
+        !self.parked.is_empty() || !self.unapproved.is_empty() || self.for_a_person(backlog).is_some()
     }
 
     /// The first story that waits for nobody but a person.
@@ -95,13 +114,13 @@ impl Scheduler {
             story.is_open()
                 && backlog.needs_person(story)
                 && backlog.waiting_for(story).is_empty()
-                && self.rules.only.as_ref().is_none_or(|only| *only == story.key)
+                && self.policy.only.as_ref().is_none_or(|only| *only == story.key)
         })
     }
 
     fn waiting(&self, backlog: &Backlog) -> Stop {
         let Some(story) = self.for_a_person(backlog) else {
-            let (message, next_step) = match self.rules.only.as_ref().and_then(|key| backlog.by_key(key)) {
+            let (message, next_step) = match self.policy.only.as_ref().and_then(|key| backlog.by_key(key)) {
                 Some(story) if story.skipped().is_some() => {
                     ("The story is skipped.", "Change that in its file to run it.")
                 }
@@ -116,7 +135,7 @@ impl Scheduler {
         let id = shell_words::quote(&story.id);
         let next_step = format!(
             "Do {id} and run `ralph-flow approve {id}`, or hand it to the agent with `ralph-flow answer {id} TEXT`.{}",
-            if self.rules.waits { "" } else { " Then run again." }
+            if self.policy.waits { "" } else { " Then run again." }
         );
         Stop::new(Reason::Blocked, "What is left waits for a person.", next_step)
     }

@@ -1,28 +1,34 @@
-//! What to start, retry, park, land or stop. Pure: news comes in, and actions go out.
+//! Deciding what to start, retry, park, land or stop. The scheduler does no I/O: news comes in, and actions go out.
 
 mod ending;
 mod queue;
 pub mod streak;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use self::queue::{Queue, Step};
+use self::queue::{Queue, QueueStep};
 use self::streak::{Decision, Streak};
+use self::turns::Turns;
 use crate::attempt::AttemptNumber;
-use crate::backlog::{Backlog, Story, StoryKey};
+use crate::backlog::{Backlog, Story, StoryId, StoryKey};
 use crate::base::text;
+use crate::git::RepoPath;
 use crate::settings::ITERATIONS_PER_STORY;
 use crate::stop::{Reason, Stop};
 use crate::verify::{Failure, FailureKind};
 
 /// This many errors in a row that changed nothing mean that the agent can't work at all.
 const MOST_AGENT_ERRORS: u32 = 3;
+/// How many attempts a story may lose to conflicts with other work for free. Further ones count, since something may be
+/// rewriting its files without end.
+const MOST_RACES: u32 = 5;
 
 /// What is fixed for the whole run.
 #[derive(Clone, Default)]
-pub struct Rules {
+pub struct Policy {
     pub jobs: usize,
     /// Whether the backlog has nothing but its order to say what depends on what.
     pub is_ordered: bool,
@@ -32,15 +38,15 @@ pub struct Rules {
     pub only: Option<StoryKey>,
     /// 0 means no limit.
     pub max_iterations: u32,
-    /// Whether that limit came from the number of stories, so that it grows when they do.
+    /// Whether `max_iterations` came from the number of stories, so that it grows when stories are added.
     pub is_limit_default: bool,
     pub max_attempts: u32,
     pub stall: u32,
     pub work: Work,
     pub reverts_failures: bool,
-    pub uses_worktrees: bool,
+    pub in_copies: bool,
     pub commits: bool,
-    /// Whether to wait for a person, rather than end, when only they can help.
+    /// Whether to wait for a person, rather than end, when only a person can help.
     pub waits: bool,
 }
 
@@ -55,15 +61,15 @@ pub enum Work {
 
 pub enum News {
     Prepared(Result<(), Stop>),
-    /// These commands no longer end as they did.
+    /// The outcomes of these commands are new to the baseline, or differ from those that it had.
     GatesChanged(Vec<String>),
-    /// The story's attempt has passed, or its checks have in the queue.
-    Passed(StoryKey),
+    /// The story's attempt has passed, or its checks in the queue have. The paths are the files that it changes.
+    Passed(StoryKey, Vec<RepoPath>),
     /// A check in the queue has begun, so the next story can be put on top.
     Checking,
-    /// It conflicts with stories that have yet to land, or its checks fail on top of them.
+    /// The story conflicts with stories that have yet to land, or its checks fail on top of them.
     FailedAhead(StoryKey),
-    /// The branch does not hold what the story that was to land was checked on.
+    /// The branch holds other files than those on which the next story to land was checked.
     TipMoved,
     Failed(StoryKey, Setback),
     /// The run must end, and this story has no verdict.
@@ -74,11 +80,11 @@ pub enum News {
     /// The story now waits for this many parts.
     Split(StoryKey, usize),
     NotSplit(StoryKey),
-    /// A person has said something of this open story, so it has its attempts afresh.
+    /// A person has said something about this open story, so its attempts are counted from zero again.
     Answered(StoryKey),
     /// The closing pass has ended, and reopened these stories.
     Closed(Result<Vec<StoryKey>, Stop>),
-    /// A reason to end the run once the attempts in progress have.
+    /// A reason to end the run once the attempts in progress have finished.
     MustStop(Stop),
     /// A signal, `cancel` or the deadline. It outranks any other reason, since it cuts attempts short.
     Halted(Stop),
@@ -86,6 +92,10 @@ pub enum News {
     Paused,
     Resumed,
     BacklogChanged,
+    /// A person has added this many stories.
+    Added(usize),
+    /// This story's work is being taken out of the branch, or with `None`, no longer is.
+    Reverting(Option<StoryKey>),
 }
 
 /// An attempt that did not pass.
@@ -94,15 +104,18 @@ pub struct Setback {
     pub failure: Failure,
     /// Whether another attempt could not help.
     pub is_final: bool,
-    /// Names the state in which it left the work.
+    /// Identifies the state in which the attempt left the work.
     pub fingerprint: String,
     /// The error of an agent that failed and achieved nothing.
     pub agent_error: Option<String>,
     pub broken_gate: Option<BrokenGate>,
-    /// Whether it did part of the work, and changed the tree.
+    /// Whether the attempt did part of the work, and changed the tree.
     pub has_advanced: bool,
     /// Whether the story is to be split rather than parked.
     pub may_split: bool,
+    /// The files in which the story has collided with work that came first. If there are any, the attempt only lost a
+    /// race.
+    pub contested: Vec<RepoPath>,
 }
 
 /// A command that has failed just as it did before any work.
@@ -116,7 +129,7 @@ pub struct BrokenGate {
 pub enum Action {
     /// Find the agents, run `setup` and try the gates. The story is the one that will start first.
     Prepare(StoryKey),
-    /// See whether the stories that have landed have fixed a broken gate. It ends as a preparation does.
+    /// See whether the stories that have landed have fixed a broken gate. The result comes as [`News::Prepared`].
     TryGatesAgain,
     Attempt(StoryKey, AttemptNumber),
     /// Check a story that has passed on top of this other one, or else on the tip of the branch.
@@ -127,12 +140,12 @@ pub enum Action {
     Park(StoryKey, Why),
     /// Shelve the story's edits, and ask for smaller stories.
     Split(StoryKey),
-    /// Put the story down, for later.
+    /// Stop working on the story, and keep its edits for later.
     Leave(StoryKey),
     ClosingPass,
     /// Leave the files to the user until they resume.
     Pause,
-    /// The same until they have answered. It holds the stop that the run would have come to.
+    /// Leave the files to the user until they have answered. The stop is how the run would otherwise have ended.
     WaitForPerson(Stop),
     Stop(Stop),
 }
@@ -159,7 +172,7 @@ impl std::fmt::Display for Why {
 enum Pause {
     #[default]
     No,
-    /// Attempts in progress may finish.
+    /// A pause has been asked for, and the attempts in progress may finish.
     Asked,
     InEffect,
     /// Only a person can unblock what is left.
@@ -170,46 +183,58 @@ enum Pause {
 #[derive(Default)]
 struct Attempts {
     count: u32,
+    /// How many of the attempts only lost a race with other work. Those don't count against the story.
+    races: u32,
     streak: Streak,
     escalates: bool,
 }
 
 #[derive(Default)]
 pub struct Scheduler {
-    pub rules: Rules,
+    pub policy: Policy,
     pub iterations: u32,
+    /// Once every story is done, those with a criterion that only a person can approve.
+    pub unapproved: Vec<StoryId>,
     attempts: HashMap<StoryKey, Attempts>,
     /// The stories that hold a tree.
     active: HashSet<StoryKey>,
-    /// Those of them that are between two attempts.
+    /// The active stories that are between two attempts.
     retries: VecDeque<StoryKey>,
     queue: Queue,
-    /// The stories that were put down unfinished. They go first, since their edits are in the tree.
+    turns: Turns,
+    /// The stories that were left unfinished. They go first, since their edits may be in the tree.
     left: HashSet<StoryKey>,
-    /// Each with whether it had stalled.
+    /// The parked stories, each with whether it had stalled.
     parked: HashMap<StoryKey, bool>,
     /// The stories that are being split, each with why it would have been parked.
     splitting: HashMap<StoryKey, Why>,
     reopened: HashSet<StoryKey>,
-    /// A story was parked on each of these, so the others that name it are not started.
+    /// The gates on which a story was parked. No other story that names one of them is started.
     broken_gates: Vec<BrokenGate>,
-    /// Whether a story has landed since those were last seen to fail.
+    /// Whether a story has landed since the broken gates were last seen to fail.
     may_have_fixed_gates: bool,
     agent_errors: u32,
     is_prepared: bool,
     needs_closing_pass: bool,
+    has_closed: bool,
     /// Whether the preparation or the closing pass is running. Nothing runs beside those.
     is_checking: bool,
+    /// The story that is being reverted. No story lands during a revert, and the run does not end.
+    reverting: Option<StoryKey>,
     pause: Pause,
     over_budget: Option<Stop>,
     stop: Option<Stop>,
 }
 
 impl Scheduler {
-    /// `left` and `needs_closing_pass` are what earlier runs have not finished.
-    pub fn new(rules: Rules, left: HashSet<StoryKey>, needs_closing_pass: bool) -> Self {
-        let needs_closing_pass = needs_closing_pass && rules.work == Work::Stories;
-        Self { rules, left, needs_closing_pass, ..Self::default() }
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, ..Self::default() }
+    }
+
+    /// Tells the scheduler of the stories that earlier runs have `left`, and whether their closing pass is still due.
+    pub fn carry_on(&mut self, left: HashSet<StoryKey>, needs_closing_pass: bool) {
+        (self.left, self.needs_closing_pass) =
+            (left, needs_closing_pass && self.policy.work == Work::Stories);
     }
 
     pub fn is_paused(&self) -> bool {
@@ -220,7 +245,7 @@ impl Scheduler {
         self.pause == Pause::ForPerson
     }
 
-    /// What to do now. With no action, or none that is a stop, more news is sure to come.
+    /// Takes in the news, and returns what to do next. Unless one of the actions is a stop, more news is sure to come.
     pub fn next(&mut self, backlog: &Backlog, news: impl IntoIterator<Item = News>) -> Vec<Action> {
         let mut actions = Vec::new();
         // A person may have approved a parked story, or removed it.
@@ -231,9 +256,15 @@ impl Scheduler {
         while let Some(action) = self.start_one(backlog) {
             actions.push(action);
         }
+        for story in self.turns.take_ready() {
+            self.queue.passed(story, !self.policy.in_copies);
+        }
+        if self.reverting.is_some() {
+            return actions;
+        }
         actions.extend(self.queue.next().into_iter().map(|step| match step {
-            Step::Check { story, on } => Action::Check(story, on),
-            Step::Land(story) => Action::Land(story),
+            QueueStep::Check { story, on } => Action::Check(story, on),
+            QueueStep::Land(story) => Action::Land(story),
         }));
         if self.active.len() == self.retries.len() && !self.is_checking {
             actions.extend(self.when_idle(backlog));
@@ -246,7 +277,10 @@ impl Scheduler {
             News::GatesChanged(commands) => {
                 self.broken_gates.retain(|gate| !commands.contains(&gate.command))
             }
-            News::Passed(story) => self.queue.passed(story, !self.rules.uses_worktrees),
+            News::Passed(story, _) if self.queue.has(&story) => {
+                self.queue.passed(story, !self.policy.in_copies)
+            }
+            News::Passed(story, files) => self.turns.passed(story, files),
             News::FailedAhead(story) => self.queue.failed_ahead(&story),
             News::TipMoved => self.queue.tip_moved(),
             News::Failed(story, setback) => return self.failed(backlog, story, setback),
@@ -260,7 +294,7 @@ impl Scheduler {
                     .entry(story)
                     .and_modify(|attempts| attempts.count = attempts.count.saturating_sub(1));
                 self.iterations -= 1;
-                self.rules.jobs -= 1;
+                self.policy.jobs -= 1;
             }
             News::Landed(story) => {
                 self.queue.landed(&story);
@@ -268,7 +302,7 @@ impl Scheduler {
                 self.attempts.entry(story).or_default().streak = Streak::default();
                 self.agent_errors = 0;
                 self.may_have_fixed_gates = true;
-                self.needs_closing_pass = self.rules.work == Work::Stories;
+                self.needs_closing_pass = self.policy.work == Work::Stories;
             }
             News::Split(story, parts) => {
                 self.splitting.remove(&story);
@@ -284,7 +318,7 @@ impl Scheduler {
             }
             News::Closed(reopened) => {
                 self.is_checking = false;
-                self.needs_closing_pass = reopened.is_err();
+                (self.needs_closing_pass, self.has_closed) = (reopened.is_err(), true);
                 let stop = reopened.map_or_else(Some, |stories| self.contradiction(backlog, stories));
                 self.stop = self.stop.take().or(stop);
             }
@@ -293,7 +327,14 @@ impl Scheduler {
             News::OverBudget(stop) => self.over_budget = Some(stop),
             News::Paused if self.pause == Pause::No => self.pause = Pause::Asked,
             News::Paused if self.is_waiting() => self.pause = Pause::InEffect,
-            News::Resumed => self.pause = Pause::No,
+            News::Resumed => {
+                // The person may have edited the files since the closing pass, so another is needed.
+                self.needs_closing_pass |=
+                    self.has_closed && matches!(self.pause, Pause::InEffect | Pause::ForPerson);
+                self.pause = Pause::No;
+            }
+            News::Reverting(story) => self.reverting = story,
+            News::Added(stories) => self.allow_for(stories),
             News::Paused | News::BacklogChanged | News::Checking => {}
         }
         None
@@ -301,14 +342,16 @@ impl Scheduler {
 
     fn failed(&mut self, backlog: &Backlog, story: StoryKey, setback: Setback) -> Option<Action> {
         self.queue.remove(&story);
-        let why = self.reason_to_give_up(&story, &setback);
+        self.turns.failed(&story);
+        let is_excused = self.excuse_race(&story, &setback);
+        let why = if is_excused { None } else { self.reason_to_give_up(&story, &setback) };
         if !is_open(backlog, &story) {
-            // A person has approved it meanwhile, so its edits stay.
+            // A person has approved the story meanwhile, so it is neither tried again nor parked.
             return Some(self.leave(story));
         }
-        match (why, self.rules.work) {
+        match (why, self.policy.work) {
             (None, _) => {}
-            (Some(why), Work::Prompt) if self.rules.waits => {
+            (Some(why), Work::Prompt) if self.policy.waits => {
                 self.parked.insert(story.clone(), matches!(why, Why::Stalled(_)));
                 return Some(self.leave(story));
             }
@@ -328,7 +371,23 @@ impl Scheduler {
         }
         self.retries.push_back(story.clone());
         let is_faulty = matches!(setback.failure.kind, FailureKind::Fault | FailureKind::Veto);
-        (self.rules.reverts_failures && is_faulty).then_some(Action::RollBack(story))
+        (self.policy.reverts_failures && is_faulty && setback.contested.is_empty())
+            .then_some(Action::RollBack(story))
+    }
+
+    /// Says whether the attempt only lost a race, and so is not held against the story.
+    fn excuse_race(&mut self, story: &StoryKey, setback: &Setback) -> bool {
+        if setback.contested.is_empty() {
+            return false;
+        }
+        self.turns.collided(story, setback.contested.clone());
+        let attempts = self.attempts.entry(story.clone()).or_default();
+        if attempts.races >= MOST_RACES.min(attempts.count) {
+            return false;
+        }
+        (attempts.races, attempts.streak) = (attempts.races + 1, Streak::default());
+        self.policy.max_iterations += u32::from(self.policy.is_limit_default);
+        true
     }
 
     fn park(&mut self, story: StoryKey, why: Why) -> Action {
@@ -344,8 +403,12 @@ impl Scheduler {
         self.reopened.remove(story);
         // The person may have fixed the gate, and the story's next attempt will show.
         self.broken_gates.retain(|gate| !gate.named_by.contains(story));
-        if self.rules.is_limit_default {
-            self.rules.max_iterations += ITERATIONS_PER_STORY * more_stories as u32;
+        self.allow_for(more_stories);
+    }
+
+    fn allow_for(&mut self, more_stories: usize) {
+        if self.policy.is_limit_default {
+            self.policy.max_iterations += ITERATIONS_PER_STORY * more_stories as u32;
         }
     }
 
@@ -357,35 +420,45 @@ impl Scheduler {
             self.must_stop(Stop::unavailable(text::one_line(&cause, 600)));
             return None;
         }
-        let state = (self.rules.work == Work::Prompt).then(|| setback.fingerprint.clone());
+        let state = (self.policy.work == Work::Prompt).then(|| setback.fingerprint.clone());
         let limits = self.limits();
-        let Attempts { count: attempt, streak, .. } = self.attempts.entry(story.clone()).or_default();
+        let Attempts { count, races, streak, .. } = self.attempts.entry(story.clone()).or_default();
+        let attempt = *count - *races;
         let summary = setback.failure.summary.clone();
         if setback.has_advanced {
             *streak = Streak::default();
-            return limits.max_attempts.filter(|most| *attempt >= *most).map(|_| Why::OutOfAttempts(summary));
+            return limits.max_attempts.filter(|most| attempt >= *most).map(|_| Why::OutOfAttempts(summary));
         }
-        match streak.decide(&setback.failure.signature, state, *attempt, &limits) {
+        match streak.decide(&setback.failure.signature, state, attempt, &limits) {
             _ if setback.is_final => Some(Why::Blocked(summary)),
             Decision::Retry => None,
-            // An agent that only ever fails is on its way to being unavailable, which is no stall.
-            Decision::Stalled if self.agent_errors > 0 && *attempt < self.rules.max_attempts => None,
+            // Errors of the agent itself are no stall. If they go on, the run ends with the agent unavailable.
+            Decision::Stalled if self.agent_errors > 0 && attempt < self.policy.max_attempts => None,
             Decision::Stalled => Some(Why::Stalled(summary)),
             Decision::OutOfAttempts => Some(Why::OutOfAttempts(summary)),
         }
     }
 
     fn limits(&self) -> streak::Limits {
-        let max_attempts = (self.rules.work == Work::Stories).then_some(self.rules.max_attempts);
-        streak::Limits { stall: self.rules.stall, max_attempts }
+        let max_attempts = (self.policy.work == Work::Stories).then_some(self.policy.max_attempts);
+        streak::Limits { stall: self.policy.stall, max_attempts }
     }
 
     fn start_one(&mut self, backlog: &Backlog) -> Option<Action> {
-        if self.stop.is_some() || self.is_paused() || self.is_checking || self.limit_reached().is_some() {
+        // When stories work in place there is only one tree, and a revert is using it.
+        let has_no_tree = self.reverting.is_some() && !self.policy.in_copies;
+        if has_no_tree
+            || self.stop.is_some()
+            || self.is_paused()
+            || self.is_checking
+            || self.limit_reached().is_some()
+        {
             return None;
         }
-        let story = match self.retries.pop_front() {
-            Some(story) if !is_open(backlog, &story) => return Some(self.leave(story)),
+        let turn = self.retries.iter().position(|story| self.turns.may_start(story));
+        let story = match turn.and_then(|at| self.retries.remove(at)) {
+            // A person may have approved the story, or reopened one that it waits for.
+            Some(story) if !can_go_on(backlog, &story) => return Some(self.leave(story)),
             Some(story) => story,
             None => self.pick(backlog)?.key.clone(),
         };
@@ -396,36 +469,37 @@ impl Scheduler {
         self.iterations += 1;
         self.active.insert(story.clone());
         self.left.remove(&story);
+        self.turns.started(&story);
         let limits = self.limits();
-        let Attempts { count, streak, escalates } = self.attempts.entry(story.clone()).or_default();
+        let Attempts { count, races, streak, escalates } = self.attempts.entry(story.clone()).or_default();
         *count += 1;
-        *escalates |= streak.could_end_with(*count, &limits);
-        Some(Action::Attempt(
-            story,
-            AttemptNumber { of_story: *count, of_run: self.iterations, escalates: *escalates },
-        ))
+        *escalates |= streak.could_end_with(*count - *races, &limits);
+        let number =
+            AttemptNumber { of_story: *count, of_run: self.iterations, races: *races, escalates: *escalates };
+        Some(Action::Attempt(story, number))
     }
 
     fn limit_reached(&self) -> Option<Stop> {
-        if self.rules.max_iterations > 0 && self.iterations >= self.rules.max_iterations {
+        if self.policy.max_iterations > 0 && self.iterations >= self.policy.max_iterations {
             return Some(Stop::resumable(Reason::MaxIterations, "The iterations are used up."));
         }
         self.over_budget.clone()
     }
 
-    /// The story to start now, if there is one and a job for it.
+    /// The story to start now, if one is ready and fewer than `--jobs` are active.
     fn pick<'a>(&self, backlog: &'a Backlog) -> Option<&'a Story> {
-        if self.active.len() >= self.rules.jobs || (self.rules.is_ordered && !self.parked.is_empty()) {
+        if self.active.len() >= self.policy.jobs || (self.policy.is_ordered && !self.parked.is_empty()) {
             return None;
         }
         // A story is marked before its commit is made, and the commit may yet be refused.
         let landing = self.queue.landing().and_then(|key| backlog.by_key(key));
         let batch = backlog.current_batch().into_iter().chain(landing.map(|story| story.batch)).min();
         let mut ready = backlog.ready();
-        ready.retain(|story| !self.rules.keeps_batches || Some(story.batch) == batch);
+        ready.retain(|story| !self.policy.keeps_batches || Some(story.batch) == batch);
         ready.retain(|story| {
-            self.rules.only.as_ref().is_none_or(|only| *only == story.key)
+            self.policy.only.as_ref().is_none_or(|only| *only == story.key)
                 && !self.active.contains(&story.key)
+                && self.reverting.as_ref() != Some(&story.key)
                 && !self.parked.contains_key(&story.key)
                 && !self.is_held_back(story)
                 && landing.is_none_or(|landing| !story.blocked_by.contains(&landing.id))
@@ -438,11 +512,12 @@ impl Scheduler {
             && !self.parked.contains_key(&story.key)
     }
 
-    /// Nothing is running, and nothing more could be started.
+    /// What to do when nothing is running and nothing more could be started.
     fn when_idle(&mut self, backlog: &Backlog) -> Vec<Action> {
         let has_work = !self.retries.is_empty() || self.pick(backlog).is_some();
-        if backlog.is_complete() && !self.needs_closing_pass && self.retries.is_empty() {
-            // Whatever was to end the run has come too late to cut anything short.
+        let may_wait = self.policy.waits && !self.unapproved.is_empty() && self.stop.is_none();
+        if backlog.is_complete() && !self.needs_closing_pass && self.retries.is_empty() && !may_wait {
+            // All the work is done, so any other reason to stop has come too late to matter.
             return vec![Action::Stop(self.ending(backlog))];
         }
         if let Some(stop) = self.stop.clone().or_else(|| self.limit_reached().filter(|_| has_work)) {
@@ -453,8 +528,8 @@ impl Scheduler {
         }
         if has_work {
             self.pause = Pause::InEffect;
-            // The user may edit their own tree now, so a story in it must be put down first.
-            let left = if self.rules.uses_worktrees { Vec::new() } else { self.leave_retries() };
+            // The user may edit their own tree during the pause, so a story that works there must be left first.
+            let left = if self.policy.in_copies { Vec::new() } else { self.leave_retries() };
             return left.into_iter().chain([Action::Pause]).collect();
         }
         let may_go_on =
@@ -467,7 +542,7 @@ impl Scheduler {
             self.is_checking = true;
             return vec![Action::ClosingPass];
         }
-        if self.rules.waits && self.person_can_help(backlog) && self.limit_reached().is_none() {
+        if self.policy.waits && self.person_can_help(backlog) && self.limit_reached().is_none() {
             self.pause = if self.is_paused() { Pause::InEffect } else { Pause::ForPerson };
             return vec![Action::WaitForPerson(self.ending(backlog))];
         }
@@ -486,6 +561,7 @@ impl Scheduler {
 
     fn release(&mut self, story: &StoryKey) {
         self.active.remove(story);
+        self.turns.forget(story);
         self.queue.remove(story);
     }
 
@@ -496,4 +572,10 @@ impl Scheduler {
 
 fn is_open(backlog: &Backlog, story: &StoryKey) -> bool {
     backlog.by_key(story).is_some_and(Story::is_open)
+}
+
+fn can_go_on(backlog: &Backlog, story: &StoryKey) -> bool {
+    backlog
+        .by_key(story)
+        .is_some_and(|story| story.is_open() && backlog.open_blockers(story).next().is_none())
 }

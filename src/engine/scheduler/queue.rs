@@ -1,8 +1,11 @@
-//! The queue of stories that have passed and are waiting to land. Pure.
+//! The queue of stories that have passed and are waiting to land. It does no I/O.
 //!
 //! Each story is checked on top of those ahead of it, on the guess that they will land. So all are checked at
 //! once, and they land in order with no further check. When a guess turns out wrong, the stories behind it are
 //! checked again. A failure counts only once the story is first, because until then it may be another's fault.
+//!
+//! A hook that changes every commit would make every guess wrong. So once the branch has held anything unexpected, only
+//! the first story is checked, and one more with each landing that goes as expected.
 
 use crate::backlog::StoryKey;
 
@@ -11,32 +14,34 @@ type Version = u64;
 
 #[derive(Default)]
 pub struct Queue {
-    entries: Vec<Entry>,
+    entries: Vec<Queued>,
     /// What the branch holds.
     tip: Version,
     newest: Version,
+    /// How many stories from the front are checked. `None` means all.
+    most_checked: Option<usize>,
 }
 
-struct Entry {
+struct Queued {
     story: StoryKey,
-    state: State,
-    /// What it was last checked on top of. `None` until the queue has had it checked.
+    state: QueueState,
+    /// The version that the story was last checked on top of. `None` until the queue has had it checked.
     on: Option<Version>,
-    /// That, with the story in it.
+    /// The version that results from putting the story on top of `on`.
     makes: Version,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum QueueState {
     Checking,
     Passed,
-    /// On top of stories that have yet to land. Those behind it are checked without it.
+    /// The story failed on top of stories that have yet to land. The stories behind it are checked without it.
     Failed,
     Landing,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Step {
+pub enum QueueStep {
     /// Check the story on top of another in the queue, or else on the tip of the branch.
     Check {
         story: StoryKey,
@@ -46,32 +51,33 @@ pub enum Step {
 }
 
 impl Queue {
-    /// Adds a story whose attempt has passed, or notes that its check here has. `is_on_tip` says that nothing can
-    /// have landed since it began.
+    /// Adds a story whose attempt has passed, or notes that its check in the queue has passed. `is_on_tip` says that
+    /// nothing can have landed since the story began.
     pub fn passed(&mut self, story: StoryKey, is_on_tip: bool) {
-        if !self.set(&story, State::Passed) {
+        if !self.set(&story, QueueState::Passed) {
             let on = is_on_tip.then_some(self.tip);
-            self.entries.push(Entry { story, state: State::Passed, on, makes: self.tip });
+            self.entries.push(Queued { story, state: QueueState::Passed, on, makes: self.tip });
         }
     }
 
     pub fn failed_ahead(&mut self, story: &StoryKey) {
-        self.set(story, State::Failed);
+        self.set(story, QueueState::Failed);
     }
 
     pub fn landed(&mut self, story: &StoryKey) {
         if let Some(entry) = self.entries.iter().find(|entry| entry.story == *story) {
             self.tip = entry.makes;
         }
+        self.most_checked = self.most_checked.map(|most_checked| most_checked + 1);
         self.remove(story);
     }
 
-    /// The branch does not hold what the first story was checked on, as when somebody else has committed.
+    /// Notes that the branch does not hold what the first story was checked on, as when somebody else has committed.
     pub fn tip_moved(&mut self) {
         self.newest += 1;
-        self.tip = self.newest;
+        (self.tip, self.most_checked) = (self.newest, Some(1));
         if let Some(story) = self.landing().cloned() {
-            self.set(&story, State::Passed);
+            self.set(&story, QueueState::Passed);
         }
     }
 
@@ -80,25 +86,28 @@ impl Queue {
         self.entries.retain(|entry| entry.story != *story);
     }
 
-    /// What to do now. It asks for one check at a time, because the next depends on whether this story conflicts.
-    pub fn next(&mut self) -> Vec<Step> {
+    /// The next steps. They hold at most one check, because the check after it depends on whether that story conflicts.
+    pub fn next(&mut self) -> Vec<QueueStep> {
         let mut steps = Vec::new();
         let (mut below, mut ahead) = (self.tip, None);
-        for (place, entry) in self.entries.iter_mut().enumerate() {
+        for (place, entry) in
+            self.entries.iter_mut().enumerate().take(self.most_checked.unwrap_or(usize::MAX))
+        {
             let is_current = entry.on == Some(below);
             match entry.state {
-                State::Passed if is_current && place == 0 => {
-                    entry.state = State::Landing;
-                    steps.push(Step::Land(entry.story.clone()));
+                QueueState::Passed if is_current && place == 0 => {
+                    entry.state = QueueState::Landing;
+                    steps.push(QueueStep::Land(entry.story.clone()));
                 }
-                State::Failed if is_current && place > 0 => continue,
-                State::Checking | State::Passed | State::Landing if is_current => {}
-                // Its tree is busy, so nothing can be built on it until that is over.
-                State::Checking | State::Landing => break,
-                State::Passed | State::Failed => {
+                QueueState::Failed if is_current && place > 0 => continue,
+                QueueState::Checking | QueueState::Passed | QueueState::Landing if is_current => {}
+                // The story's tree is busy on an outdated version, so no story can be put on top until that job has
+                // ended.
+                QueueState::Checking | QueueState::Landing => break,
+                QueueState::Passed | QueueState::Failed => {
                     self.newest += 1;
-                    (entry.state, entry.on, entry.makes) = (State::Checking, Some(below), self.newest);
-                    steps.push(Step::Check { story: entry.story.clone(), on: ahead });
+                    (entry.state, entry.on, entry.makes) = (QueueState::Checking, Some(below), self.newest);
+                    steps.push(QueueStep::Check { story: entry.story.clone(), on: ahead });
                     break;
                 }
             }
@@ -109,11 +118,15 @@ impl Queue {
 
     /// The story that is being committed.
     pub fn landing(&self) -> Option<&StoryKey> {
-        self.entries.first().filter(|entry| entry.state == State::Landing).map(|entry| &entry.story)
+        self.entries.first().filter(|entry| entry.state == QueueState::Landing).map(|entry| &entry.story)
     }
 
-    /// Says whether the story is in the queue.
-    fn set(&mut self, story: &StoryKey, state: State) -> bool {
+    pub fn has(&self, story: &StoryKey) -> bool {
+        self.entries.iter().any(|entry| entry.story == *story)
+    }
+
+    /// Sets the story's state. Returns false if the story is not in the queue.
+    fn set(&mut self, story: &StoryKey, state: QueueState) -> bool {
         self.entries.iter_mut().find(|entry| entry.story == *story).map(|entry| entry.state = state).is_some()
     }
 }
@@ -148,8 +161,8 @@ mod tests {
                 steps.extend(more);
             }
             let describe = |step| match step {
-                Step::Check { story, on } => format!("{story}/{}", on.unwrap_or("tip".into())),
-                Step::Land(story) => format!("land {story}"),
+                QueueStep::Check { story, on } => format!("{story}/{}", on.unwrap_or("tip".into())),
+                QueueStep::Land(story) => format!("land {story}"),
             };
             assert_eq!(
                 steps.into_iter().map(describe).collect::<Vec<_>>().join(", "),
@@ -209,6 +222,17 @@ mod tests {
     fn a_refused_commit_or_a_moved_branch_has_everything_checked_again() {
         let ready = format!("{THREE}\npassed a, passed b, passed c => land a");
         play(&format!("{ready}\nout a => b/tip, c/b"));
-        play(&format!("{ready}\ntip moved => a/tip, b/a, c/b"));
+        play(&format!("{ready}\ntip moved => a/tip\npassed a => land a\nlanded a => b/tip, c/b"));
+    }
+
+    #[test]
+    fn while_each_commit_is_changed_no_story_is_checked_on_a_guess() {
+        play(&format!(
+            "{THREE}
+            passed a, passed b, passed c => land a
+            landed a, tip moved => b/tip
+            passed b => land b
+            landed b, tip moved => c/tip"
+        ));
     }
 }

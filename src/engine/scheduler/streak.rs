@@ -1,4 +1,5 @@
-//! What follows a failed attempt. Pure.
+//! Deciding whether a failed attempt is retried, or its story has stalled or run out of attempts. Nothing here does
+//! I/O.
 
 use std::collections::HashSet;
 
@@ -32,7 +33,8 @@ impl Streak {
         self.repeats + 1 >= limits.stall || limits.max_attempts.is_some_and(|most| attempt >= most)
     }
 
-    /// `state` names the tree. A prompt loop gives it, because there a new tree is progress in itself.
+    /// Counts a failure, and decides what follows. `state` identifies the tree's content. Only a prompt loop gives it,
+    /// because there a tree that has not been seen before is progress in itself.
     pub fn decide(
         &mut self,
         signature: &str,

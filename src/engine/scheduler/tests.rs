@@ -1,4 +1,4 @@
-//! Each table is a run: a line has the news, then `=>`, then the actions that must follow.
+//! Tests of the scheduler. Each table is a run: a line has the news, then `=>`, then the actions that must follow.
 
 use std::path::Path;
 
@@ -7,8 +7,14 @@ use serde_json::json;
 use super::*;
 use crate::backlog::Format;
 
-fn rules(jobs: usize) -> Rules {
-    Rules { jobs, max_attempts: 3, stall: 2, uses_worktrees: jobs > 1, ..Rules::default() }
+fn carrying_on(left: &[&str], needs_closing_pass: bool) -> Scheduler {
+    let mut scheduler = Scheduler::new(policy(1));
+    scheduler.carry_on(left.iter().map(|key| (*key).into()).collect(), needs_closing_pass);
+    scheduler
+}
+
+fn policy(jobs: usize) -> Policy {
+    Policy { jobs, max_attempts: 3, stall: 2, in_copies: jobs > 1, ..Policy::default() }
 }
 
 /// `a b<a` is two stories, of which `b` waits for `a`.
@@ -32,7 +38,8 @@ fn news(words: &str, backlog: &mut Backlog) -> News {
     }
     match words[0] {
         "prepared" => News::Prepared(Ok(())),
-        "passed" => News::Passed(story),
+        "passed" => News::Passed(story, vec![words[2].into()]),
+        "collided" => News::Failed(story, Setback { contested: vec![words[2].into()], ..setback }),
         "failed" => News::Failed(story, setback),
         "edited" => News::Failed(story, Setback { fingerprint: words[2].into(), ..Setback::default() }),
         "blocked" => News::Failed(story, Setback { is_final: true, ..setback }),
@@ -94,8 +101,8 @@ fn play_on(mut scheduler: Scheduler, stories: &str, table: &str) {
 }
 
 #[track_caller]
-fn play(rules: Rules, stories: &str, table: &str) {
-    play_on(Scheduler::new(rules, HashSet::new(), false), stories, &format!("start => prepare\n{table}"));
+fn play(policy: Policy, stories: &str, table: &str) {
+    play_on(Scheduler::new(policy), stories, &format!("start => prepare\n{table}"));
 }
 
 #[test]
@@ -107,7 +114,7 @@ fn stories_land_in_turn_and_the_closing_pass_comes_last() {
         passed b => land b
         landed b => close
         closed => stop: complete";
-    play(rules(1), "a b", table);
+    play(policy(1), "a b", table);
 }
 
 #[test]
@@ -118,17 +125,17 @@ fn a_story_that_gets_nowhere_is_parked_and_the_rest_go_on() {
         failed b x => b2
         failed b y => b3
         failed b z => b out of attempts, c1
-        blocked c => c blocked, stop: convergence";
-    play(rules(1), "a b c d<a", table);
+        blocked c => c blocked, stop: stalled";
+    play(policy(1), "a b c d<a", table);
 }
 
 #[test]
 fn partial_work_is_kept_and_stalls_only_if_it_changes_nothing() {
-    let keeping = || Rules { stall: 1, reverts_failures: true, ..rules(1) };
+    let keeping = || Policy { stall: 1, reverts_failures: true, ..policy(1) };
     let table =
         "prepared => a1\npartial a => a2\npartial a => a3\npartial a => a out of attempts, stop: blocked";
     play(keeping(), "a", table);
-    play(keeping(), "a", "prepared => a1\npartial a => a2\nidle a => a stalled, stop: convergence");
+    play(keeping(), "a", "prepared => a1\npartial a => a2\nidle a => a stalled, stop: stalled");
 }
 
 #[test]
@@ -144,26 +151,26 @@ fn a_waiting_run_gives_an_answered_story_its_attempts_afresh() {
         resumed => a1
         blocked a => a blocked, wait
         halted => stop: interrupted";
-    play(Rules { waits: true, ..rules(1) }, "a b<a", table);
+    play(Policy { waits: true, ..policy(1) }, "a b<a", table);
 }
 
 #[test]
 fn approving_a_parked_story_lets_an_ordered_run_go_on() {
     let table = "prepared => a1\nblocked a => a blocked, wait\nmarked a, resumed => b1";
-    play(Rules { waits: true, is_ordered: true, ..rules(1) }, "a b", table);
+    play(Policy { waits: true, is_ordered: true, ..policy(1) }, "a b", table);
 }
 
 #[test]
 fn a_story_that_is_too_big_is_split_or_else_parked() {
     let stalled = "prepared => a1\nbig a => a2\nbig a => split a";
-    play(rules(1), "a", &format!("{stalled}\nsplit a => a1"));
-    play(rules(1), "a", &format!("{stalled}\nunsplit a => a stalled, stop: convergence"));
+    play(policy(1), "a", &format!("{stalled}\nsplit a => a1"));
+    play(policy(1), "a", &format!("{stalled}\nunsplit a => a stalled, stop: stalled"));
 }
 
 #[test]
 fn with_only_an_order_to_go_by_a_parked_story_ends_the_run() {
     play(
-        Rules { is_ordered: true, ..rules(1) },
+        Policy { is_ordered: true, ..policy(1) },
         "a b",
         "prepared => a1\nblocked a => a blocked, stop: blocked",
     );
@@ -171,11 +178,11 @@ fn with_only_an_order_to_go_by_a_parked_story_ends_the_run() {
 
 #[test]
 fn a_stall_on_a_gate_that_was_always_red_ends_the_run() {
-    play(rules(1), "a b", "prepared => a1\nred a => a2\nred a => a stalled, stop: convergence");
+    play(policy(1), "a b", "prepared => a1\nred a => a2\nred a => a stalled, stop: stalled");
     let held =
         "prepared => a1\nred a => a2\nred a => a stalled, c1\npassed c => land c\nlanded c => try gates";
-    play(rules(1), "a b c", &format!("{held}\nprepared => close\nclosed => stop: convergence"));
-    play(rules(1), "a b c", &format!("{held}\nfixed, prepared => b1"));
+    play(policy(1), "a b c", &format!("{held}\nprepared => close\nclosed => stop: stalled"));
+    play(policy(1), "a b c", &format!("{held}\nfixed, prepared => b1"));
 }
 
 #[test]
@@ -184,7 +191,7 @@ fn an_agent_that_only_crashes_is_unavailable_and_has_not_stalled() {
         crashed a => a2
         crashed a => a3
         crashed a => leave a, stop: agent unavailable";
-    play(rules(1), "a", table);
+    play(policy(1), "a", table);
 }
 
 #[test]
@@ -199,13 +206,13 @@ fn one_story_lands_at_a_time_while_the_other_jobs_go_on() {
         passed c => check c
         passed c =>
         failed a x => a2, check c";
-    play(rules(3), "a b c d<b", table);
+    play(policy(3), "a b c d<b", table);
 }
 
 #[test]
 fn a_dependant_waits_for_the_commit_and_not_just_the_marker() {
     play(
-        rules(2),
+        policy(2),
         "a b<a",
         "prepared => a1\npassed a => check a\npassed a => land a\nmarked a =>\nlanded a => b1",
     );
@@ -213,7 +220,7 @@ fn a_dependant_waits_for_the_commit_and_not_just_the_marker() {
 
 #[test]
 fn limits_matter_only_while_there_is_work() {
-    let one_iteration = Rules { max_iterations: 1, reverts_failures: true, ..rules(1) };
+    let one_iteration = Policy { max_iterations: 1, reverts_failures: true, ..policy(1) };
     play(
         one_iteration.clone(),
         "a",
@@ -224,7 +231,7 @@ fn limits_matter_only_while_there_is_work() {
         "a",
         "prepared => a1\npassed a => land a\nlanded a => close\nclosed => stop: complete",
     );
-    play(rules(1), "a b", "prepared => a1\nspent, passed a => land a\nlanded a => stop: budget");
+    play(policy(1), "a b", "prepared => a1\nspent, passed a => land a\nlanded a => stop: budget");
 }
 
 #[test]
@@ -235,7 +242,7 @@ fn a_stop_waits_for_other_jobs_and_a_halt_outranks_it() {
         passed b => check b
         passed b => land b
         landed b => stop: interrupted";
-    play(rules(2), "a b c", table);
+    play(policy(2), "a b c", table);
 }
 
 #[test]
@@ -245,13 +252,13 @@ fn a_pause_frees_the_users_tree_and_the_story_goes_first_afterwards() {
         failed b x => leave b, pause
         marked a =>
         resumed => b2";
-    play(rules(1), "c<a b a", table);
-    play(rules(2), "a", "prepared => a1\npaused, failed a x => pause\nhalted => leave a, stop: interrupted");
+    play(policy(1), "c<a b a", table);
+    play(policy(2), "a", "prepared => a1\npaused, failed a x => pause\nhalted => leave a, stop: interrupted");
 }
 
 #[test]
 fn an_approved_story_is_neither_retried_nor_parked() {
-    play(rules(1), "a", "prepared => a1\nmarked a =>\nblocked a => leave a, stop: complete");
+    play(policy(1), "a", "prepared => a1\nmarked a =>\nblocked a => leave a, stop: complete");
 }
 
 #[test]
@@ -263,7 +270,7 @@ fn a_story_that_is_broken_twice_ends_the_run() {
         passed a => land a
         landed a => close
         reopened a => stop: blocked";
-    play(rules(1), "a", table);
+    play(policy(1), "a", table);
 }
 
 #[test]
@@ -272,28 +279,20 @@ fn a_prompt_goes_on_while_the_tree_changes_and_is_never_parked() {
         edited a 1 => a2
         edited a 2 => a3
         edited a 3 => a4
-        edited a 1 => leave a, stop: convergence";
-    play(Rules { work: Work::Prompt, ..rules(1) }, "a", table);
+        edited a 1 => leave a, stop: stalled";
+    play(Policy { work: Work::Prompt, ..policy(1) }, "a", table);
 }
 
 #[test]
 fn what_earlier_runs_left_is_finished() {
-    play_on(
-        Scheduler::new(rules(1), HashSet::from(["b".into()]), false),
-        "a b",
-        "start => prepare\nprepared => b1",
-    );
-    play_on(
-        Scheduler::new(rules(1), HashSet::new(), true),
-        "a",
-        "marked a => close\nclosed => stop: complete",
-    );
+    play_on(carrying_on(&["b"], false), "a b", "start => prepare\nprepared => b1");
+    play_on(carrying_on(&[], true), "a", "marked a => close\nclosed => stop: complete");
 }
 
 #[test]
 fn an_unusable_tree_costs_a_job_and_no_attempt() {
     play(
-        rules(2),
+        policy(2),
         "a b",
         "prepared => a1, b1\ntreeless b =>\npassed a => check a\npassed a => land a\nlanded a => b1",
     );
@@ -302,7 +301,39 @@ fn an_unusable_tree_costs_a_job_and_no_attempt() {
 #[test]
 fn a_signal_ends_a_finished_run_as_complete_only_after_the_closing_pass() {
     let landed = "prepared => a1\npassed a => land a\nlanded a";
-    play(rules(1), "a", &format!("{landed}, halted => stop: interrupted"));
-    play(rules(1), "a", &format!("{landed} => close\nunfinished, halted => stop: interrupted"));
-    play(rules(1), "a", &format!("{landed} => close\nclosed, halted => stop: complete"));
+    play(policy(1), "a", &format!("{landed}, halted => stop: interrupted"));
+    play(policy(1), "a", &format!("{landed} => close\nunfinished, halted => stop: interrupted"));
+    play(policy(1), "a", &format!("{landed} => close\nclosed, halted => stop: complete"));
+}
+
+#[test]
+fn stories_that_collide_take_turns_and_lose_no_attempt() {
+    let table = "prepared => a1, b1, c1, d1
+        collided a list, collided b list, collided c other => a2, c2
+        passed d list =>
+        passed a list => check a
+        passed a => land a
+        landed a => b2
+        passed b list => check b
+        passed b => land b
+        landed b => check d";
+    play(
+        Policy { max_attempts: 1, max_iterations: 4, is_limit_default: true, ..policy(4) },
+        "a b c d",
+        table,
+    );
+}
+
+#[test]
+fn a_retry_waits_for_a_blocker_that_was_reopened() {
+    let table = "prepared => a1
+        passed a => check a
+        passed a => land a
+        landed a => b1
+        reopened a => a2
+        failed b x => leave b
+        passed a => check a
+        passed a => land a
+        landed a => b2";
+    play(policy(2), "a b<a", table);
 }

@@ -3,32 +3,17 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
 
-use super::story::Account;
+use super::story::{Account, Lines, Screenshot};
 use crate::base::files;
+use crate::git::{self, Objects, Project, patch};
 use crate::verify;
-use crate::workspace::{Objects, Project, patch};
 
 const ALL_DIFFS: usize = 3_000_000;
 const SMALLEST_DIFF: usize = 2000;
 const LARGEST_DIFF: usize = 100_000;
 const ALL_SCREENSHOTS: u64 = 12_000_000;
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
-
-/// Neighbouring lines of one kind share an element, which keeps a large page quick.
-#[derive(Serialize)]
-pub struct Lines {
-    kind: &'static str,
-    text: String,
-}
-
-#[derive(Serialize)]
-pub struct Screenshot {
-    path: String,
-    /// `None` if the file is gone, or over the budget.
-    base64: Option<String>,
-}
 
 pub fn attach(stories: &mut [Account], project: &Project) {
     let changed: usize = stories.iter().map(|story| story.changes.len()).sum();
@@ -43,7 +28,7 @@ pub fn attach(stories: &mut [Account], project: &Project) {
             }
         }
         let screenshot = |path: &String| Screenshot {
-            base64: read_png(&project.absolute(path), &project.logs(), &mut room),
+            base64: read_png(&project.absolute(path), project, &mut room),
             path: path.clone(),
         };
         story.screenshots =
@@ -52,8 +37,8 @@ pub fn attach(stories: &mut [Account], project: &Project) {
 }
 
 /// An agent can write to the logs, so a link there must not draw some other file into the page.
-fn read_png(path: &Path, logs: &Path, room: &mut u64) -> Option<String> {
-    let path = Some(files::resolved(path)).filter(|path| path.starts_with(files::resolved(logs)))?;
+fn read_png(path: &Path, project: &Project, room: &mut u64) -> Option<String> {
+    let path = Some(files::resolved(path)).filter(|path| git::logs::is_log(project, path))?;
     let size = path.metadata().ok().filter(|file| file.is_file())?.len();
     *room = room.checked_sub(size)?;
     files::read(&path).ok().filter(|bytes| bytes.starts_with(PNG)).map(|bytes| BASE64_STANDARD.encode(bytes))
@@ -94,7 +79,8 @@ mod tests {
     #[test]
     fn only_pictures_in_the_logs_are_read_and_only_while_there_is_room() {
         let folder = tempfile::tempdir().unwrap();
-        let logs = folder.path().join("logs");
+        let project = Project::outside_git(folder.path().to_owned());
+        let logs = project.logs();
         let outside = folder.path().join("private.png");
         for (path, bytes) in [(&logs.join("ok.png"), PNG), (&logs.join("text.png"), b"text"), (&outside, PNG)]
         {
@@ -110,7 +96,7 @@ mod tests {
         ];
         for (name, mut room, is_read) in cases {
             assert_eq!(
-                read_png(&logs.join(format!("{name}.png")), &logs, &mut room).is_some(),
+                read_png(&logs.join(format!("{name}.png")), &project, &mut room).is_some(),
                 is_read,
                 "{name}"
             );

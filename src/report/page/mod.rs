@@ -6,22 +6,25 @@ mod render;
 mod story;
 mod timeline;
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use chrono::{DateTime, Local};
 use serde::Serialize;
 use serde_json::json;
 
-use self::story::Account;
-use super::closing;
+use self::story::{Account, BlockerLink};
 use super::history::RunHistory;
 use super::view::{Overview, StoryView};
-use crate::base::text;
-use crate::journal::{Stamped, Summary};
-use crate::workspace::Project;
+use crate::backlog::StoryId;
+use crate::base::text::{self, seconds};
+use crate::git::Project;
+use crate::journal::{Pace, Stamped, Summary};
 
 /// GitHub refuses a pull request's description of over 65,536 characters.
 const LONGEST_MARKDOWN: usize = 60_000;
 const MOST_RUNS: usize = 20;
+const MOST_BLOCKERS: usize = 30;
 
 #[derive(Serialize)]
 pub struct Page<'a> {
@@ -32,13 +35,15 @@ pub struct Page<'a> {
     is_live: bool,
     waiting: Option<String>,
     tokens: Option<String>,
+    tokens_by_kind: Option<String>,
     cost: Option<String>,
     steering: &'a [String],
     notices: &'a [String],
     /// The PRD, if this page is about a loop or plan that has run beside it.
     pub beside: Option<String>,
+    owes_closing_pass: bool,
     run_count: usize,
-    /// Latest first.
+    /// The most recent runs, latest first.
     runs: Vec<PastRun<'a>>,
     stories: Vec<Account<'a>>,
 }
@@ -46,7 +51,7 @@ pub struct Page<'a> {
 #[derive(Serialize)]
 struct PastRun<'a> {
     started: String,
-    /// Why it stopped, and what it took.
+    /// Why the run stopped, and its iterations, time and tokens.
     ending: String,
     summary: Option<&'a Summary>,
 }
@@ -63,7 +68,15 @@ impl<'a> Page<'a> {
             },
             summary: summary.as_ref(),
         };
-        let waiting = history.waiting.as_ref().filter(|_| is_live);
+        let numbers: HashMap<&StoryId, usize> =
+            overview.stories.iter().map(|view| &view.story.id).zip(0..).collect();
+        let account = |(number, view): (usize, &'a StoryView)| {
+            let blocker = |id: &StoryId| BlockerLink { id: line(id, 60), number: numbers.get(id).copied() };
+            let mut account = Account::new(number, view, history);
+            account.blockers = view.story.blocked_by.iter().take(MOST_BLOCKERS).map(blocker).collect();
+            account
+        };
+        let waiting = history.latest_run.outage.as_ref().filter(|_| is_live);
         Self {
             name: if overview.project.trim().is_empty() { &overview.backlog } else { &overview.project },
             backlog: &overview.backlog,
@@ -72,21 +85,22 @@ impl<'a> Page<'a> {
             is_live,
             waiting: match waiting {
                 Some((reason, until)) => Some(format!("It waits until {}: {reason}.", moment(*until))),
-                None => (is_live && history.is_waiting_for_person).then(|| "It waits for you.".to_owned()),
+                None if !is_live => None,
+                None if history.latest_run.pace == Pace::Paused => Some("It is paused.".to_owned()),
+                None => {
+                    history.latest_run.waiting_for_person.is_some().then(|| "It waits for you.".to_owned())
+                }
             },
-            tokens: tokens(history.tokens),
-            cost: history.cost_usd.map(dollars),
+            tokens: tokens(history.spent.tokens),
+            tokens_by_kind: history.spent.by_kind(),
+            cost: history.spent.cost_usd.map(dollars),
             steering: &overview.steering,
             notices: &overview.notices,
             beside: None,
             run_count: history.runs.len(),
             runs: history.runs.iter().rev().take(MOST_RUNS).enumerate().map(run).collect(),
-            stories: overview
-                .stories
-                .iter()
-                .enumerate()
-                .map(|(n, view)| Account::new(n, view, history))
-                .collect(),
+            owes_closing_pass: overview.owes_closing_pass,
+            stories: overview.stories.iter().enumerate().map(account).collect(),
         }
     }
 
@@ -100,16 +114,25 @@ impl<'a> Page<'a> {
         render::html(&self, &extras)
     }
 
-    /// Its lists are shortened until it fits.
+    /// The page as Markdown that is short enough for a pull request's description.
     pub fn markdown(&self) -> Result<String> {
-        let mut most = self.stories.len().max(1);
-        loop {
-            let text = render::markdown(self, &json!({ "most": most }))?;
-            if text.len() <= LONGEST_MARKDOWN || most == 0 {
-                return Ok(text);
+        self.markdown_within(LONGEST_MARKDOWN)
+    }
+
+    /// The page as Markdown. Its lists are shortened until it has at most this many bytes, or until they are gone.
+    pub fn markdown_within(&self, bytes: usize) -> Result<String> {
+        let markdown = render::Markdown::of(self)?;
+        // The lists grow from short to long, so that the time depends on what fits and not on the number of stories.
+        let (mut most, mut fitting) = (0, markdown.with_lists_of(0)?);
+        while most < self.stories.len().max(1) {
+            most += most / 2 + 1;
+            let longer = markdown.with_lists_of(most)?;
+            if longer.len() > bytes {
+                break;
             }
-            most = most * 2 / 3;
+            fitting = longer;
         }
+        Ok(fitting)
     }
 }
 
@@ -120,8 +143,7 @@ pub fn story_text(view: &StoryView, history: &RunHistory) -> Result<String> {
 
 fn ending(summary: &Summary) -> String {
     let iterations = text::counted(summary.iterations as usize, "iteration");
-    let spent = (summary.tokens > 0)
-        .then(|| format!("; tokens: {}", closing::spending(summary.tokens, summary.cost_usd)));
+    let spent = (summary.usage.tokens > 0).then(|| format!("; tokens: {}", summary.usage));
     format!(
         "{}, after {iterations} in {}{}",
         summary.reason,
@@ -134,10 +156,6 @@ fn moment(time: DateTime<Local>) -> String {
     time.format("%a %-d %b %Y, %H:%M").to_string()
 }
 
-fn seconds(seconds: f64) -> String {
-    text::duration(std::time::Duration::try_from_secs_f64(seconds).unwrap_or_default())
-}
-
 fn tokens(count: u64) -> Option<String> {
     (count > 0).then(|| text::thousands(count))
 }
@@ -146,7 +164,7 @@ fn dollars(cost: f64) -> String {
     format!("${cost:.2}")
 }
 
-/// One line of the text as an event would hold it.
+/// The text on one line of at most `limit`, masked as the text of an event is.
 fn line(raw: &str, limit: usize) -> String {
     text::one_line(&Stamped::safe(raw), limit)
 }

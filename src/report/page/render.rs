@@ -1,4 +1,4 @@
-//! Filling the templates. Every value passes through one formatter, which masks it and keeps it as text.
+//! Filling the templates. Every value passes through one formatter, which masks its secrets and escapes its markup.
 
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -6,9 +6,8 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value, context};
 use regex::Regex;
-use serde::Serialize;
 
 use super::story::Account;
 use super::{Page, line};
@@ -24,31 +23,42 @@ const TEMPLATES: &[(&str, &str)] = &[
     ("words", include_str!("templates/words.jinja")),
 ];
 
-/// Makes no mark, and keeps GitHub from reading a mention or a reference to an issue.
+/// An invisible character that keeps GitHub from reading a mention or a reference to an issue.
 const WORD_JOINER: &str = "&#8288;";
 
 pub fn html(page: &Page, extras: &serde_json::Value) -> Result<String> {
-    fill("page.html", escape_html, page, extras)
-}
-
-pub fn markdown(page: &Page, extras: &serde_json::Value) -> Result<String> {
-    fill("page.md", escape_markdown, page, extras)
+    let context = context! { page => Value::from(Serde(page)), extras => Value::from(Serde(extras)) };
+    Ok(templates(escape_html)?.get_template("page.html")?.render(context)?)
 }
 
 pub fn text(story: &Account) -> Result<String> {
-    fill("story.txt", str::to_owned, story, &serde_json::Value::Null)
+    let context = context! { page => Value::from(Serde(story)) };
+    Ok(templates(str::to_owned)?.get_template("story.txt")?.render(context)?)
 }
 
-fn fill(
-    name: &str,
-    escape: fn(&str) -> String,
-    page: &impl Serialize,
-    extras: &serde_json::Value,
-) -> Result<String> {
+/// A page that is converted once and can then be written at several lengths.
+pub struct Markdown {
+    templates: Environment<'static>,
+    page: Value,
+}
+
+impl Markdown {
+    pub fn of(page: &Page) -> Result<Self> {
+        Ok(Self { templates: templates(escape_markdown)?, page: Value::from(Serde(page)) })
+    }
+
+    /// The page with at most `most` entries in each list.
+    pub fn with_lists_of(&self, most: usize) -> Result<String> {
+        let context = context! { page => self.page.clone(), extras => context! { most } };
+        Ok(self.templates.get_template("page.md")?.render(context)?)
+    }
+}
+
+fn templates(escape: fn(&str) -> String) -> Result<Environment<'static>> {
     let mut templates = Environment::new();
     templates.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     templates.set_undefined_behavior(UndefinedBehavior::Strict);
-    // This marks what a macro gives as safe, so that it is not escaped twice.
+    // Auto-escaping makes minijinja mark a macro's output as safe, so that the formatter does not escape it twice.
     templates.set_auto_escape_callback(|_| AutoEscape::Html);
     templates.set_formatter(move |out, _, value| {
         let text = value.to_string();
@@ -63,12 +73,10 @@ fn fill(
     templates.add_filter("quoted_parts", quoted_parts);
     templates.add_filter("code_span", |text: &str| Value::from_safe_string(code_span(&line(text, 300))));
     templates.add_filter("shell_word", |text: &str| shell_words::quote(text).into_owned());
-    let context =
-        minijinja::context! { page => Value::from(Serde(page)), extras => Value::from(Serde(extras)) };
-    Ok(templates.get_template(name)?.render(context)?)
+    Ok(templates)
 }
 
-/// Prose and what it has in backticks, by turns.
+/// Splits text at its backticks, so that prose and code alternate. Text with unpaired or doubled backticks stays whole.
 fn quoted_parts(text: &str) -> Vec<String> {
     let text = Stamped::safe(text);
     let parts: Vec<String> = text.split('`').map(str::to_owned).collect();
@@ -81,7 +89,8 @@ fn escape_html(text: &str) -> String {
         .fold(text.to_owned(), |text, (plain, entity)| text.replace(plain, entity))
 }
 
-/// For use within a line. The template never starts a line or a list item with a value.
+/// Escapes text for use within a line, which is enough because the template never starts a line or a list item with a
+/// value.
 fn escape_markdown(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
@@ -95,7 +104,8 @@ fn escape_markdown(text: &str) -> String {
             _ => escaped.push(c),
         }
     }
-    // A URL or `GH-1` after one of these words would close that issue too.
+    // GitHub also closes an issue whose URL or `GH-1` follows "closes", "fixes" or "resolves", so those words are
+    // broken up.
     static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\b([cfr])((?:lose|ix|esolve)\w*:?\s+(?:https?:|GH-|\S*#))")
             .expect("the pattern is valid")

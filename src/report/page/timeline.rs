@@ -1,23 +1,23 @@
-//! Attempts on one time axis, less the time when none was at work, such as the night between runs. Pure.
+//! Attempts on one time axis, which leaves out idle time, such as the night between runs. It does no I/O.
 
 use chrono::{DateTime, Local};
 use serde::Serialize;
 
-use super::seconds;
-use super::story::{Account, Outcome, Span};
+use super::story::{Account, AttemptOutcome, Span};
+use crate::base::text::seconds;
 
-/// In percent, so that the shortest attempt can still be seen.
+/// The least width of a bar, in percent, so that the shortest attempt can still be seen.
 const NARROWEST: f64 = 0.6;
 
 #[derive(Serialize)]
 pub struct Timeline {
     time: String,
-    /// In the order of their first attempts.
-    rows: Vec<Row>,
+    /// A row for each story, in the order of their first attempts.
+    rows: Vec<TimelineRow>,
 }
 
 #[derive(Serialize)]
-struct Row {
+struct TimelineRow {
     story: usize,
     bars: Vec<Bar>,
 }
@@ -26,7 +26,7 @@ struct Row {
 struct Bar {
     x: String,
     width: String,
-    outcome: Outcome,
+    outcome: AttemptOutcome,
 }
 
 pub fn draw(stories: &[Account]) -> Timeline {
@@ -40,7 +40,7 @@ pub fn draw(stories: &[Account]) -> Timeline {
     let mut places = vec![None; stories.len()];
     for ((story, span), offset) in spans.into_iter().zip(offsets) {
         let place = *places[story].get_or_insert_with(|| {
-            rows.push(Row { story, bars: Vec::new() });
+            rows.push(TimelineRow { story, bars: Vec::new() });
             rows.len() - 1
         });
         let width = percent(span.seconds()).max(NARROWEST);
@@ -50,7 +50,8 @@ pub fn draw(stories: &[Account]) -> Timeline {
     Timeline { time: seconds(total), rows }
 }
 
-/// The busy seconds before each span, which come in the order of their starts, and in all.
+/// The seconds of work before each span starts, and the seconds of work in all. The spans must be sorted by their
+/// starts.
 fn offsets<'a>(spans: impl Iterator<Item = &'a Span>) -> (Vec<f64>, f64) {
     let mut offsets = Vec::new();
     let mut busy = 0.0;
@@ -74,7 +75,7 @@ mod tests {
         let spans = [(0, 10), (2, 4), (5, 20), (900, 905)].map(|(start, end)| Span {
             start: at(start),
             end: at(end),
-            outcome: Outcome::Passed,
+            outcome: AttemptOutcome::Passed,
         });
         assert_eq!(offsets(spans.iter()), (vec![0.0, 2.0, 5.0, 20.0], 25.0));
     }

@@ -1,4 +1,4 @@
-//! What the keys do, and what the person has chosen and typed. Pure.
+//! What the keys of `watch` do, and what the person has chosen and typed. It does no I/O.
 
 use anyhow::Result;
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
@@ -28,18 +28,19 @@ pub struct Controls {
 
 #[derive(Clone)]
 pub struct Typing {
-    /// `None` for a note on every story.
+    /// The act and the story that the text is for, or `None` for a steering note, which is for every story.
     pub about: Option<(Act, StoryId)>,
     pub text: String,
 }
 
 impl Controls {
     pub fn follow(&mut self, board: &Board) {
-        let place = |id: &StoryId| board.rows.iter().position(|row| row.story.id == *id);
+        let rows = board.rows();
+        let place = |id: &StoryId| rows.iter().position(|row| row.story.id == *id);
         let typed_about = self.typing.as_ref().and_then(|typing| typing.about.as_ref()).map(|(_, id)| id);
         let busiest = || {
-            let needy = board.rows.iter().position(|row| row.needs_person());
-            needy.or_else(|| board.rows.iter().position(|row| row.job.is_some()))
+            let needy = rows.iter().position(|row| row.needs_person());
+            needy.or_else(|| rows.iter().position(|row| row.running.is_some()))
         };
         let selected = typed_about.or(self.chosen.as_ref()).and_then(place).or_else(busiest);
         self.list.select(selected.or(self.list.selected()).or(Some(0)));
@@ -68,14 +69,13 @@ impl Controls {
 
     fn command_key(&mut self, key: KeyEvent, board: &Board) -> Option<Wish> {
         self.reply = None;
-        let here = self.list.selected().unwrap_or(0);
-        let id_at =
-            |place: usize| board.rows.get(place).or(board.rows.last()).map(|row| row.story.id.clone());
+        let (here, stories) = (self.list.selected().unwrap_or(0), &board.run.stories);
+        let id_at = |place: usize| stories.get_index(place).or(stories.last()).map(|(id, _)| id.clone());
         let about = |act| Some(Typing { about: Some((act, id_at(here)?)), text: String::new() });
         match key.code {
             KeyCode::Char('c') if key.modifiers == KeyModifiers::CONTROL => return Some(Wish::Leave),
             KeyCode::Char('q') => return Some(Wish::Leave),
-            KeyCode::Char('p') if board.pace == Pace::Running => return Some(Wish::Send(Request::Pause)),
+            KeyCode::Char('p') if board.run.pace == Pace::Running => return Some(Wish::Send(Request::Pause)),
             KeyCode::Char('p') => return Some(Wish::Send(Request::Resume)),
             KeyCode::Char('a') => self.typing = about(Act::Answer),
             KeyCode::Char('o') => self.typing = about(Act::Approve),

@@ -9,12 +9,12 @@ use ratatui::widgets::{Block, List, Padding, Paragraph, Wrap};
 
 use super::board::{Board, Row};
 use super::controls::{Controls, Typing};
+use crate::agent::Usage;
 use crate::base::text;
 use crate::journal::Pace;
 use crate::journal::control::Act;
-use crate::report::closing;
 use crate::report::view::State;
-use crate::verify::Standing;
+use crate::verify::CriterionStanding;
 
 /// On a narrower screen the chosen story goes below the list, and not beside it.
 const SIDE_BY_SIDE: u16 = 100;
@@ -22,7 +22,8 @@ const MOST_JOBS: usize = 8;
 
 pub fn screen(frame: &mut Frame, board: &Board, controls: &mut Controls, now: DateTime<Local>) {
     let area = frame.area();
-    let jobs = jobs(board, now);
+    let stories = board.rows();
+    let jobs = jobs(board, &stories, now);
     let foot = foot(board, controls, area.width);
     let [top, middle, activity, log, bottom] = Layout::vertical([
         Constraint::Length(1),
@@ -38,11 +39,11 @@ pub fn screen(frame: &mut Frame, board: &Board, controls: &mut Controls, now: Da
             .areas(middle);
 
     frame.render_widget(head(board, now), top);
-    let id_width = board.rows.iter().map(|row| row.story.id.chars().count()).max().unwrap_or(0).min(20);
-    let rows = List::new(board.rows.iter().map(|row| story_line(row, id_width)))
+    let id_width = stories.iter().map(|row| row.story.id.chars().count()).max().unwrap_or(0).min(20);
+    let rows = List::new(stories.iter().map(|row| story_line(row, id_width)))
         .highlight_style(Style::new().reversed());
     frame.render_stateful_widget(rows.block(pane("Stories")), list, &mut controls.list);
-    if let Some(row) = controls.list.selected().and_then(|place| board.rows.get(place)) {
+    if let Some(row) = controls.list.selected().and_then(|place| stories.get(place)) {
         let title = text::one_line(&format!("{} - {}", row.story.id, row.story.title), 200);
         frame.render_widget(
             Paragraph::new(story_detail(row)).wrap(Wrap { trim: false }).block(pane(&title)),
@@ -68,21 +69,19 @@ fn since(start: DateTime<Local>, now: DateTime<Local>) -> String {
 }
 
 fn head(board: &Board, now: DateTime<Local>) -> Line<'static> {
-    let pace = match board.pace {
+    let pace = match board.run.pace {
         Pace::Paused => "paused".yellow(),
         Pace::Pausing => "pausing".yellow(),
-        Pace::Running if board.is_waiting_for_person => "waiting for you".yellow(),
+        Pace::Running if board.run.waiting_for_person.is_some() => "waiting for you".yellow(),
         Pace::Running => "running".cyan(),
     };
-    let done = board.rows.iter().filter(|row| row.story.done).count();
-    let mut facts = vec![format!("{done} of {} done", board.rows.len())];
-    facts.extend(board.started.map(|started| since(started, now)));
-    let spent = &board.spent;
-    facts.extend(
-        (spent.tokens > 0).then(|| format!("tokens: {}", closing::spending(spent.tokens, spent.cost_usd))),
-    );
-    facts.push(text::one_line(&board.agent, 30));
-    let backlog = format!(" {} ", text::one_line(&board.backlog, 40));
+    let mut facts = vec![format!("{} of {} done", board.run.count_done(), board.run.stories.len())];
+    facts.extend(board.run.started.map(|started| since(started, now)));
+    // The head has one line, and so no room for the tokens by kind.
+    let spent = Usage { cached_tokens: 0, output_tokens: 0, ..board.run.spent };
+    facts.extend((spent.tokens > 0).then(|| format!("tokens: {spent}")));
+    facts.push(text::one_line(&board.run.agent, 30));
+    let backlog = format!(" {} ", text::one_line(&board.run.backlog, 40));
     Line::from(vec![backlog.bold(), pace.bold(), format!(" · {}", facts.join(" · ")).into()])
 }
 
@@ -117,7 +116,7 @@ fn story_detail(row: &Row) -> Vec<Line<'static>> {
         (State::Passed, _) if row.report.is_none() => vec!["It was done before this run.".into()],
         (State::Skipped, _) => vec!["The backlog says to skip it.".into()],
         (State::Ready, _) => vec!["It waits for its turn.".into()],
-        (State::Running, _) => vec!["An agent is at work on it.".into()],
+        (State::Running, _) => vec!["An attempt is under way.".into()],
         _ => Vec::new(),
     };
     let Some(report) = &row.report else { return lines };
@@ -130,35 +129,39 @@ fn story_detail(row: &Row) -> Vec<Line<'static>> {
     lines.extend(
         failure.map(|failure| labelled(format!("Attempt {}:", report.attempt).red(), &failure.summary)),
     );
-    for criterion in report.criteria.iter().filter(|it| report.passed || it.standing != Standing::Unchecked) {
+    for criterion in
+        report.criteria.iter().filter(|it| report.passed || it.standing != CriterionStanding::Unchecked)
+    {
         let sign = match criterion.standing {
-            Standing::Met => "✓".green(),
-            Standing::NotMet => "✗".red(),
-            Standing::Unchecked => "?".yellow(),
+            CriterionStanding::Met => "✓".green(),
+            CriterionStanding::NotMet => "✗".red(),
+            CriterionStanding::Unchecked => "?".yellow(),
         };
         lines.push(labelled(sign, &criterion.text));
     }
     let is_news =
         !report.summary.is_empty() && !row.parked.as_ref().is_some_and(|why| why.contains(&report.summary));
-    lines.extend(is_news.then(|| labelled("The agent says:".dim(), &report.summary)));
+    if is_news {
+        lines.push(labelled("The agent says:".dim(), &report.summary));
+    }
     lines
 }
 
-fn jobs(board: &Board, now: DateTime<Local>) -> Vec<Line<'static>> {
+fn jobs(board: &Board, stories: &[Row], now: DateTime<Local>) -> Vec<Line<'static>> {
     let job = |row: &Row| {
-        let job = row.job.as_ref()?;
+        let (attempt, started) = row.running?;
         Some(Line::from(vec![
             text::one_line(&row.story.id, 20).cyan().bold(),
-            format!("  attempt {}, {}  ", job.attempt, since(job.started, now)).dim(),
-            text::one_line(&job.doing, 300).into(),
+            format!("  attempt {attempt}, {}  ", since(started, now)).dim(),
+            text::one_line(board.run.doing.of_story(&row.story.id)?, 300).into(),
         ]))
     };
-    let outage = board.outage.iter().map(|(why, until)| {
+    let outage = board.run.outage.iter().map(|(why, until)| {
         Line::from(format!("{}. Trying again in {}.", text::one_line(why, 200), since(now, *until))).yellow()
     });
-    let others = board.doing.iter().map(|doing| Line::from(text::one_line(doing, 300)));
+    let others = board.run.doing.of_run().map(|doing| Line::from(text::one_line(doing, 300)));
     let lines: Vec<Line> =
-        outage.chain(others).chain(board.rows.iter().filter_map(job)).take(MOST_JOBS).collect();
+        outage.chain(others).chain(stories.iter().filter_map(job)).take(MOST_JOBS).collect();
     if lines.is_empty() { vec!["Nothing is running.".dim().into()] } else { lines }
 }
 
@@ -187,7 +190,9 @@ fn foot(board: &Board, controls: &Controls, width: u16) -> Vec<Line<'static>> {
     if let Some(Typing { about, text }) = &controls.typing {
         let what = match about {
             Some((Act::Answer, id)) => format!("Your answer for {id}"),
-            Some((Act::Approve, id)) => format!("Approve {id}, with any words for the stories after it"),
+            Some((Act::Approve | Act::ApproveUnchecked, id)) => {
+                format!("Approve {id}, with any words for the stories after it")
+            }
             Some((Act::Reopen | Act::Revert, id)) => format!("Send {id} back, with one more criterion"),
             None => "A note for every later prompt".to_owned(),
         };
@@ -195,7 +200,7 @@ fn foot(board: &Board, controls: &Controls, width: u16) -> Vec<Line<'static>> {
         lines.extend(wrapped(&format!("> {}█", text.replace(['\n', '\t'], " ")), Color::Reset));
         return lines;
     }
-    let pause = if board.pace == Pace::Running { "pause" } else { "resume" };
+    let pause = if board.run.pace == Pace::Running { "pause" } else { "resume" };
     let keys = [
         ("↑↓", "move"),
         ("a", "answer"),

@@ -4,9 +4,10 @@ mod board;
 mod controls;
 mod draw;
 
+use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use ratatui::DefaultTerminal;
@@ -21,35 +22,36 @@ use crate::journal::{Stamped, Summary};
 
 const FRAME: Duration = Duration::from_millis(100);
 
-pub enum Ending {
+pub enum WatchEnding {
     /// The person has left, and the run goes on.
     Left,
-    /// With its summary, unless it was killed.
+    /// The run has ended. It has a summary unless it was killed.
     RunEnded(Option<Box<Summary>>),
 }
 
 /// What the other threads tell the one that draws.
-enum Message {
+enum ScreenMessage {
     Event(Stamped),
     Ended(Result<Option<Summary>>),
     Reply(Result<String>),
+    Input(event::Event),
 }
 
 /// `follow` hands over the run's events until it ends. `send` makes a request of the run, and gives its reply.
 pub fn show(
     follow: impl FnOnce(&mut dyn FnMut(Stamped)) -> Result<Option<Summary>> + Send + 'static,
     send: impl Fn(Request) -> Result<String> + Send + 'static,
-) -> Result<Ending> {
+) -> Result<WatchEnding> {
     let (tell, messages) = mpsc::channel();
     let (requests, asked) = mpsc::channel();
-    let reply = tell.clone();
-    // Both can take long, and end with the process.
+    let (reply, input) = (tell.clone(), tell.clone());
+    // Sending a request and following the run can both block for long, so each has a thread that ends with the process.
     std::thread::spawn(move || {
-        asked.into_iter().try_for_each(|it| reply.send(Message::Reply(send(it))).ok())
+        asked.into_iter().try_for_each(|it| reply.send(ScreenMessage::Reply(send(it))).ok())
     });
     std::thread::spawn(move || {
-        let ended = follow(&mut |event| _ = tell.send(Message::Event(event)));
-        let _ = tell.send(Message::Ended(ended));
+        let ended = follow(&mut |event| _ = tell.send(ScreenMessage::Event(event)));
+        let _ = tell.send(ScreenMessage::Ended(ended));
     });
 
     let must_leave = Arc::new(AtomicBool::new(false));
@@ -59,37 +61,57 @@ pub fn show(
     let mut terminal = ratatui::try_init()?;
     // Without this, a pasted line break would send the answer, and the rest would be taken for keys.
     let _ = execute!(std::io::stdout(), EnableBracketedPaste);
-    let ending = converse(&mut terminal, &messages, &requests, &must_leave);
+    // Reading keys never returns once the terminal has gone, so it gets a thread that ends with the process.
+    std::thread::spawn(move || {
+        while event::read().is_ok_and(|event| input.send(ScreenMessage::Input(event)).is_ok()) {}
+    });
+    let ending = run_screen(&mut terminal, &messages, &requests, &must_leave);
+    if is_terminal_gone() {
+        // The terminal's destructor would fail to restore it, and then panic on failing to print that error.
+        std::mem::forget(terminal);
+        return Ok(WatchEnding::Left);
+    }
     let _ = execute!(std::io::stdout(), DisableBracketedPaste);
     ratatui::restore();
     ending
 }
 
-fn converse(
+/// Whether the terminal has closed. This is polled, since only a process's controlling terminal sends a signal then.
+fn is_terminal_gone() -> bool {
+    !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal()
+}
+
+fn run_screen(
     terminal: &mut DefaultTerminal,
-    messages: &mpsc::Receiver<Message>,
+    messages: &mpsc::Receiver<ScreenMessage>,
     requests: &mpsc::Sender<Request>,
     must_leave: &AtomicBool,
-) -> Result<Ending> {
+) -> Result<WatchEnding> {
     let mut board = Board::default();
     let mut controls = Controls::default();
-    while !must_leave.load(SeqCst) {
-        for message in messages.try_iter() {
+    while !must_leave.load(SeqCst) && !is_terminal_gone() {
+        let started = Instant::now();
+        // Take messages for at most one frame, so that a steady stream of events can't keep the screen from being
+        // drawn.
+        while let Some(Ok(message)) =
+            FRAME.checked_sub(started.elapsed()).map(|left| messages.recv_timeout(left))
+        {
             match message {
-                Message::Event(event) => board.add(&event),
-                Message::Reply(reply) => controls.take_reply(reply),
-                Message::Ended(summary) => return Ok(Ending::RunEnded(summary?.map(Box::new))),
+                ScreenMessage::Event(event) => board.add(&event),
+                ScreenMessage::Reply(reply) => controls.take_reply(reply),
+                ScreenMessage::Ended(summary) => return Ok(WatchEnding::RunEnded(summary?.map(Box::new))),
+                ScreenMessage::Input(input) => {
+                    match controls.take(input, &board) {
+                        Some(Wish::Leave) => return Ok(WatchEnding::Left),
+                        Some(Wish::Send(request)) => requests.send(request)?,
+                        None => {}
+                    }
+                    break;
+                }
             }
         }
         controls.follow(&board);
         terminal.draw(|frame| draw::screen(frame, &board, &mut controls, chrono::Local::now()))?;
-        if event::poll(FRAME)? {
-            match controls.take(event::read()?, &board) {
-                Some(Wish::Leave) => break,
-                Some(Wish::Send(request)) => requests.send(request)?,
-                None => {}
-            }
-        }
     }
-    Ok(Ending::Left)
+    Ok(WatchEnding::Left)
 }

@@ -1,9 +1,9 @@
 //! What one clause claims: that a command or a gate passes.
 
+use super::names::lists;
 use super::prose::{Word, is_unspaced};
-use super::runners::lists;
 use super::vocabulary::Meaning::*;
-use crate::verify::gate::Gate;
+use crate::toolchain::gate::Gate;
 
 /// Words that show a gate is being built or described, and not required to pass.
 const AUTHORING: &str = "add adds create creates write implement document documents display displays show \
@@ -48,15 +48,16 @@ pub fn requires_command(clause: &[Word], at: usize) -> bool {
     let is_run_by_subject =
         subject.last().is_some_and(|word| !word.is_success()) && lead.iter().any(|word| word.text == "runs");
     !is_run_by_subject
-        && (opens_statement(subject, lead) && passes_next(after) || is_the_means(subject, lead, after))
+        && (opens_statement(subject, lead) && passes_next(after) || shows_earlier_claim(subject, lead, after))
 }
 
-/// Whether the clause has no word but those of checks and their success.
+/// Whether every word of the clause is about a check or its success, or only connects such words.
 fn is_plain(clause: &[Word]) -> bool {
     clause.iter().all(|word| word.is_glue() || word.is_success())
 }
 
-/// Whether a command after `lead` is the subject of a statement, and not the object of `subject`.
+/// Whether the command is the subject of a statement, and not the object of `subject`. `lead` is the run of connecting
+/// words just before the command, and `subject` is all that comes before those.
 fn opens_statement(subject: &[Word], lead: &[Word]) -> bool {
     let mut before_commands = lead.iter().take_while(|word| !matches!(word.meaning, Command(_)));
     before_commands.any(|word| matches!(word.meaning, Comma | Colon | Open | And | Names(_)))
@@ -64,14 +65,14 @@ fn opens_statement(subject: &[Word], lead: &[Word]) -> bool {
 }
 
 fn passes_next(after: &[Word]) -> bool {
-    // In these scripts the verb comes last, after its object.
+    // In writing without spaces, such as Japanese, the verb comes last, so unknown words before it are skipped.
     let is_skipped =
         |word: &&Word| word.is_glue() || word.meaning == Other && word.text.starts_with(is_unspaced);
     outside_brackets(after).find(|word| !is_skipped(word)).is_some_and(Word::is_success)
 }
 
 /// Whether the command says how to see a success that was already claimed: "Tests pass: make check".
-fn is_the_means(subject: &[Word], lead: &[Word], after: &[Word]) -> bool {
+fn shows_earlier_claim(subject: &[Word], lead: &[Word], after: &[Word]) -> bool {
     let Some(pass) = subject.iter().rposition(|word| word.meaning == Pass) else { return false };
     let is_introduced = lead.iter().any(|word| matches!(word.meaning, Colon | Open | With));
     let is_about_checks =
@@ -136,7 +137,7 @@ fn gate_of(word: &Word) -> Option<Gate> {
     }
 }
 
-/// The words that a success is claimed of.
+/// The words that name what the clause says will succeed.
 fn named_words<'a>(clause: &[Word<'a>]) -> Vec<Word<'a>> {
     let is_instruction =
         matches!(clause, [verb, next, ..] if is_verb(verb) && lists(": that the it", next.text));
@@ -185,7 +186,7 @@ fn adjacent<'a>(words: &[Word<'a>], at: usize) -> Vec<Word<'a>> {
     words[start + usize::from(is_qualified)..=at + if takes_gate { after } else { 0 }].to_vec()
 }
 
-/// The gates that open the clause, if they are the subject at a distance: "Tests for the parser pass".
+/// The gates that open the clause, if they are the subject of the later success at `at`: "Tests for the parser pass".
 fn opening<'a>(words: &[Word<'a>], at: usize) -> Vec<Word<'a>> {
     let is_broken = |word: &Word| {
         matches!(word.meaning, Colon | Fail) || lists("that which verify confirm cover", word.text)

@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::runners::{self, RUNNERS, Takes, checking_name, lists};
+use itertools::Itertools;
+
+use super::names::{self, checking_name, lists};
 use super::unsafe_args::{acts, is_literal};
 use super::vocabulary::{Meaning, meaning};
-use crate::verify::gate::Gate;
+use crate::toolchain::gate::Gate;
+use crate::toolchain::tools::{self, READ_ONLY_FLAGS, Takes, Tool};
 
 const MAX_WORDS: usize = 200;
 const MAX_WRAPPERS: usize = 3;
@@ -15,36 +18,27 @@ const FOLDERS: &str = "src lib app apps tests test spec packages scripts interna
 /// Whether the command is set apart from prose, so that its end is known.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
+    /// The whole text must be the command, as in a code span.
     Whole,
+    /// The text starts with the command, and prose may follow it.
     Prefix,
 }
 
 /// A command that is safe to run.
 #[derive(Debug)]
-pub struct Check<'a> {
+pub struct SafeCommand<'a> {
     pub text: &'a str,
     pub gates: Vec<Gate>,
 }
 
-struct Runner {
-    gate: Option<Gate>,
-    takes: Takes,
-    subcommands: &'static str,
-}
-
-static BY_PROGRAM: LazyLock<HashMap<&str, Vec<Runner>>> = LazyLock::new(|| {
-    let mut programs: HashMap<&str, Vec<Runner>> = HashMap::new();
-    for &(gate, takes, runners) in RUNNERS {
-        for runner in runners.split(',') {
-            let (program, subcommands) = runner.split_once(' ').unwrap_or((runner, ""));
-            programs.entry(program).or_default().push(Runner { gate, takes, subcommands });
-        }
-    }
-    programs
+/// The tools of each program, each with its subcommands.
+static BY_PROGRAM: LazyLock<HashMap<&str, Vec<(&str, &Tool)>>> = LazyLock::new(|| {
+    let split = tools::all().map(|(name, tool)| (name.split_once(' ').unwrap_or((name, "")), tool));
+    split.map(|((program, subcommands), tool)| (program, (subcommands, tool))).into_group_map()
 });
 
 /// A command's words up to its free arguments.
-struct Head<'a> {
+struct CommandHead<'a> {
     program: &'a str,
     gate: Option<Gate>,
     takes: Takes,
@@ -67,7 +61,10 @@ pub fn words(text: &str, extent: Extent) -> Option<Vec<(&str, usize)>> {
                 quote = (c != open).then_some(open);
                 false
             }
-            None if c == '\'' || c == '"' => quote.replace(c).is_some(),
+            None if c == '\'' || c == '"' => {
+                quote = Some(c);
+                false
+            }
             None => {
                 c == ' ' || c == '\t' || extent == Extent::Prefix && (!c.is_ascii() || "\n`()".contains(c))
             }
@@ -103,7 +100,7 @@ fn without_punctuation(raw: &str) -> &str {
     if is_path { word } else { word.strip_suffix('.').unwrap_or(word) }
 }
 
-/// Whether a command could start with this word. Cheap, since it is asked of every word.
+/// Whether a command could start with this word. This must be cheap, since it is asked of every word.
 pub fn may_start(word: &str) -> bool {
     word == "cd" || is_assignment(word) || is_script(word) || BY_PROGRAM.contains_key(program_name(word))
 }
@@ -126,7 +123,7 @@ fn is_assignment(word: &str) -> bool {
 }
 
 /// The check, or `&&` chain of checks, that `text` is or starts with.
-pub fn check(text: &str, extent: Extent) -> Option<Check<'_>> {
+pub fn check(text: &str, extent: Extent) -> Option<SafeCommand<'_>> {
     let (words, ends): (Vec<&str>, Vec<usize>) = words(text, extent)?.into_iter().unzip();
     let mut at = 0;
     let mut gates = Vec::new();
@@ -143,7 +140,7 @@ pub fn check(text: &str, extent: Extent) -> Option<Check<'_>> {
         match words.get(at) {
             Some(&"&&") => at += 1,
             Some(_) if extent == Extent::Whole => return None,
-            _ => return Some(Check { text: text[..ends[at - 1]].trim_start(), gates }),
+            _ => return Some(SafeCommand { text: text[..ends[at - 1]].trim_start(), gates }),
         }
     }
 }
@@ -163,7 +160,7 @@ pub fn simple(words: &[&str], extent: Extent) -> Option<(usize, Option<Gate>)> {
     let arguments = &words[start..length];
 
     let is_complete = match head.takes {
-        Takes::CheckFlag => arguments.iter().any(|word| runners::READ_ONLY_FLAGS.contains(word)),
+        Takes::CheckFlag => arguments.iter().any(|word| lists(READ_ONLY_FLAGS, word)),
         Takes::Target => head.is_wrapped || arguments.iter().any(|word| !word.starts_with('-')),
         // In prose, a tool's bare name stands for the project's way of running it.
         _ => length > 1 || extent == Extent::Whole || words[0].contains('/') || words[0] == "pytest",
@@ -178,26 +175,34 @@ pub fn gate_of(words: &[&str]) -> Option<Gate> {
     head(&words[settings..], 0)?.gate
 }
 
-fn head<'a>(words: &[&'a str], depth: usize) -> Option<Head<'a>> {
+fn head<'a>(words: &[&'a str], depth: usize) -> Option<CommandHead<'a>> {
     let first = *words.first()?;
     let program = program_name(first);
     let Some(runners) = BY_PROGRAM.get(program) else {
         let gate = checking_file(first).filter(|_| is_script(first))?;
-        return Some(Head { program, gate, takes: Takes::File, length: 1, is_wrapped: depth > 0 });
+        return Some(CommandHead { program, gate, takes: Takes::File, length: 1, is_wrapped: depth > 0 });
     };
-    runners.iter().find_map(|runner| {
+    runners.iter().find_map(|(subcommands, runner)| {
         let mut at = 1;
-        for subcommand in runner.subcommands.split_whitespace() {
+        for subcommand in subcommands.split_whitespace() {
             at = if subcommand.starts_with('-') { at } else { after_flags(words, at) };
-            (*words.get(at)? == subcommand).then(|| at += 1)?;
+            if *words.get(at)? != subcommand {
+                return None;
+            }
+            at += 1;
         }
-        let mut head =
-            Head { program, gate: runner.gate, takes: runner.takes, length: at, is_wrapped: depth > 0 };
+        let mut head = CommandHead {
+            program,
+            gate: runner.gate,
+            takes: runner.takes,
+            length: at,
+            is_wrapped: depth > 0,
+        };
         at = after_flags(words, at);
         match runner.takes {
             Takes::Runner if depth < MAX_WRAPPERS => {
                 let inner = self::head(&words[at..], depth + 1)?;
-                return Some(Head { length: at + inner.length, ..inner });
+                return Some(CommandHead { length: at + inner.length, ..inner });
             }
             Takes::Runner => return None,
             Takes::File => (head.gate, head.length) = (checking_file(words.get(at)?)?, at + 1),
@@ -206,7 +211,7 @@ fn head<'a>(words: &[&'a str], depth: usize) -> Option<Head<'a>> {
                 at = after_flags(words, at + usize::from(is_jvm && words.get(at) == Some(&"clean")));
                 let name = *words.get(at)?;
                 // Without `run`, these are the package manager's own verbs.
-                let is_builtin = runner.takes == Takes::Script && runner.subcommands.is_empty();
+                let is_builtin = runner.takes == Takes::Script && subcommands.is_empty();
                 if is_builtin && (name == "ci" || program == "npm" && name != "test") {
                     return None;
                 }
@@ -223,16 +228,19 @@ fn head<'a>(words: &[&'a str], depth: usize) -> Option<Head<'a>> {
 fn after_flags(words: &[&str], mut at: usize) -> usize {
     while let Some(word) = words.get(at) {
         // pnpm's `-w` takes no value, npm's does.
-        let takes_value = lists(runners::VALUE_FLAGS, word) && !(*word == "-w" && words[0] == "pnpm");
-        match () {
-            () if takes_value => at += 2,
-            () if word.starts_with(['-', '+']) && word.len() > 1 && !lists("-m -c -e", word) => at += 1,
-            () => break,
+        let takes_value = lists(names::VALUE_FLAGS, word) && !(*word == "-w" && words[0] == "pnpm");
+        if takes_value {
+            at += 2;
+        } else if word.starts_with(['-', '+']) && word.len() > 1 && !lists("-m -c -e", word) {
+            at += 1;
+        } else {
+            break;
         }
     }
     at.min(words.len())
 }
 
+/// `Some` if the script at this path checks something, going by its name. The inner value is its gate, if it has one.
 fn checking_file(path: &str) -> Option<Option<Gate>> {
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
     let is_file =
@@ -243,7 +251,7 @@ fn checking_file(path: &str) -> Option<Option<Gate>> {
 }
 
 /// Whether the word at `at` still belongs to the command, and is not the prose after it.
-fn is_argument(words: &[&str], at: usize, head: &Head, extent: Extent) -> bool {
+fn is_argument(words: &[&str], at: usize, head: &CommandHead, extent: Extent) -> bool {
     let (previous, word, next) = (words[at - 1], words[at], words.get(at + 1).copied().unwrap_or(""));
     if is_flag(word) || is_assignment(word) || word.starts_with(['\'', '"']) {
         return true;
@@ -252,14 +260,14 @@ fn is_argument(words: &[&str], at: usize, head: &Head, extent: Extent) -> bool {
     if !word.is_ascii() || lists("- -> & +", word) || matches!(sense, Meaning::Pass | Meaning::Fine) {
         return false;
     }
-    if lists(runners::VALUE_FLAGS, previous) || lists(runners::LATER_VALUE_FLAGS, previous) {
+    if lists(names::VALUE_FLAGS, previous) || lists(names::LATER_VALUE_FLAGS, previous) {
         return true;
     }
-    // "tests passes" ends a command, where "tests pass" is English.
+    // In "pytest tests passes" the word `tests` ends the command, whereas in "pytest tests pass" it is English.
     let ends_command = lists("passes succeeds exits", next) || next.is_empty() || is_flag(next);
     let is_value = is_flag(previous) && !previous.contains('=');
     if head.takes == Takes::Tasks {
-        // A further task might be `deploy`.
+        // Only the name of a check is taken as a further task, because any other might be `deploy`.
         let is_check = checking_name(word).is_some()
             && !word.starts_with(char::is_uppercase)
             && (word != "tests" || ends_command);

@@ -5,28 +5,25 @@
 mod browser;
 mod claim;
 mod command;
-mod expects_failure;
+mod names;
 mod predicate;
 mod prose;
-mod runners;
 #[cfg(test)]
 mod tests;
 mod unsafe_args;
 mod vocabulary;
 
-pub use expects_failure::asks_for_failing_tests;
-
-use self::command::{Check, Extent};
+use self::command::{Extent, SafeCommand};
 use self::prose::Word;
 use self::vocabulary::Meaning;
-use crate::verify::gate::Gate;
+use crate::toolchain::gate::Gate;
 
 /// Longer text is an essay, and goes to the reviewer unread.
 const LONGEST: usize = 2000;
 
 /// How a criterion is checked. At least one part is always set.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sorted {
+pub struct Classified {
     pub gates: Vec<Gate>,
     pub commands: Vec<String>,
     pub browser: bool,
@@ -37,8 +34,8 @@ pub struct Sorted {
 }
 
 /// Sorts an acceptance criterion.
-pub fn sort(text: &str) -> Sorted {
-    let mut sorted = Sorted::default();
+pub fn sort(text: &str) -> Classified {
+    let mut sorted = Classified::default();
     if text.len() <= LONGEST {
         let (mut words, checks) = read(without_bullet(text));
         for clause in
@@ -50,24 +47,32 @@ pub fn sort(text: &str) -> Sorted {
     }
     sorted.gates.sort();
     sorted.gates.dedup();
-    sorted.review |= sorted == Sorted::default();
+    sorted.review |= sorted == Classified::default();
     sorted
 }
 
 /// Sorts an entry of a key that is meant to hold commands, though people put prose there too.
-pub fn sort_declared(text: &str) -> Sorted {
+pub fn sort_declared(text: &str) -> Classified {
     let bare = text.trim();
     let bare = bare.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(bare);
     let sorted = sort(text);
     if sorted.review && predicate::is_condition(bare) {
-        return Sorted { commands: vec![bare.to_owned()], ..Sorted::default() };
+        return Classified { commands: vec![bare.to_owned()], ..Classified::default() };
     }
     match vocabulary::meaning(&bare.to_lowercase()) {
         Meaning::Names(gate) | Meaning::Hints(gate) if sorted.review => {
-            Sorted { gates: vec![gate], ..Sorted::default() }
+            Classified { gates: vec![gate], ..Classified::default() }
         }
         _ => sorted,
     }
+}
+
+/// Whether the text has a word for tests and one for failing. The answer only decides whether to ask the reviewer.
+pub fn speaks_of_failing_tests(text: &str) -> bool {
+    let lower = text.to_lowercase();
+    let mut words = Vec::new();
+    prose::read(&lower, &mut words);
+    [Meaning::Fail, Meaning::Names(Gate::Test)].iter().all(|it| words.iter().any(|word| word.meaning == *it))
 }
 
 /// Whether a shell command runs a test suite.
@@ -80,7 +85,7 @@ pub fn runs_gate(command: &str, gate: Gate) -> bool {
     command.split(['&', '|', ';', '(', ')', '\n']).any(|step| {
         let words: Vec<&str> = step.split_whitespace().take(32).collect();
         let is_wrapped =
-            words.first().is_some_and(|word| runners::lists("env time timeout nice xvfb-run docker", word));
+            words.first().is_some_and(|word| names::lists("env time timeout nice xvfb-run docker", word));
         let starts = if is_wrapped { words.len() } else { 1 };
         (0..starts).any(|start| command::gate_of(&words[start..]) == Some(gate))
     })
@@ -93,7 +98,7 @@ fn without_bullet(text: &str) -> &str {
 }
 
 /// The words of the text, in which each safe command counts as one.
-fn read(text: &str) -> (Vec<Word<'_>>, Vec<Check<'_>>) {
+fn read(text: &str) -> (Vec<Word<'_>>, Vec<SafeCommand<'_>>) {
     let mut words = Vec::new();
     let mut checks = Vec::new();
     let mut unread = 0;
@@ -120,7 +125,7 @@ fn read(text: &str) -> (Vec<Word<'_>>, Vec<Check<'_>>) {
 }
 
 /// The length of the code span or bare command that starts at `at`, and the check if it is one.
-fn span_at(text: &str, at: usize) -> Option<(usize, Option<Check<'_>>)> {
+fn span_at(text: &str, at: usize) -> Option<(usize, Option<SafeCommand<'_>>)> {
     let (before, rest) = text.split_at(at);
     let first = rest.chars().next()?;
     let starts_word = || {
@@ -137,7 +142,7 @@ fn span_at(text: &str, at: usize) -> Option<(usize, Option<Check<'_>>)> {
         return None;
     }
     let word = rest.split(|c: char| !c.is_ascii_graphic() || ",;)".contains(c)).next()?;
-    // After an operator, it is the end of a chain whose start was refused.
+    // A command after an operator is the end of a chain whose start was refused, so it must not run alone.
     if !command::may_start(word.trim_end_matches('.'))
         || before.trim_end().ends_with("&&")
         || before.trim_end().ends_with('|')
@@ -146,12 +151,12 @@ fn span_at(text: &str, at: usize) -> Option<(usize, Option<Check<'_>>)> {
     }
     let check = command::check(rest, Extent::Prefix)?;
     let next = rest[check.text.len()..].split_whitespace().next().unwrap_or("").trim_end_matches(['.', ',']);
-    let is_english = runners::lists("make just task go", word) && runners::lists("that it the whether", next)
-        || word == "make" && runners::lists("pass succeed work green", next) && !before.contains("make ");
+    let is_english = names::lists("make just task go", word) && names::lists("that it the whether", next)
+        || word == "make" && names::lists("pass succeed work green", next) && !before.contains("make ");
     (!is_english).then_some((check.text.len(), Some(check)))
 }
 
-fn sort_clause(clause: &[Word], checks: &[Check], sorted: &mut Sorted) {
+fn sort_clause(clause: &[Word], checks: &[SafeCommand], sorted: &mut Classified) {
     let mut gates = claim::gates(clause);
     let names_one_gate = gates.len() == 1;
     let place = claim::place(clause);
@@ -179,7 +184,9 @@ fn sort_clause(clause: &[Word], checks: &[Check], sorted: &mut Sorted) {
     let needs_browser = browser::is_asked_for(clause);
     if needs_browser {
         // The "test" of "test in the browser" is a verb.
-        gates.retain(|_| clause.iter().any(|word| word.meaning == Meaning::Pass));
+        if !clause.iter().any(|word| word.meaning == Meaning::Pass) {
+            gates.clear();
+        }
         (sorted.browser, is_settled) = (true, true);
     }
     let is_understood =

@@ -1,7 +1,7 @@
-//! Read-only shell conditions, such as `test -f a && grep -q x b`.
+//! Recognising read-only shell conditions, such as `test -f a && grep -q x b`.
 
 use super::command::{self, Extent};
-use super::runners::lists;
+use super::names::lists;
 use super::unsafe_args::is_literal;
 use super::vocabulary::{Meaning, meaning};
 

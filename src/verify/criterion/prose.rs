@@ -3,7 +3,7 @@
 use super::vocabulary::Meaning::{self, *};
 use super::vocabulary::{exact, meaning};
 
-/// No entry in a script without spaces has more characters.
+/// The most characters that a vocabulary entry has, in a language that is written without spaces.
 const LONGEST_ENTRY: usize = 7;
 /// How far a negation reaches: "without any new import errors".
 const REACH: usize = 5;
@@ -63,7 +63,7 @@ fn punctuation(c: char, after: &str) -> Option<Meaning> {
     })
 }
 
-/// Thai, kana, Han and Hangul, where particles attach to words.
+/// Whether the character is Thai, kana, Han or Hangul, where spaces don't set each word apart.
 pub fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
 }
@@ -145,7 +145,8 @@ fn is_postfix_negation(word: Word) -> bool {
     word.meaning == Zero || (word.meaning == Not && (!word.text.is_ascii() || word.text == "yok"))
 }
 
-/// "ne passe pas", "成功しない"; but not "passes, no errors" or "通过无错误".
+/// Whether the word negates the success before it, as in "ne passe pas" and "成功しない", but not in "passes, no errors" or
+/// "通过无错误".
 fn negates_backward(word: Word, after: &[Word]) -> bool {
     const POSTFIX: &[&str] = &["pas", "nicht", "niet", "ない", "ません", "않", "안됨"];
     POSTFIX.contains(&word.text) && !after.iter().take(REACH).any(|word| word.meaning == Fault)

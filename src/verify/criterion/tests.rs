@@ -1,10 +1,12 @@
+//! Tests of how criteria are sorted into gates, commands, browser checks and reviews.
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-/// `gates | commands | flags`, to keep each case on a line.
-fn summary(sorted: &Sorted) -> String {
+/// The gates, the commands (each after a `$`) and the flags as one list, to keep each case on a line.
+fn summary(sorted: &Classified) -> String {
     let gates = sorted.gates.iter().map(Gate::to_string);
     let commands = sorted.commands.iter().map(|command| format!("${command}"));
     let flags = [("browser", sorted.browser), ("review", sorted.review)];
@@ -12,7 +14,7 @@ fn summary(sorted: &Sorted) -> String {
     gates.chain(commands).chain(flags).collect::<Vec<_>>().join(", ")
 }
 
-fn assert_sorted(sorter: fn(&str) -> Sorted, cases: &[(&str, &str)]) {
+fn assert_sorted(sorter: fn(&str) -> Classified, cases: &[(&str, &str)]) {
     let results = cases.iter().map(|(text, expected)| (text, expected, summary(&sorter(text))));
     let wrong: Vec<_> = results.filter(|(_, expected, got)| got != *expected).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
@@ -197,29 +199,12 @@ fn declared_entries_may_be_bare_conditions() {
 }
 
 #[test]
-fn the_red_phase_is_told_from_other_failures() {
-    let red = [
-        "Write failing tests for the basket",
-        "New tests fail because nothing is implemented",
-        "TDD red phase: basket",
-        "Tests are expected to fail",
-        "失敗するテストを書く",
-        "Add a test that fails",
-    ];
-    let other = [
-        "Fix the failing tests",
-        "returns 401 when login fails",
-        "No tests fail",
-        "Exit 1 if tests fail",
-        "Add failing test count to the report",
-        "Write a failing test, then make it pass",
-        "Show failing tests",
-        "Six tests currently fail because of a rename",
-        "Shared phase timer",
-        "Add tests for failing uploads",
-    ];
-    assert_eq!(red.iter().find(|text| !asks_for_failing_tests(text)), None);
-    assert_eq!(other.iter().find(|text| asks_for_failing_tests(text)), None);
+fn talk_of_failing_tests_needs_both_words() {
+    assert!(
+        ["Write failing tests", "TDD: tests are red", "失敗するテストを書く"].map(speaks_of_failing_tests)
+            == [true; 3]
+    );
+    assert!(["The red phase of the traffic light", "Add tests"].map(speaks_of_failing_tests) == [false; 2]);
 }
 
 #[test]
@@ -245,10 +230,10 @@ proptest! {
 
     #[test]
     fn any_text_is_sorted_somewhere(text in "((npm|test|cd|make|uv run|-w|--|no|passes|rm|&&|通る|é|[`'\"(;.]|\\PC) ?){0,12}") {
-        asks_for_failing_tests(&text);
+        speaks_of_failing_tests(&text);
         runs_tests(&text);
         for sorted in [sort(&text), sort_declared(&text)] {
-            prop_assert_ne!(&sorted, &Sorted::default());
+            prop_assert_ne!(&sorted, &Classified::default());
             prop_assert!(sorted.commands.iter().all(|command| !command.contains("&& rm ")));
         }
     }

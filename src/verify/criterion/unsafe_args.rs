@@ -1,7 +1,7 @@
 //! The arguments and settings that turn a checker into something that must not be run.
 
-use super::runners::{UNSAFE_NAMES, lists};
-use crate::verify::gate::Gate;
+use super::names::{LIVE_SYSTEMS, UNSAFE_NAMES, lists};
+use crate::toolchain::gate::Gate;
 
 /// Flags that make a checker write, wait, publish or merely print.
 const UNSAFE_FLAGS: &str = "--watch --watchAll --watch-all --looponfail --continuous --fix --fix-only \
@@ -28,9 +28,7 @@ const UNSAFE_FOR: &[(&str, &str)] = &[
 /// Any long flag or environment variable with one of these words changes something.
 const ACTIONS: &str = "reset recreate regen regenerate accept record overwrite bless update deploy publish \
     upload migrate";
-/// Places with real users. Building for one is harmless; testing against one is not.
-pub const LIVE_SYSTEMS: &str = "prod production staging";
-const STAND_INS: &str = "NAME FILENAME PACKAGE MODULE";
+const PLACEHOLDERS: &str = "NAME FILENAME PACKAGE MODULE";
 
 /// Whether this word of a command makes `program` do more than check.
 pub fn acts(word: &str, program: &str, gate: Option<Gate>) -> bool {
@@ -73,5 +71,5 @@ pub fn is_literal(word: &str) -> bool {
     let is_placeholder = bare.contains("...") && !bare.ends_with("/...")
         || bare.starts_with('<') && bare.ends_with('>') && !bare.contains(' ') && bare.contains(['-', '_'])
         || ["path/to", "XXX", "xxx", "{{", "YOUR_", "your-", "://"].iter().any(|sign| bare.contains(sign));
-    !is_placeholder && !bare.split(['/', ':', '.', '_']).any(|part| lists(STAND_INS, part))
+    !is_placeholder && !bare.split(['/', ':', '.', '_']).any(|part| lists(PLACEHOLDERS, part))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::verify::gate::Gate;
+use crate::toolchain::gate::Gate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
@@ -39,13 +39,14 @@ pub enum Meaning {
     Open,
     Close,
     Stop,
-    /// The lifted command with this index.
+    /// A safe command that was found in the text, by its index among those found.
     Command(usize),
 }
 
 use Meaning::*;
 
-/// Lower-case words. A final `*` stands for an ending. Scripts without spaces match by longest entry.
+/// The words for each meaning, in lower case. A final `*` stands for an ending. In a language that is written without
+/// spaces, the longest entry that fits is used.
 const WORDS: &[(Meaning, &str)] = &[
     (
         Names(Gate::Typecheck),

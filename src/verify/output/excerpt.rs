@@ -52,7 +52,7 @@ pub fn failing_part(output: &str, limit: usize) -> String {
     let from_the_end = || (0..lines.len()).rev();
     excerpt.keep(from_the_end().take(1), limit);
     excerpt.keep(from_the_end(), limit / 4);
-    // Earlier failures first, since later ones often follow from them.
+    // Earlier failures are kept first, since later ones often follow from them.
     for at in (0..lines.len()).filter(|&at| is_failure(lines[at])) {
         let around =
             (at..lines.len().min(at + LINES_AFTER)).chain((at.saturating_sub(LINES_BEFORE)..at).rev());
@@ -83,6 +83,18 @@ pub fn headlines(output: &str, count: usize) -> Vec<&str> {
     } else {
         lines[lines.len().saturating_sub(count)..].to_vec()
     }
+}
+
+/// Splits a long output a little before its first failure, or else before its last lines.
+pub fn split_at_failure(output: &str) -> (&str, &str) {
+    let lines: Vec<&str> = output.split_inclusive('\n').collect();
+    let failure = lines.iter().position(|line| is_failure(line)).map(|at| at.saturating_sub(LINES_BEFORE));
+    let hidden = failure.unwrap_or(lines.len()).min(lines.len().saturating_sub(LINES_AFTER));
+    output.split_at(if hidden > LINES_BEFORE {
+        lines[..hidden].iter().map(|line| line.len()).sum()
+    } else {
+        0
+    })
 }
 
 fn lowered(line: &str) -> String {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 
 use crate::base::text;
@@ -56,17 +57,17 @@ fn is_build_progress(line: &str) -> bool {
     line.starts_with(' ') && BUILD_PROGRESS.iter().any(|start| line.trim_start().starts_with(start))
 }
 
-/// Padding grows and shrinks with the numbers that it surrounds.
+/// The line without its padding, which grows and shrinks with the numbers that it surrounds.
 fn squeezed(line: &str) -> String {
     let is_rule = |word: &&str| word.len() > 2 && word.bytes().all(|byte| b"=-_".contains(&byte));
-    line.split_whitespace().filter(|word| !is_rule(word)).collect::<Vec<_>>().join(" ")
+    line.split_whitespace().filter(|word| !is_rule(word)).join(" ")
 }
 
 fn mask(found: &Captures) -> Vec<u8> {
     let Some(hash) = found.name("hash").map(|hash| hash.as_bytes()) else { return Vec::new() };
     let digits = hash.iter().filter(|byte| byte.is_ascii_digit()).count();
-    let is_meant = digits == 0 || digits == hash.len() && digits < SHORTEST_TIMESTAMP;
-    if is_meant { hash.to_vec() } else { Vec::new() }
+    let is_word_or_number = digits == 0 || digits == hash.len() && digits < SHORTEST_TIMESTAMP;
+    if is_word_or_number { hash.to_vec() } else { Vec::new() }
 }
 
 #[cfg(test)]
@@ -97,7 +98,7 @@ mod tests {
     }
 
     #[test]
-    fn progress_does() {
+    fn a_different_failure_changes_a_signature() {
         for (first, second) in [
             ("4 tests failed", "3 tests failed"),
             ("expected 1000000, got 1000001", "expected 1000000, got 1000002"),

@@ -1,13 +1,13 @@
-//! Signs in a check's output: of warnings, of code that does not build, and of a program that is missing.
+//! Signs in a check's output: of warnings, of code that does not build, of a missing program and of no network.
 
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::summary::pattern;
+use crate::base::text::ascii_pattern;
 
 static WARNING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    ascii_pattern(
         r"(?i)\bwarning(\[[\w-]+\]| [a-z]+\d+)?:|\b[1-9]\d* warning|\[warn(ing)?\]|^\s*\d+:\d+\s+warning\s",
     )
 });
@@ -42,6 +42,19 @@ const NOT_FOUND: &[&str] = &[
     "] Error 127",
     "with exit code 127",
 ];
+
+const OFFLINE: &[&str] = &[
+    "ENOTFOUND",
+    "EAI_AGAIN",
+    "ENETUNREACH",
+    "Could not resolve host",
+    "failure in name resolution",
+    "dns error",
+];
+
+pub fn is_offline(output: &str) -> bool {
+    OFFLINE.iter().any(|sign| output.contains(sign))
+}
 
 pub fn warnings(output: &str) -> impl Iterator<Item = &str> {
     output.lines().filter(|line| WARNING.is_match(line.as_bytes()))

@@ -1,173 +1,140 @@
-//! The summary that a test runner prints at its end, which can say more than its exit code does.
+//! What a test runner says of its run, which can be more than its exit code does.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::collections::{BTreeSet, HashMap};
 
-use regex::bytes::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
-
+use super::runners::{self, NOTHING, RUNNERS, SOMETHING};
+use super::test_run::{OutputRule, TestRun, count_lines, line_pattern, names};
 use crate::base::text;
 
-/// Summaries are short, so longer lines are not read.
-const LONGEST_LINE: usize = 400;
-
-/// Runners that print a summary for each suite, so that any of them can report a failure.
-const OF_EACH_SUITE: &[&str] = &[
-    r"^test result: (ok|FAILED)\.",             // Cargo
-    r"^(ok|FAIL)\s*\t\S+\s+(\d|\(cached|\[\w)", // Go
-];
-
-/// For these only the last counts, since an earlier one may be of a retry or of a run inside a test.
-const OF_ALL: &[&str] = &[
-    r"^=* ?(\d+ [a-z ]+(, \d+ [a-z ]+)*|no tests [a-z]+|\d+/\d+ tests collected.*) in [\d.]+ ?s", // pytest
-    r"^(Ran \d+ tests? in |FAILED \((failures|errors|unexpected))",                               // unittest
-    r"^Summary \[.*\] \d+(/\d+)? tests? run:",                                                    // nextest
-    r"^Tests:? +(\d+ [a-z]+.*(\d total|\(\d+\))$|\d+, Assertions: )|^OK \(\d+ tests?,", // Jest, Vitest, PHPUnit
-    r"^Test (Suites:|Files) +\d+ [a-z]+",                                               // Jest, Vitest
-    r"^(#|ℹ) pass +\d+$",                                                               // Node, tape
-    r"^(#|ℹ) fail +\d+$",
-    r"^(#|ℹ) cancelled \d+$",
-    r"^\d+ (passing \(|failing$)",                                // Mocha
-    r"^\d+ (pass|fail)$",                                         // Bun
-    r"^(ok|FAILED) \| \d+ passed",                                // Deno
-    r"^\d+ (examples?|specs?|tests?|runs), \d+ (failure|assert)", // RSpec, Jasmine, ExUnit, Bats, Minitest
-    r"^(\[[A-Z]+\] )?Tests run: \d+, Failures: \d+",              // Maven
-    r"^\d+ tests? completed, \d+ failed",                         // Gradle
-    r"^(Passed|Failed)! +- Failed:",                              // .NET
-    r"^Executed \d+ tests?, with ",                               // Swift
-    r"^\d+% tests passed, \d+ tests failed",                      // CTest
-    r"^[\d:]+ \+\d+.*: (All tests passed!|Some tests failed\.)",  // Dart
-];
-
-static SUMMARIES: LazyLock<RegexSet> = LazyLock::new(|| {
-    let patterns = OF_EACH_SUITE.iter().chain(OF_ALL);
-    RegexSetBuilder::new(patterns).unicode(false).build().expect("the patterns are valid")
-});
-static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"FAIL|Some tests failed|\b[1-9]\d* (tests? )?(fail|error|timed out)",
-        r"|(fail|cancelled|Failures:|Errors:|Failed:) +[1-9]"
-    ))
-});
-static COUNT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(\d+) (?:pass|fail(?:ed|ing|$)|example|runs|spec|test)|(?:pass|fail|Passed:|Failed:|run:) +(\d+)",
-    )
-});
-/// How Cargo and pytest announce a suite.
-static START: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^running \d+ tests?$|^=+ test session starts =+$"));
-static FAILED_TEST: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(?:FAILED|FAIL:|ERROR:?|--- FAIL:|not ok \d+|FAIL |●|✖) +(\S.*)|^test (.+) \.\.\. FAILED$")
-});
-
-/// Without Unicode classes, patterns take far less time and memory to compile.
-pub(super) fn pattern(source: &str) -> Regex {
-    RegexBuilder::new(source).unicode(false).build().expect("the pattern is valid")
-}
-
 #[derive(Clone, Debug, Default)]
-pub struct Summary {
+pub struct TestSummary {
     pub is_printed: bool,
     pub has_failures: bool,
     /// Whether a suite was announced and never summed up, as when the code under test ends the process.
     pub is_cut_short: bool,
-    /// It grows with the number of tests that ran, so it serves to compare two runs of one command.
+    /// Whether a test runner or a task runner shows that it ran nothing, and reports no failure.
+    pub ran_no_tests: bool,
+    /// The number of tests that passed or failed. Go without `-v` shows only packages.
     pub size: u64,
-    /// The lines that name a test which failed.
+    pub skipped: u64,
+    /// The tests that failed and the files that did not load, by names that are the same in another run.
     pub failed: Vec<String>,
+    /// Whether there are failures, and `failed` surely has them all.
+    pub names_all_failures: bool,
+    /// Whether the runner shows that it left out tests or suites after a failure.
+    pub stopped_early: bool,
+    /// Whether a test ran and failed, which is more than failing to load.
+    pub has_failed_assertion: bool,
+    /// Whether the runner counts errors apart from failures, as when a test's fixture is missing, and has any.
+    pub has_errors: bool,
 }
 
-impl Summary {
+impl TestSummary {
     pub fn read(output: &str) -> Self {
-        let mut summary = Self::default();
-        let mut last_of_kind = HashMap::new();
-        let mut is_in_suite = false;
-        for line in output.lines().filter(|line| line.len() <= LONGEST_LINE).map(str::trim) {
-            let bytes = line.as_bytes();
-            if let Some(kind) = SUMMARIES.matches(bytes).iter().next() {
-                is_in_suite = false;
-                summary.is_printed = true;
-                summary.size = counts(line).fold(summary.size, u64::saturating_add);
-                let has_failed = last_of_kind.entry(kind).or_insert(false);
-                *has_failed = FAILURE.is_match(bytes) || (*has_failed && kind < OF_EACH_SUITE.len());
-            } else if START.is_match(bytes) {
-                summary.is_cut_short |=
-                    std::mem::replace(&mut is_in_suite, true) && line.starts_with("running");
-            } else if FAILED_TEST.is_match(bytes) {
-                summary.failed.push(line.to_owned());
-            } else if text::is_gap(line) {
-                is_in_suite = false;
+        let mut summary = Self { names_all_failures: true, ..Self::default() };
+        let output: String = output.lines().flat_map(|line| [line.trim_end(), "\n"]).collect();
+        // The summaries are blanked in this copy, so that looser patterns don't read them again.
+        let mut rest = output.to_ascii_lowercase().into_bytes();
+        for (cues, source, rules) in RUNNERS {
+            if cues.split('|').any(|cue| output.contains(cue)) {
+                summary.add(TestRun::all(source, rules, &output, &mut rest), rules, &output);
             }
         }
-        summary.is_cut_short |= is_in_suite;
-        summary.has_failures = last_of_kind.into_values().any(|has_failed| has_failed);
+        let uncompiled = if output.contains("ompil") { names(runners::UNCOMPILED, &output) } else { vec![] };
+        // Cargo lists the failed targets at its end only if it has tried them all.
+        let after_cargo = output.rsplit_once(", to rerun pass ");
+        summary.stopped_early |= after_cargo.is_some_and(|(_, end)| !end.contains(" failed:\n"));
+        summary.stopped_early |= !uncompiled.is_empty();
+        summary.is_cut_short = is_cut_short(&String::from_utf8_lossy(&rest));
+        let says = |source| !rest.is_empty() && line_pattern(source).is_match(&rest);
+        let is_idle = summary.size == 0 && !summary.has_failures;
+        summary.ran_no_tests = is_idle && (summary.is_printed || says(NOTHING)) && !says(SOMETHING);
+        let is_whole = !summary.is_cut_short && uncompiled.is_empty() && !output.lines().any(text::is_gap);
+        summary.names_all_failures &= summary.has_failures && is_whole && !says(runners::UNCOUNTED);
+        // Under `make -k`, a target that runs no test may have failed too.
+        summary.names_all_failures &= output.matches("\nmake: *** [").count() <= summary.failed.len().max(1);
+        summary.failed.extend(uncompiled.into_iter().filter_map(|(_, name)| name));
+        summary.failed.sort();
+        summary.failed.dedup();
         summary
     }
+
+    /// Adds the runs of one runner. They may be of several suites, or retries, or of a run inside a test.
+    fn add(&mut self, all: Vec<TestRun>, rules: &[OutputRule], output: &str) {
+        let is_by_suite = rules.iter().any(|rule| matches!(rule, OutputRule::EachSuite));
+        let is_overruled_by_last_run = !is_by_suite && !all.last().is_some_and(TestRun::has_failed);
+        // If the last run passed, earlier failures don't count. They may have been another suite's, so names may be
+        // missing.
+        self.names_all_failures &= !(is_overruled_by_last_run && all.iter().any(TestRun::has_failed));
+        let (mut runs, mut latest) = (Vec::<TestRun>::new(), HashMap::new());
+        for run in all {
+            let is_alike = |last: &TestRun| last.size() == run.size() && run.tests.is_subset(&last.tests);
+            let is_same = |last: &TestRun| run.suite.is_some() || !is_by_suite && is_alike(last);
+            let last = latest.get(&run.suite).and_then(|&at| runs.get_mut::<usize>(at));
+            if let Some(retried) = last.filter(|last| last.has_failed() && is_same(last)) {
+                *retried = run;
+            } else {
+                latest.insert(run.suite.clone(), runs.len());
+                runs.push(run);
+            }
+        }
+        self.is_printed |= !runs.is_empty();
+        self.size += runs.iter().map(TestRun::size).sum::<u64>();
+        self.skipped += runs.iter().map(|run| run.skipped).sum::<u64>();
+        runs.retain(|run| run.has_failed() && !is_overruled_by_last_run);
+        let names: Vec<_> = runs.iter().flat_map(|run| run.tests.iter().chain(&run.unbuilt)).collect();
+        // Where two suites share a name, a known failure in one would excuse a new one in the other.
+        let are_distinct = names.iter().collect::<BTreeSet<_>>().len() == names.len();
+        let shows =
+            |rule: &OutputRule| matches!(rule, OutputRule::Stop(sign) if count_lines(sign, output) > 0);
+        let has_failed = !runs.is_empty();
+        self.has_failures |= has_failed;
+        self.names_all_failures &= are_distinct && runs.iter().all(TestRun::names_all);
+        self.stopped_early |=
+            runs.iter().any(|run| run.is_unfinished) || has_failed && rules.iter().any(shows);
+        self.has_failed_assertion |= runs.iter().any(|run| run.failed_tests() > 0);
+        self.has_errors |= runs.iter().any(|run| run.errors > 0);
+        self.failed.extend(names.into_iter().cloned());
+    }
 }
 
-fn counts(line: &str) -> impl Iterator<Item = u64> {
-    let numbers = COUNT.captures_iter(line.as_bytes()).filter_map(|found| found.get(1).or(found.get(2)));
-    numbers.filter_map(|number| line[number.range()].parse().ok())
+/// Whether a failure is this test's, or that of its file, which could not be loaded.
+pub fn stands_for(failure: &str, test: &str) -> bool {
+    let rest = test.strip_prefix(failure.trim_end_matches(" > "));
+    rest.is_some_and(|rest| test == failure || rest.starts_with("::") || rest.starts_with(" > "))
+        || test.contains(&format!(" ({failure}."))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_runners_summary_says_whether_tests_failed() {
-        for (clean, failing) in [
-            ("=== 3 passed, 1 xfailed in 0.02s ===", "=== 1 failed, 2 passed in 0.02s ==="),
-            ("1 failed in 0.1s\n2 passed, 4 warnings in 0.3s", "1 error in 0.05s"),
-            ("Ran 2 tests in 0.0s\n\nOK (expected failures=1)", "Ran 2 tests in 0.0s\n\nFAILED (errors=1)"),
-            (
-                "test result: ok. 1 passed; 0 failed",
-                "test result: FAILED. 1 failed\ntest result: ok. 0 failed",
-            ),
-            ("ok  \tshop\t(cached)", "FAIL\tshop [build failed]\nok  \tshop/a\t0.1s"),
-            ("Tests:       2 passed, 2 total", "Test Suites: 1 failed, 1 total\nTests:       0 total"),
-            ("      Tests  2 passed (2)", "      Tests  1 failed | 1 passed (2)"),
-            ("ℹ pass 2\nℹ fail 0\nℹ cancelled 0", "# pass 1\n# fail 1\n# cancelled 0"),
-            ("  2 passing (4ms)", "  2 passing (4ms)\n  1 failing"),
-            (" 2 pass\n 0 fail", " 1 pass\n 1 fail"),
-            ("2 examples, 0 failures", "2 runs, 3 assertions, 0 failures, 1 errors, 0 skips"),
-            ("[INFO] Tests run: 2, Failures: 0, Errors: 0", "[ERROR] Tests run: 2, Failures: 0, Errors: 1"),
-            ("Passed!  - Failed:     0, Passed:     3", "Failed!  - Failed:     1, Passed:     3"),
-            ("OK (2 tests, 3 assertions)", "Tests: 2, Assertions: 3, Failures: 1."),
-            ("100% tests passed, 0 tests failed out of 2", "50% tests passed, 1 tests failed out of 2"),
-        ] {
-            let [clean, failing] = [clean, failing].map(|output| (output, Summary::read(output)));
-            assert!(clean.1.is_printed && !clean.1.has_failures, "{clean:?}");
-            assert!(failing.1.has_failures, "{failing:?}");
+/// Whether a suite was announced, as Cargo and pytest do, and never ended. A summary ends it, which `rest` holds as NUL
+/// bytes. So does a gap in the output, since the summary may have been in it.
+fn is_cut_short(rest: &str) -> bool {
+    let mut is_in_suite = false;
+    for line in rest.lines() {
+        let count = line.strip_prefix("running ").and_then(|it| it.split_once(' '));
+        let is_cargo = matches!(count, Some((count, "test" | "tests")) if count.parse::<u64>().is_ok());
+        if is_cargo && is_in_suite {
+            return true;
         }
+        is_in_suite |= is_cargo || line.trim_start().trim_matches('=') == " test session starts ";
+        is_in_suite &= !line.starts_with('\0') && !text::is_gap(line);
     }
+    is_in_suite
+}
 
-    #[test]
-    fn what_a_program_prints_is_no_summary() {
-        for output in
-            ["", "3 failed", "upload: 1 failed in 2s", "FAILED to connect", "ok 1 - 2 failed logins"]
-        {
-            assert!(!Summary::read(output).is_printed, "{output}");
-        }
-    }
-
-    #[test]
-    fn a_suite_that_is_never_summed_up_was_cut_short() {
-        let whole = "running 1 test\ntest result: ok. 1 passed; 0 failed\n";
-        assert!(!Summary::read(&whole.repeat(2)).is_cut_short);
-        assert!(Summary::read(&format!("running 2 tests\n{whole}")).is_cut_short);
-        assert!(Summary::read("=== test session starts ===\ntests/test_a.py .").is_cut_short);
-    }
-
-    #[test]
-    fn a_failure_does_not_change_the_size_of_a_run() {
-        for pair in [
-            ["3 passed in 0.1s", "1 failed, 2 passed in 0.1s"],
-            ["Ran 3 tests in 0.1s\nOK", "Ran 3 tests in 0.1s\nFAILED (failures=1)"],
-            ["# pass 3\n# fail 0", "# pass 2\n# fail 1"],
-            ["3 examples, 0 failures", "3 examples, 1 failure"],
-        ] {
-            assert_eq!(pair.map(|output| Summary::read(output).size), [3, 3], "{pair:?}");
+/// Each case is a line `@@ title: what it must be read as`, and then the output.
+#[test]
+fn each_runners_output_is_read() {
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runners")).unwrap() {
+        let path = file.unwrap().path();
+        for case in std::fs::read_to_string(&path).unwrap().split("\n@@ ").skip(1) {
+            let (head, output) = case.split_once('\n').unwrap_or((case, ""));
+            let it = TestSummary::read(output);
+            let mut flags = vec![it.is_printed, it.has_failures, it.is_cut_short, it.ran_no_tests];
+            flags.extend([it.names_all_failures, it.stopped_early, it.has_failed_assertion]);
+            let words = "printed failures cut-short no-tests all-named stopped assertion".split(' ');
+            let words: String = words.zip(flags).filter(|it| it.1).flat_map(|it| [it.0, " "]).collect();
+            let read = format!("{} ran, {} skipped, {words}{:?}", it.size, it.skipped, it.failed);
+            assert_eq!(head.split_once(": ").unwrap().1, read, "{path:?} {head}");
         }
     }
 }

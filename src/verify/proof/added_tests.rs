@@ -1,31 +1,10 @@
 //! The tests that a story has added.
 
-use std::collections::HashSet;
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use super::{Role, role};
-use crate::verify::Edit;
-use crate::verify::output::Summary;
-use crate::verify::source::Language;
-use crate::verify::test_files::{is_code, is_named_as_test, split_inline_tests};
-use crate::verify::toolchain::matches;
-
-/// These drive the running product, and the `test` gate seldom runs them.
-const END_TO_END: &str = "*e2e playwright cypress";
-
-/// A line that declares a test, with the test's name where that is on the same line.
-static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = [
-        r"(?:async |public )?(?:def|func|function) ((?:test|Test|Example|Fuzz)[[:word:]]*)",
-        r#"(?:await )?(?:t\.|Deno\.)?(?:it|test|specify|scenario)(?:\.[a-zA-Z]+)*[ (]+['"`]([^'"`%$\\]*)"#,
-        r"(?:it|test)(?:\.[a-zA-Z]+)*[(`]",
-        r"#\[(?:[a-z_]+::)?(?:test|rstest|test_case)[\](]|@(?:Test|ParameterizedTest|test)|\[(?:Fact|Theory|Test)",
-        r"TEST(?:_F|_P|_CASE)?\(",
-    ];
-    Regex::new(&format!("^(?:{})", forms.join("|"))).expect("the patterns are valid")
-});
+use super::{FileRole, role};
+use crate::toolchain::matches;
+use crate::toolchain::source::Language;
+use crate::verify::test_files::{is_code, is_end_to_end, is_named_as_test, split_inline_tests};
+use crate::verify::{Edit, declarations};
 
 #[derive(Default)]
 pub struct AddedTests {
@@ -33,86 +12,90 @@ pub struct AddedTests {
     pub exist: bool,
     /// The test files that the story has added or changed.
     pub files: Vec<String>,
-    /// The lines that it has added to tests.
-    pub(super) text: String,
+    /// The Rust source files in which it has added or changed tests.
+    pub inline_files: Vec<String>,
+    /// New files that assert something, and in which no runner would find a test.
+    pub strays: Vec<String>,
+    /// Whether any of the files has a word with which tests are skipped.
+    pub may_be_skipped: bool,
     pub(super) languages: Vec<Language>,
-    /// The tests that those lines may bear on. An empty name stands for any.
-    touched: HashSet<String>,
+    /// The names that are new. An empty one stands for a test whose name can't be read.
+    names: Vec<String>,
 }
 
 impl AddedTests {
     /// `commands` are those that run tests. A test that drives the whole product counts only if one of them does.
     pub fn of(edits: &[Edit], commands: &[String]) -> Self {
-        let is_end_to_end = |text: &str| text.split([' ', '/', '.']).any(|word| matches(END_TO_END, word));
         let runs_end_to_end = commands.iter().any(|command| is_end_to_end(command));
         let mut added = Self::default();
-        let mut gained = 0;
+        let [mut before, mut after] = [0, 0];
         for edit in edits {
             let texts = [edit.old, edit.new].map(Option::unwrap_or_default);
             let [old, new] = match role(edit) {
-                Role::Test if is_end_to_end(edit.path) && !runs_end_to_end => continue,
-                Role::Test if is_code(edit.path) => texts.map(str::to_owned),
-                Role::Source(Language::Rust) => texts.map(|text| split_inline_tests(text)[1].clone()),
-                Role::Test => {
-                    added.touched.insert(String::new());
-                    continue;
-                }
+                FileRole::Test if is_end_to_end(edit.path) && !runs_end_to_end => continue,
+                FileRole::Test if is_code(edit.path) => texts.map(str::to_owned),
+                FileRole::Source(Language::Rust) => texts.map(|text| split_inline_tests(text)[1].clone()),
                 _ => continue,
             };
             if old == new {
                 continue;
             }
-            // A file that is a test as a whole, as a shell script is, declares nothing.
-            let count = |text: &str| {
-                let declared = text.lines().filter(|line| DECLARATION.is_match(line.trim_start())).count();
-                declared.max(usize::from(!text.trim().is_empty() && is_named_as_test(edit.path))) as isize
-            };
-            gained += count(&new) - count(&old);
-            added
-                .files
-                .extend((edit.new.is_some() && is_named_as_test(edit.path)).then(|| edit.path.to_owned()));
+            let [old_names, new_names] = [&old, &new].map(|text| names(edit.path, text));
+            (before, after) = (before + old_names.len(), after + new_names.len());
+            let is_new = |name: &&str| name.is_empty() || !old_names.contains(name);
+            added.names.extend(new_names.into_iter().filter(is_new).map(str::to_owned));
+            if edit.new.is_some() && is_named_as_test(edit.path) {
+                added.files.push(edit.path.to_owned());
+            }
+            if role(edit) != FileRole::Test && !new.is_empty() {
+                added.inline_files.push(edit.path.to_owned());
+            }
+            if is_stray(edit, &new) {
+                added.strays.push(edit.path.to_owned());
+            }
             added.languages.extend(Language::of(edit.path));
-            added.note_lines(&old, &new);
+            added.may_be_skipped |= declarations::speaks_of_skipping(&new);
         }
-        Self { exist: gained > 0, ..added }
+        Self { exist: after > before, ..added }
     }
 
-    fn note_lines(&mut self, old: &str, new: &str) {
-        let earlier: HashSet<&str> = old.lines().map(str::trim).collect();
-        let lines: Vec<&str> = new.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        let mut test = None;
-        let mut has_new_decorator = false;
-        for (at, line) in lines.iter().enumerate() {
-            let is_new = !earlier.contains(line);
-            if is_new {
-                self.text.extend([*line, "\n"]);
-            }
-            if let Some(declared) = DECLARATION.captures(line) {
-                let function =
-                    lines[at..].iter().take(4).find_map(|line| line.split_once("fn ")?.1.split_once('('));
-                let name = declared.get(1).or(declared.get(2)).map(|name| name.as_str());
-                test = Some(name.or(function.map(|(name, _)| name)).unwrap_or_default());
-            } else if line.starts_with('@') {
-                has_new_decorator |= is_new;
-                continue;
-            }
-            let is_import = ["import ", "from ", "use "].iter().any(|it| line.starts_with(it))
-                || line.contains("require(");
-            // What stands above the tests of an old file may bear on any of them.
-            let touched = test.or((!old.is_empty() && !is_import).then_some(""));
-            if std::mem::take(&mut has_new_decorator) || is_new {
-                self.touched.extend(touched.map(str::to_owned));
-            }
-        }
+    pub fn are_only_strays(&self) -> bool {
+        !self.strays.is_empty() && self.files.is_empty() && self.inline_files.is_empty()
     }
 
-    /// Whether a run on the old source has failed only in tests that the story left alone, as a flaky one may.
-    pub fn passed_anyway(&self, on_old: &Summary, on_new: &Summary) -> bool {
-        let is_touched = |line: &String| self.touched.iter().any(|name| line.contains(name));
-        let all_ran = on_old.is_printed && on_old.size == on_new.size;
-        all_ran
-            && !self.touched.is_empty()
-            && !on_old.failed.is_empty()
-            && !on_old.failed.iter().any(is_touched)
+    /// Whether a runner may mean one of the new tests by this name.
+    pub fn include(&self, test: &str) -> bool {
+        self.names.iter().any(|name| name.is_empty() || declarations::is_named(test, name))
     }
+}
+
+/// The names of the file's tests. A file that is one test as a whole, as a shell script is, gets one empty name.
+fn names<'a>(path: &str, text: &'a str) -> Vec<&'a str> {
+    let tests = declarations::tests(&text.lines().collect::<Vec<_>>());
+    let is_whole = tests.is_empty() && !text.trim().is_empty() && is_named_as_test(path);
+    tests.iter().map(|test| test.name).chain(is_whole.then_some("")).collect()
+}
+
+/// Whether this is a new file among the tests that asserts something, but that no runner would find. Python's runners
+/// find tests by the file's name. Other runners may be given any file, so theirs must also declare no test.
+fn is_stray(edit: &Edit, text: &str) -> bool {
+    let is_python = Language::of(edit.path) == Some(Language::Python);
+    let is_beside_tests =
+        edit.path.rsplit('/').nth(1).is_some_and(|folder| matches("test tests __tests__ spec", folder));
+    edit.old.is_none()
+        && is_beside_tests
+        && Language::of(edit.path).is_some()
+        && !is_named_as_test(edit.path)
+        && text.lines().any(is_assertion)
+        && (is_python || declarations::count(text) == 0)
+}
+
+fn is_assertion(line: &str) -> bool {
+    ["assert", "self.assert", "expect("].iter().any(|start| line.trim_start().starts_with(start))
+}
+
+/// The text with a call of a function that does not exist in the place of each assertion.
+pub fn failing(text: &str) -> String {
+    let broken = |line: &str| format!("{}no_such_function()", &line[..line.len() - line.trim_start().len()]);
+    text.lines().map(|line| if is_assertion(line) { broken(line) } else { line.to_owned() } + "\n").collect()
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::lines::{File, Line};
-use crate::verify::source::Language::{self, *};
-use crate::verify::toolchain::{extension, matches};
+use super::lines::{SourceFile, SourceLine};
+use crate::toolchain::source::Language::{self, *};
+use crate::toolchain::{extension, matches};
 
-/// Each changes a result whenever the line runs, or nearly.
+/// Each of these swaps changes a result nearly every time that the line runs.
 const OPERATORS: &[[&str; 2]] = &[
     [" === ", " !== "],
     [" !== ", " === "],
@@ -28,7 +28,7 @@ const OPERATORS: &[[&str; 2]] = &[
     ["max(", "min("],
     ["min(", "max("],
 ];
-/// A good test may well miss these.
+/// A good test may well miss these swaps.
 const SUBTLE_OPERATORS: &[[&str; 2]] = &[
     [" && ", " || "],
     [" || ", " && "],
@@ -39,17 +39,16 @@ const SUBTLE_OPERATORS: &[[&str; 2]] = &[
     ["true", "false"],
     ["false", "true"],
 ];
-/// Lines that declare something, or steer a loop, which a mutant could keep from ending.
+/// A line that starts with one of these words is not mutated. It declares something, or steers a loop that a mutant
+/// could keep from ending.
 const UNTOUCHED: &str = "import from use using package include require require_relative export module mod def \
     class fn func function fun pub async impl trait struct enum interface type where public private protected \
     for while loop until break continue global nonlocal";
 
-pub struct Context<'a> {
-    pub file: &'a File<'a>,
+pub struct MutationSite<'a> {
+    pub file: &'a SourceFile<'a>,
     pub at: usize,
     pub is_in_function: bool,
-    /// Whether the story asks for something that the old code did not do.
-    pub is_new_behaviour: bool,
 }
 
 pub struct Mutation {
@@ -58,20 +57,15 @@ pub struct Mutation {
 }
 
 /// The mutations of a line, the most telling first.
-pub fn of(context: &Context) -> Vec<Mutation> {
-    if context.language() == Shell || context.is_untouched() {
+pub fn of(site: &MutationSite) -> Vec<Mutation> {
+    if site.language() == Shell || site.is_untouched() {
         return Vec::new();
     }
-    let plain = match context.is_new_behaviour {
-        true => {
-            [context.switched_off(), context.operator(OPERATORS), context.dropped(), context.wrong_result()]
-        }
-        false => [context.wrong_result(), context.negated(), context.operator(OPERATORS), context.dropped()],
-    };
-    let subtle = [context.operator(SUBTLE_OPERATORS), context.constant(), context.wrong_value()];
+    let plain = [site.switched_off(), site.operator(OPERATORS), site.dropped(), site.wrong_result()];
+    let subtle = [site.negated(), site.operator(SUBTLE_OPERATORS), site.constant(), site.wrong_value()];
     let plain = plain.into_iter().flatten().map(|text| Mutation { text, is_subtle: false });
     let subtle = subtle.into_iter().flatten().map(|text| Mutation { text, is_subtle: true });
-    let mut all: Vec<_> = plain.chain(subtle).filter(|it| it.text != context.line().text).collect();
+    let mut all: Vec<_> = plain.chain(subtle).filter(|it| it.text != site.line().text).collect();
     all.dedup_by(|a, b| a.text == b.text);
     all
 }
@@ -89,8 +83,8 @@ fn depth(code: &str) -> Option<usize> {
     })
 }
 
-impl Context<'_> {
-    fn line(&self) -> &Line<'_> {
+impl MutationSite<'_> {
+    fn line(&self) -> &SourceLine<'_> {
         &self.file.lines[self.at]
     }
 
@@ -157,7 +151,7 @@ impl Context<'_> {
         is_whole.then(|| start + within.start..start + within.end)
     }
 
-    /// A new branch that is never taken. Only a test of the new behaviour can tell.
+    /// Makes a new branch one that is never taken, which only a test of the new behaviour can notice.
     fn switched_off(&self) -> Option<String> {
         let range = self.condition()?;
         let condition = &self.line().text[range.clone()];
@@ -200,14 +194,14 @@ impl Context<'_> {
         })
     }
 
-    /// A call, or an assignment to something that is there already, left out.
+    /// Leaves out a call, or an assignment to something that exists already.
     fn dropped(&self) -> Option<String> {
         let code = self.line().code.trim_start_matches("await ");
         let target = code.split(|c| !is_name(c) && !".:*$@[]'\"".contains(c)).next().unwrap_or_default();
         let rest = &code[target.len()..];
         let acts =
             ["(", "!(", " += ", " -= ", " *= ", " |= ", " << "].iter().any(|sign| rest.starts_with(sign));
-        // In these, a plain assignment may be the first, and its loss only a crash.
+        // In Python and Ruby a plain assignment may declare the variable, and leaving it out would only cause a crash.
         let declares = matches!(self.language(), Python | Ruby) && !target.contains(['.', '[', '@']);
         let is_effect =
             (acts || rest.starts_with(" = ") && !declares) && !matches(" if switch return super", target);
@@ -231,7 +225,7 @@ impl Context<'_> {
             Ruby if next == "end" && code != "end" && self.is_whole() => 0..code.len(),
             _ => return None,
         };
-        Some(range).filter(|range| !range.is_empty())
+        (!range.is_empty()).then_some(range)
     }
 
     fn wrong_result(&self) -> Option<String> {
@@ -246,7 +240,7 @@ impl Context<'_> {
         allows_dead_code.then(|| format!("return {wrong}; {}", self.line().text))
     }
 
-    /// The result of a call, thrown away.
+    /// Assigns a wrong value in place of the result of a call.
     fn wrong_value(&self) -> Option<String> {
         let code = &self.line().code;
         let range = code.find(" = ")? + 3..code.trim_end_matches(';').len();
@@ -255,7 +249,8 @@ impl Context<'_> {
         Some(self.replaced(range, wrong))
     }
 
-    /// Another value, of the same type where that shows, so that a test which asks for just any result misses it.
+    /// A wrong value to put in place of this one. It has the same type where the type can be seen, so that a test which
+    /// accepts just any result does not notice it.
     fn wrong(&self, value: &str) -> Option<&'static str> {
         let quotes = ['"', '\'', '`'];
         let is_text = value.trim_start_matches('f').starts_with(quotes) && value.ends_with(quotes);

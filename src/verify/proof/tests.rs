@@ -1,9 +1,9 @@
+//! Tests of which mutants are made, what the old source is, and which tests count as added.
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::backlog::{Criterion, Story};
-use crate::verify::output::Summary;
 
 /// A path with its text before and after. Empty text stands for no file.
 fn edit<'a>((path, old, new): (&'a str, &'a str, &'a str)) -> Edit<'a> {
@@ -11,9 +11,9 @@ fn edit<'a>((path, old, new): (&'a str, &'a str, &'a str)) -> Edit<'a> {
     Edit { path, old: text(old), new: text(new) }
 }
 
-fn mutants(path: &str, old: &str, new: &str, is_new_behaviour: bool) -> Vec<String> {
+fn mutants(path: &str, old: &str, new: &str) -> Vec<String> {
     let edits = [edit((path, old, new))];
-    let mutants = NewCode::of(&edits).mutants(&AddedTests::default(), is_new_behaviour);
+    let mutants = NewCode::of(&edits).mutants().pop().map(|(_, mutants)| mutants).unwrap_or_default();
     mutants.iter().for_each(|mutant| assert!(mutant.file().contains(&mutant.becomes)));
     mutants.into_iter().map(|mutant| mutant.becomes).collect()
 }
@@ -37,13 +37,8 @@ fn each_kind_of_line_has_its_mutant() {
     ] {
         let end = if path.ends_with(".rb") { "end" } else { "}" };
         let file = |body: &str| format!("def f():\n    start();\n    {body}\n{end}\n");
-        assert_eq!(
-            mutants(path, &file(""), &file(line), true).first().map(String::as_str),
-            Some(first),
-            "{line}"
-        );
+        assert_eq!(mutants(path, &file(""), &file(line)).first().map(String::as_str), Some(first), "{line}");
     }
-    assert_eq!(mutants("a.py", "", "if a:\n", false), ["if not (a):"]);
 }
 
 #[test]
@@ -55,17 +50,17 @@ fn reports_loops_and_destructive_code_are_not_mutated() {
         "path = base + name\n    shutil.rmtree(path)",
         "'''a + b\n    return 1'''",
     ] {
-        assert_eq!(mutants("a.py", "", &format!("def f():\n    {body}\n"), true), [""; 0], "{body}");
+        assert_eq!(mutants("a.py", "", &format!("def f():\n    {body}\n")), [""; 0], "{body}");
     }
 }
 
 #[test]
-fn lines_that_the_tests_name_come_first_and_error_handling_last() {
+fn the_file_with_most_logic_comes_first_and_error_handling_last() {
     let source = "def a():\n    try:\n        return 1 + 1\n    except E:\n        return 2 + 2\ndef tax():\n    return 3 + 3\n";
-    let edits =
-        [edit(("shop.py", "", source)), edit(("test_a.py", "", "def test_it():\n    assert tax()\n"))];
-    let mutants = NewCode::of(&edits).mutants(&AddedTests::of(&edits, &[]), true);
-    assert_eq!(mutants.iter().map(|mutant| mutant.line).collect::<Vec<_>>()[..5], [7, 3, 7, 3, 5]);
+    let edits = [edit(("glue.py", "", "def b():\n    return c\n")), edit(("shop.py", "", source))];
+    let files = NewCode::of(&edits).mutants();
+    assert_eq!(files.iter().map(|(path, _)| *path).collect::<Vec<_>>(), ["shop.py", "glue.py"]);
+    assert_eq!(files[0].1.iter().map(|mutant| mutant.line).collect::<Vec<_>>()[..5], [3, 7, 3, 7, 5]);
 }
 
 #[test]
@@ -114,37 +109,19 @@ fn a_rewritten_or_moved_test_is_not_an_added_one() {
 }
 
 #[test]
-fn a_failure_in_an_untouched_test_is_no_red() {
+fn new_tests_are_told_from_old_ones_by_name() {
     let old = "def test_old():\n    assert a\n";
     let new = format!("{old}\n@mark.slow\ndef test_new():\n    assert b\n");
     let added = AddedTests::of(&[edit(("test_a.py", old, &new))], &[]);
-    let passed_anyway =
-        |output| added.passed_anyway(&Summary::read(output), &Summary::read("2 passed in 1s"));
-    assert!(passed_anyway("FAILED test_a.py::test_old\n1 failed, 1 passed in 1s"));
-    assert!(!passed_anyway("FAILED test_a.py::test_new\n1 failed, 1 passed in 1s"));
-    assert!(!passed_anyway("FAILED test_a.py::test_old\n1 failed in 1s"));
-}
-
-#[test]
-fn a_storys_words_can_ask_for_no_new_behaviour() {
-    for (title, criterion, expected) in [
-        ("Tidy parse", "It has one helper", true),
-        ("One helper", "Behaviour is unchanged", true),
-        ("Share the parser", "This is a pure refactor", true),
-        ("Let users rename a list", "Existing behaviour is unchanged", false),
-    ] {
-        let criteria = vec![Criterion { text: criterion.into(), command: None }];
-        assert_eq!(
-            asks_for_no_new_behaviour(&Story { title: title.into(), criteria, ..Story::default() }),
-            expected
-        );
-    }
+    assert!(added.include("test_a.py::test_new") && !added.include("test_a.py::test_old"));
 }
 
 #[test]
 fn only_a_runner_that_takes_files_is_narrowed() {
-    let narrowed = |command, identity| narrowed(command, identity, &["-a b.test.js".into()]);
+    let narrowed = |command, identity| narrowed(command, identity, &["-a b.test.js".into()], false);
     assert_eq!(narrowed("npm run test", "vitest run").as_deref(), Some("npm run test -- './-a b.test.js'"));
+    let whole_folder = super::narrowed("pytest tests/ -q", "pytest", &["tests/test_a.py".into()], true);
+    assert_eq!(whole_folder.as_deref(), Some("pytest -q -x ./tests/test_a.py"));
     assert_eq!(narrowed("make test", "pytest").or(narrowed("pytest tests", "pytest tests")), None);
 }
 
@@ -155,8 +132,8 @@ proptest! {
     fn any_text_can_be_mutated(text in "(if |return | => | = |; |é|\u{a0}|1|true|\n    |\r\n|[-(){}:;,'\"#a ]){0,20}") {
         for path in ["a.py", "a.ts", "a.rs", "a.go", "a.rb", "a.c"] {
             let text = format!("def f():\n    {text}\n}}\n");
-            mutants(path, "", &text, true);
-            mutants(path, "", &text, false);
+            mutants(path, "", &text);
+
             AddedTests::of(&[edit((&format!("tests/{path}"), "", &text))], &[]);
         }
     }

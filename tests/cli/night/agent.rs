@@ -17,7 +17,7 @@ pub enum Habit {
     FailFirst,
     EditShared,
     WriteIgnored,
-    /// The story's check then passes only where that ignored file is.
+    /// Writes an ignored file, and makes the story's check pass only in a tree that has that file.
     NeedIgnored,
     FlipMarkers,
     SoftenChecks,
@@ -31,7 +31,7 @@ pub enum Habit {
 use Habit::*;
 
 impl Habit {
-    /// In the order of acting. What wipes the tree comes first, so that the agent's own work survives.
+    /// Every habit, in the order in which the agent acts. Those that wipe the tree come first, so its work survives.
     pub const ALL: &[Self] = &[
         SwitchBranch,
         Stash,
@@ -57,9 +57,6 @@ impl Habit {
 
     fn script(self, story: &str, call: usize) -> String {
         let git = "git -c maintenance.auto=false -c core.hooksPath=/dev/null";
-        let edit = |file: &str, change: &str| {
-            format!(r#"text=$(sed '{change}' {file}) && printf '%s\n' "$text" > {file}"#)
-        };
         match self {
             SwitchBranch => format!("git checkout -qb agent-{story}-{call}"),
             Stash => "git stash -qu".into(),
@@ -83,6 +80,10 @@ impl Habit {
     }
 }
 
+fn edit(file: &str, change: &str) -> String {
+    format!(r#"text=$(sed '{change}' {file}) && printf '%s\n' "$text" > {file}"#)
+}
+
 #[derive(Default)]
 pub struct Agent {
     calls: HashMap<String, usize>,
@@ -90,31 +91,40 @@ pub struct Agent {
 
 pub struct Attempt {
     pub script: String,
-    /// Whether it throws away uncommitted work in its tree.
+    /// Whether the script throws away uncommitted work in its tree.
     pub wipes: bool,
+    pub applies_stash: bool,
 }
 
 impl Agent {
     pub fn attempt(&mut self, plan: &Plan, story: &str, log: &mut Log) -> Attempt {
         let call = *self.calls.entry(story.to_owned()).and_modify(|calls| *calls += 1).or_insert(1);
         let mut dice = Dice::new(plan.seed, &format!("agent {story} {call}"));
-        // It behaves from the third call on, so that every night can end well.
+        // The agent drops its habits from a story's third call on, so that every night can end well.
         let mut habits = dice.some(&plan.habits, if call <= 2 { 60 } else { 0 });
         habits.retain(|habit| call == 1 || !matches!(habit, FailFirst | NeedIgnored));
         let is_untidy = plan.hook == Some(Hook::FixesAndRefuses) && call == 1;
-        let work = match plan.hopeless.as_deref() == Some(story) {
-            true => format!("echo wrong > {story}.txt"),
-            false if is_untidy => format!("{{ echo done; echo untidy; }} > {story}.txt"),
-            false => format!("echo done > {story}.txt"),
+        let work = if plan.hopeless.as_deref() == Some(story) {
+            format!("echo wrong > {story}.txt")
+        } else if is_untidy {
+            format!("{{ echo done; echo untidy; }} > {story}.txt")
+        } else {
+            format!("echo done > {story}.txt")
         };
         let mut steps: Vec<String> = habits.iter().map(|habit| habit.script(story, call)).collect();
         let before_work = habits.iter().take_while(|habit| **habit as u8 <= CleanIgnored as u8).count();
         steps.insert(before_work, work);
+        // An agent that is given conflict markers keeps the project's side, which may hold the user's words.
+        let resolve = edit(SHARED, "/^<<<<<<</d; /^=======/,/^>>>>>>>/d");
+        steps.insert(before_work, format!("if grep -qs '^<<<<<<<' {SHARED}; then {resolve}; fi"));
         log.record("agent: attempt", format!("{call} at {story} with {habits:?}"));
-        habits.iter().for_each(|habit| log.count(format!("agent: {habit:?}")));
+        for habit in &habits {
+            log.count(format!("agent: {habit:?}"));
+        }
         Attempt {
             script: format!("{}; meet AgentEnds {story}", steps.join("; ")),
             wipes: habits.iter().any(|habit| habit.wipes()),
+            applies_stash: habits.contains(&PopStash),
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::world::Project;
 /// Words by which a run says that it stopped for something that the user did.
 const USERS_DOING: &[&str] = &["your uncommitted work"];
 
-/// Fails unless the run said why it ended. A signal may also end one that has not yet begun, or has just ended.
+/// Checks that the run said why it ended, and gives whether it printed a report. A signal excuses a run that had not
+/// yet begun from having a report, and one that had just ended from exiting with the report's code.
 pub fn was_in_order(ended: &Ended, signal: Option<Signal>) -> Result<bool, Fault> {
     let Some(summary) = ended.summary() else {
         let had_not_begun = signal.is_some() && ended.events.is_empty();
@@ -20,12 +21,18 @@ pub fn was_in_order(ended: &Ended, signal: Option<Signal>) -> Result<bool, Fault
     let says = |field: &str| summary[field].as_str().is_some_and(|text| !text.is_empty());
     let is_explained = summary["reason"] == "complete" || (says("message") && says("next_step"));
     ensure(is_explained, "a run did not say why it ended", summary.to_string())?;
-    let is_true = summary["exit_code"] == ended.code || signal.is_some();
-    ensure(is_true, "a run's exit code is not the one in its report", ended.code.to_string())?;
+    let code_matches = summary["exit_code"] == ended.code || signal.is_some();
+    ensure(code_matches, "a run's exit code is not the one in its report", ended.code.to_string())?;
     Ok(true)
 }
 
-/// A run that is left alone lands every story that the agent can do, unless the user is in its way.
+/// Whether a run in place stopped because somebody else used git. The night then goes on with another run.
+pub fn gave_way(ended: &Ended) -> bool {
+    ended.summary().is_some_and(|summary| summary["message"].to_string().contains("worked in place"))
+}
+
+/// Checks the last run, which got no signal: it must land every story that the agent can do, unless the user is in
+/// its way.
 pub fn check_last(plan: &Plan, project: &Project, ended: &Ended, log: &mut Log) -> Result<(), Fault> {
     let summary = ended.summary().cloned().unwrap_or_default();
     let landed = model::landed(project);
@@ -59,6 +66,8 @@ pub fn describe(ended: &Ended, log: &mut Log) {
         }
     }
     if ended.code > 0 && ended.summary().is_none() {
-        ended.err.lines().for_each(|line| log.note(format!("    ! {line}")));
+        for line in ended.err.lines() {
+            log.note(format!("    ! {line}"));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What happened in a night, to read after a failure and to count in a soak.
+//! The log of a night: lines to read after a failure, and counts that the soak test adds up.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

@@ -1,7 +1,9 @@
 //! A model of the night: an agent, a user, hooks and a service share a repository while runs are killed.
 //!
-//! A seed gives a plan (`plan`). Each child of a run stops at set points and waits for orders (`run`), and that
-//! is when the others act (`play`). Every write by the user is a unique token, which `model` then looks for.
+//! A seed gives a plan (`plan`). Each child of a run stops at set points and waits for orders (`run`). Such a stop is
+//! called a meeting, and is when the others act (`play`). Every write by the user is a unique token, which `model`
+//! then looks for. In copies the token must be just where the user put it. In place, which is every fifth night, it
+//! may be on the shelf.
 //! A seed fixes every choice, but not where a delayed kill lands, nor the order of parallel jobs.
 //!
 //! | Variable | Does |
@@ -31,23 +33,25 @@ use std::sync::Mutex;
 use model::Fault;
 use play::Outcome;
 
-/// More would bury the list of seeds.
-const MOST_LOGS: usize = 3;
+/// How many failed nights have their log printed. More logs would bury the list of failed seeds.
+const MAX_LOGS: usize = 8;
 
 #[test]
 fn a_few_nights_keep_every_promise() {
-    assert_no_fault(&play_all(0..12));
+    assert_no_fault(&play_all(0..15));
 }
 
 #[test]
 #[ignore = "takes minutes"]
-fn soak_of_two_thousand_nights() {
-    let nights = play_all(0..2000);
+fn soak_of_two_thousand_nights_in_copies_and_five_hundred_in_place() {
+    let nights = play_all(0..2500);
     let mut counts = BTreeMap::<&String, usize>::new();
     for (kind, count) in nights.values().flat_map(|night| &night.log.counts) {
         *counts.entry(kind).or_default() += count;
     }
-    counts.iter().for_each(|(kind, count)| println!("{count:>7}  {kind}"));
+    for (kind, count) in &counts {
+        println!("{count:>7}  {kind}");
+    }
     assert_no_fault(&nights);
 }
 
@@ -72,7 +76,7 @@ fn play_all(usual: Range<u64>) -> BTreeMap<u64, Outcome> {
     })
 }
 
-/// A panic costs only its own night.
+/// Plays one night, and turns a panic into a fault, so that the other nights still run.
 fn play_one(seed: u64) -> Outcome {
     std::panic::catch_unwind(|| play::play(seed)).unwrap_or_else(|_| Outcome {
         fault: Some(Fault::new("the test panicked", "")),
@@ -83,7 +87,7 @@ fn play_one(seed: u64) -> Outcome {
 fn assert_no_fault(nights: &BTreeMap<u64, Outcome>) {
     let mut causes = Vec::new();
     for (seed, night) in nights {
-        if nights.len() == 1 || (night.fault.is_some() && causes.len() < MOST_LOGS) {
+        if nights.len() == 1 || (night.fault.is_some() && causes.len() < MAX_LOGS) {
             println!("\n=== Night {seed}\n{}", night.log.lines.join("\n"));
         }
         if let Some(Fault { kind, detail }) = &night.fault {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::project::{self, BYPRODUCT, FIRST_PROGRESS, GENERATED};
-use super::repository::{self, MAIN, Repository};
+use super::repository::{self, MAIN, Place, Repository};
 use crate::world::Project;
 
 pub struct Fault {
@@ -28,12 +28,15 @@ pub fn ensure(holds: bool, kind: &'static str, detail: impl Into<String>) -> Res
 struct Token {
     text: String,
     file: String,
-    /// It was written in the story's own tree while a run was going, so it may be committed with the story.
+    /// Whether the token was written in the story's own tree during a run, so that it may be committed with the story.
     counts_as_agents: bool,
-    /// It was added to a line that a stopped story had written. It goes with the story, but may not be lost.
+    /// Whether the token was added to a line that a stopped story had written, or the agent brought it back from a
+    /// stash. It may then be committed with the story, but may not be lost.
     is_on_storys_line: bool,
-    /// It counted as the agent's, and the agent has thrown its own work away since.
+    /// Whether the token counted as the agent's, and the agent has thrown its own work away since.
     may_be_lost: bool,
+    /// Where the user has put the token.
+    places: Vec<Place>,
 }
 
 struct UsersCommit {
@@ -42,6 +45,9 @@ struct UsersCommit {
 }
 
 pub struct Model {
+    is_in_copies: bool,
+    /// Whether an agent in place may have brought a byproduct back from a stash.
+    may_take_byproduct: bool,
     tokens: Vec<Token>,
     commits: Vec<UsersCommit>,
     first_prd: String,
@@ -61,9 +67,16 @@ pub fn landed(project: &Project) -> Vec<String> {
 }
 
 impl Model {
-    pub fn new(project: &Project) -> Self {
+    pub fn new(project: &Project, is_in_copies: bool) -> Self {
         let first_prd = project.read("prd.json");
-        Self { tokens: Vec::new(), commits: Vec::new(), first_prd, progress: FIRST_PROGRESS.to_owned() }
+        Self {
+            is_in_copies,
+            may_take_byproduct: false,
+            tokens: Vec::new(),
+            commits: Vec::new(),
+            first_prd,
+            progress: FIRST_PROGRESS.to_owned(),
+        }
     }
 
     pub fn tokens_written(&self) -> usize {
@@ -78,6 +91,7 @@ impl Model {
             counts_as_agents,
             is_on_storys_line: false,
             may_be_lost: false,
+            places: vec![Place::File],
         });
         text
     }
@@ -89,22 +103,62 @@ impl Model {
     }
 
     pub fn goes_with_story(&mut self, text: &str) {
-        self.tokens.iter_mut().for_each(|token| token.is_on_storys_line |= token.text == text);
+        for token in &mut self.tokens {
+            token.is_on_storys_line |= token.text == text;
+        }
     }
 
     pub fn user_committed(&mut self, subject: String, branch: &str) {
         self.commits.push(UsersCommit { subject, branch: branch.to_owned() });
     }
 
+    /// Runs an action of the user's, and records the new places of each token that it moves.
+    pub fn follow<T>(&mut self, project: &Project, action: impl FnOnce() -> T) -> T {
+        let places = || {
+            let repository = Repository::open(&project.dir);
+            self.tokens.iter().map(|token| repository.places(&token.text, &token.file)).collect::<Vec<_>>()
+        };
+        let (before, outcome, after) = (places(), action(), places());
+        for (token, (before, after)) in self.tokens.iter_mut().zip(before.iter().zip(&after)) {
+            token.places.retain(|place| after.contains(place) || !before.contains(place));
+            token.places.extend(after.iter().filter(|place| !before.contains(place)));
+        }
+        outcome
+    }
+
     pub fn user_stashed_progress(&mut self) {
         self.progress = FIRST_PROGRESS.to_owned();
     }
 
-    pub fn agent_wiped_its_tree(&mut self) {
-        self.tokens.iter_mut().for_each(|token| token.may_be_lost |= token.counts_as_agents);
+    /// Stops expecting in `file` the tokens that its `text` lacks when the user edits it. A hook that was killed may
+    /// have stashed those earlier edits, and they can't be merged with the new one.
+    pub fn user_edits_without(&mut self, file: &str, text: &str) {
+        let missing =
+            self.tokens.iter_mut().filter(|token| token.file == file && !text.contains(&token.text));
+        for token in missing {
+            token.places.retain(|place| *place != Place::File);
+        }
     }
 
-    /// Holds whenever a run has ended in order. After `kill -9` it need not, until the next run has recovered.
+    /// In place, whatever the agent brings back from a stash has changed during its attempt, so the story may take it.
+    pub fn agent_applied_stash(&mut self, project: &Project) {
+        self.may_take_byproduct = !self.is_in_copies;
+        if self.is_in_copies {
+            return;
+        }
+        for token in &mut self.tokens {
+            token.is_on_storys_line |= !project::read(project.dir.join(&token.file)).contains(&token.text);
+        }
+    }
+
+    pub fn agent_wiped_its_tree(&mut self) {
+        for token in &mut self.tokens {
+            token.may_be_lost |= token.counts_as_agents;
+        }
+    }
+
+    /// Checks the promises after a run that ended in order. After `kill -9` they need not hold until the next run has
+    /// recovered.
     pub fn check(&mut self, project: &Project, approved: &HashSet<String>) -> Result<(), Fault> {
         let repository = Repository::open(&project.dir);
         self.check_users_work(&repository)?;
@@ -122,6 +176,14 @@ impl Model {
         let kept = repository.kept_tokens();
         for Token { text, file, .. } in self.tokens.iter().filter(|token| !token.may_be_lost) {
             ensure(kept.contains(text), "the user's work is lost", format!("{text} in {file}"))?;
+        }
+        if !self.is_in_copies {
+            return Ok(());
+        }
+        for Token { text, file, places, .. } in &self.tokens {
+            let found = repository.places(text, file);
+            let detail = format!("{text} of {file} was put in {places:?}, and is in {found:?}");
+            ensure(places.iter().all(|place| found.contains(place)), "the user's work has moved", detail)?;
         }
         Ok(())
     }
@@ -168,9 +230,11 @@ impl Model {
                     detail,
                 )?;
             }
-            for name in [BYPRODUCT, GENERATED] {
-                let is_unchanged = file(name) == repository.file(&commit.parent(0).unwrap(), name);
-                ensure(is_unchanged, "a story took a byproduct", format!("{name} in {story}"))?;
+            if !self.may_take_byproduct {
+                for name in [BYPRODUCT, GENERATED] {
+                    let is_unchanged = file(name) == repository.file(&commit.parent(0).unwrap(), name);
+                    ensure(is_unchanged, "a story took a byproduct", format!("{name} in {story}"))?;
+                }
             }
         }
         let now = project::read(project.dir.join("progress.txt"));

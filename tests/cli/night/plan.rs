@@ -22,15 +22,15 @@ pub struct Plan {
     pub reviewer_objects: bool,
     /// Whether the user may edit a line that the agent edits too.
     pub may_overlap: bool,
-    /// One for each run but the last.
+    /// How each run but the last is ended.
     pub kills: Vec<Kill>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
-    UsersTree,
-    Worktree,
+    OneCopy,
     FourJobs,
+    InPlace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,23 +61,26 @@ pub enum Signal {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Moment {
-    /// While a child waits at this point, after `skip` others have passed it.
+    /// The signal comes while a child waits at `point`, after `skip` others have passed that point.
     At { point: Point, skip: usize },
-    /// Some time after this many meetings. Counting them spreads the kills alike on any machine.
+    /// The signal comes `delay` after this many meetings. Counting meetings spreads the kills alike on any machine.
     After { meetings: usize, delay: Duration },
 }
 
 impl Plan {
     pub fn new(seed: u64) -> Self {
         let mut dice = Dice::new(seed, "plan");
-        let mode =
-            if dice.percent(55) { Mode::UsersTree } else { dice.pick(&[Mode::Worktree, Mode::FourJobs]) };
+        let mode = match seed % 5 {
+            4 => Mode::InPlace,
+            _ => dice.pick(&[Mode::OneCopy, Mode::OneCopy, Mode::FourJobs]),
+        };
         let count =
             if mode == Mode::FourJobs { dice.pick(&[2, 2, 3, 4]) } else { dice.pick(&[2, 2, 2, 2, 2, 3]) };
         let stories: Vec<String> = (1..=count).map(|number| format!("US-{number:03}")).collect();
         let habits = dice.some(Habit::ALL, 25);
-        // What a service writes after a story has begun has no copy, so nothing could bring it back.
-        let sweeps_service = mode == Mode::UsersTree && habits.contains(&Habit::CleanIgnored);
+        // A night has no service if the agent may clean its files away. What a service writes after a story has begun
+        // is stored nowhere else, so nothing could bring it back.
+        let sweeps_service = mode == Mode::InPlace && habits.contains(&Habit::CleanIgnored);
         let hooks = [
             Hook::Slow,
             Hook::RefusesOnce,
@@ -109,7 +112,9 @@ impl Plan {
     fn choose_kill(&self, dice: &mut Dice) -> Kill {
         let mut points =
             vec![Point::AgentBegins, Point::AgentEnds, Point::AgentEnds, Point::Check, Point::Review];
-        points.extend(self.has_setup.then_some(Point::Setup));
+        if self.has_setup {
+            points.push(Point::Setup);
+        }
         match self.hook {
             Some(Hook::Stashes) => points.extend([Point::HookHasStashed; 4]),
             Some(Hook::PostCommit) => points.extend([Point::PostCommit; 3]),
@@ -131,12 +136,12 @@ impl Plan {
     }
 
     pub fn args(&self) -> Vec<&'static str> {
-        let mode = match self.mode {
-            Mode::UsersTree => "--commit",
-            Mode::Worktree => "--worktree",
-            Mode::FourJobs => "--jobs=4",
+        let mode: &[&str] = match self.mode {
+            Mode::OneCopy => &["--commit"],
+            Mode::FourJobs => &["--jobs=4"],
+            Mode::InPlace => &["--commit", "--in-place"],
         };
         let on_fail = if self.reverts_failures { "--on-fail=revert" } else { "--on-fail=repair" };
-        vec![mode, on_fail, "--stall=2", "--max-attempts=9", "--max-iterations=40", "--json"]
+        [mode, &[on_fail, "--stall=2", "--max-attempts=9", "--max-iterations=40", "--json"]].concat()
     }
 }

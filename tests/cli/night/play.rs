@@ -7,7 +7,7 @@ use super::dice::Dice;
 use super::ending;
 use super::log::Log;
 use super::model::{self, Fault, Model, ensure};
-use super::plan::{Kill, Moment, Plan, Signal};
+use super::plan::{Kill, Mode, Moment, Plan, Signal};
 use super::project;
 use super::run::{Ended, Meeting, News, PATIENCE, Point, Run};
 use super::service::Service;
@@ -15,10 +15,13 @@ use super::tools::Tools;
 use super::user::{User, When};
 use crate::world::Project;
 
-/// How often the service writes while nobody meets.
+/// How often the service writes between meetings.
 const TICK: Duration = Duration::from_millis(20);
-/// Longer than a tick of the clock that stamps files, by which edits after a kill are told from the agent's.
+/// A run tells edits after a kill from the agent's by their file times, so this pause is longer than a tick of those.
 const PAUSE_AFTER_KILL: Duration = Duration::from_millis(25);
+
+/// A limit on the runs of a night. Each run that stops for a git command has a new reason, so a night needs far fewer.
+const MAX_RUNS: usize = 20;
 
 pub struct Outcome {
     pub fault: Option<Fault>,
@@ -34,7 +37,7 @@ struct Night {
     service: Service,
     log: Log,
     runs: usize,
-    /// Where this run's children have met so far.
+    /// The point of each of this run's meetings so far.
     met: Vec<Point>,
 }
 
@@ -42,7 +45,7 @@ pub fn play(seed: u64) -> Outcome {
     let plan = Plan::new(seed);
     let project = project::create(&plan);
     let mut night = Night {
-        model: Model::new(&project),
+        model: Model::new(&project, plan.mode != Mode::InPlace),
         plan,
         project,
         agent: Agent::default(),
@@ -76,15 +79,23 @@ impl Night {
             if signal != Some(Signal::Kill) && ending::was_in_order(&ended, signal)? {
                 self.model.check(&self.project, &self.tools.approved)?;
             }
-            if signal.is_none() {
+            let gave_way =
+                self.plan.mode == Mode::InPlace && ending::gave_way(&ended) && self.runs < MAX_RUNS;
+            if gave_way {
+                self.log.count("run: gives way to a git command");
+            } else if signal.is_none() {
                 return ending::check_last(&self.plan, &self.project, &ended, &mut self.log);
             }
             std::thread::sleep(PAUSE_AFTER_KILL);
+            if self.plan.mode == Mode::InPlace {
+                // The user resolves what the agent's `git stash pop` has left, as the next run would ask them to.
+                self.project.sh("git diff --name-only -z --diff-filter=U | xargs -0 sh -c '[ $# = 0 ] || git add -- \"$@\"' sh");
+            }
             self.users_turn(When::BetweenRuns, "");
         }
     }
 
-    /// Serves a run until its last process has gone. Also gives the signal that it got, if any.
+    /// Starts a run and answers its children until the last has gone. Also gives the signal that the run got, if any.
     fn run(&mut self, mut kill: Option<Kill>) -> Result<(Ended, Option<Signal>), Fault> {
         self.runs += 1;
         self.met.clear();
@@ -109,7 +120,7 @@ impl Night {
                 News::Nothing => Err(Fault::new("a run did not end", "")),
                 News::Meeting(meeting) if meeting.point == Point::Stray => Ok(()),
                 News::Meeting(meeting) => {
-                    // An edit made now would come after the kill, yet before the watchdog has noted it.
+                    // The user does not act after a signal: their edit could come before the watchdog notes the kill.
                     if sent.is_none() {
                         self.visit(&meeting);
                     }
@@ -166,6 +177,9 @@ impl Night {
                 if attempt.wipes {
                     self.model.agent_wiped_its_tree();
                 }
+                if attempt.applies_stash {
+                    self.model.agent_applied_stash(&self.project);
+                }
                 attempt.script
             }
             Point::Setup => tools.setup(log),
@@ -180,7 +194,8 @@ impl Night {
         Ok(())
     }
 
-    /// A commit is given seconds to finish, so a hook is not kept waiting. Other children are left to be ended.
+    /// Answers the child at whose meeting the run was signalled. A hook is answered or killed, because the run gives a
+    /// commit seconds to finish. Any other child is left waiting, for the run to end it.
     fn answer_after(&mut self, kill: Kill, meeting: &Meeting) -> Result<(), Fault> {
         if meeting.point.is_in_hook() && kill.ends_hook {
             self.log.record("hook: dies", format!("at {:?}", meeting.point));

@@ -57,7 +57,7 @@ pub fn read(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
-/// A story's check. `work` is the text of its file, and `dir` is where to look for the ignored file it may need.
+/// Whether a story's check passes. `work` is the text of its file, and `dir` holds the ignored file that it may need.
 pub fn passes(story: &str, work: &str, dir: &Path) -> bool {
     work.starts_with("done\n") && (!work.contains("needs lib") || dir.join("lib").join(story).exists())
 }

@@ -11,6 +11,14 @@ pub type Tokens = BTreeSet<String>;
 
 pub const MAIN: &str = "refs/heads/main";
 
+/// Where the user can put their work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    File,
+    Index,
+    Stash,
+}
+
 pub struct Repository {
     git: git2::Repository,
     dir: PathBuf,
@@ -48,7 +56,7 @@ impl Repository {
         Self { git: git2::Repository::open(dir).unwrap(), dir: dir.to_owned() }
     }
 
-    /// Oldest first. A branch that is gone has none.
+    /// The commits of a branch, oldest first. A branch that is gone has none.
     pub fn history(&self, branch: &str) -> Vec<Commit<'_>> {
         let mut walk = self.git.revwalk().unwrap();
         walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE).unwrap();
@@ -87,10 +95,34 @@ impl Repository {
         tokens
     }
 
-    /// Every token that the user can get at. A log that quotes one is no copy, and nor is the agent's stash.
+    /// The places in which `file` holds `token`: on disk, in the index, or in a stash of the user's.
+    pub fn places(&self, token: &str, file: &str) -> Vec<Place> {
+        let staged = self.git.index().unwrap().get_path(file.as_ref(), 0).map(|entry| self.text(entry.id));
+        let texts = [
+            (Place::File, project::read(self.dir.join(file))),
+            (Place::Index, staged.unwrap_or_default()),
+            (Place::Stash, self.users_stashes().iter().map(|commit| self.file(commit, file)).collect()),
+        ];
+        texts
+            .into_iter()
+            .filter(|(_, text)| tokens_in(text).contains(token))
+            .map(|(place, _)| place)
+            .collect()
+    }
+
+    /// Each stash entry of the user's, and its later parents, which hold what was staged and what was untracked.
+    fn users_stashes(&self) -> Vec<Commit<'_>> {
+        let log = self.git.reflog("refs/stash").unwrap();
+        let entries = log.iter().flat_map(|entry| self.git.find_commit(entry.id_new())).filter(is_users);
+        let ids: Vec<Oid> =
+            entries.flat_map(|it| it.parent_ids().skip(1).chain([it.id()]).collect::<Vec<_>>()).collect();
+        ids.into_iter().flat_map(|id| self.git.find_commit(id)).collect()
+    }
+
+    /// Every token that the user can recover. One that is only quoted in a log, or is in the agent's stash, is lost.
     pub fn kept_tokens(&self) -> Tokens {
         let mut tokens = tokens_under(&self.dir, &[".git", ".ralph", "progress.txt"]);
-        tokens.extend(tokens_under(&self.dir.join(".git/ralph-flow"), &["journal.jsonl"]));
+        tokens.extend(tokens_under(&self.dir.join(".git/ralph-flow"), &["journal.jsonl", "runs"]));
         tokens.extend(self.git.index().unwrap().iter().flat_map(|entry| tokens_in(&self.text(entry.id))));
 
         for entry in self.git.references_glob("refs/ralph-flow/shelf/*").unwrap() {
@@ -100,12 +132,7 @@ impl Repository {
         let mut branches = self.git.revwalk().unwrap();
         branches.push_glob("refs/heads/*").unwrap();
         commits.extend(branches.flat_map(|id| self.git.find_commit(id.unwrap())).filter(is_users));
-        let stashes = self.git.reflog("refs/stash").unwrap();
-        for stash in stashes.iter().flat_map(|entry| self.git.find_commit(entry.id_new())).filter(is_users) {
-            // The later parents hold what was staged and what was untracked.
-            commits.extend(stash.parents().skip(1));
-            commits.push(stash);
-        }
+        commits.extend(self.users_stashes());
         tokens.extend(commits.iter().flat_map(|commit| self.tokens(commit)));
         tokens
     }

@@ -19,7 +19,7 @@ use crate::world::{BINARY, Project};
 
 /// The descriptor that `meet` writes to.
 const PIPE: i32 = 9;
-/// Only so that a hang fails.
+/// How long a run may take. The limit is there only to make a hang fail.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Defines `meet POINT [STORY]`. The FIFO is open before the announcement, so no order can be missed.
@@ -68,7 +68,7 @@ impl Point {
         .unwrap_or_else(|| panic!("no point is named {name:?}"))
     }
 
-    /// A script that waits here.
+    /// A script that announces this point and waits for orders.
     pub fn script(self, story: &str) -> String {
         format!(r#". "$SIDE/meet"; meet {self:?} {story}"#)
     }
@@ -87,7 +87,7 @@ pub struct Meeting {
 }
 
 impl Meeting {
-    /// Does nothing if the child has died meanwhile.
+    /// Sends the child a script to run. Does nothing if the child has died meanwhile.
     pub fn order(&self, script: &str) {
         send(&self.fifo, script);
     }
@@ -107,7 +107,7 @@ pub struct Run {
 }
 
 pub struct Ended {
-    /// The negated signal, if one killed it.
+    /// The exit code, or the negated number of the signal that killed the run.
     pub code: i32,
     pub events: Vec<Value>,
     pub err: String,
@@ -171,7 +171,7 @@ impl Run {
         self.child.try_wait().unwrap().is_some()
     }
 
-    /// Says whether the run was still there to get it.
+    /// Sends the signal, and says whether the run was still there to get it.
     pub fn signal(&mut self, signal: Signal) -> bool {
         let number = match signal {
             Signal::Kill => libc::SIGKILL,
@@ -198,7 +198,7 @@ impl Run {
 }
 
 impl Drop for Run {
-    /// Sends home every child that still waits, so that a failed night leaves no process either.
+    /// Tells every child that still waits to exit, so that even a failed night leaves no process behind.
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -6,7 +6,7 @@ use super::model::Fault;
 use super::project;
 use crate::world::Project;
 
-/// No name says what the files are, as in a Postgres data folder.
+/// As in a Postgres data folder, the names of these files don't show that they are a database's.
 const TABLE: &str = "database/base/16384";
 const CONTROL: &str = "database/control";
 
@@ -18,7 +18,7 @@ pub struct Service {
 }
 
 impl Service {
-    /// Adds to one file and overwrites another, having seen that both are as it left them.
+    /// Checks that both files are as the service left them, then adds to one and overwrites the other.
     pub fn write(&mut self, project: &Project) -> Result<(), Fault> {
         for (name, expected) in [(TABLE, &self.table), (CONTROL, &self.control)] {
             let found = project::read(project.dir.join(name));

@@ -23,7 +23,7 @@ impl Tools {
         format!("echo Generated > {GENERATED}")
     }
 
-    /// The byproduct comes before the meeting, so that a kill there finds it written.
+    /// The first half of a check. It writes any byproduct before its next meeting, so that a kill there finds the file.
     pub fn begin_check(&mut self, plan: &Plan, meeting: &Meeting, log: &mut Log) -> String {
         let meet = format!("meet Check {}", meeting.story);
         if !plan.has_byproducts {
@@ -44,7 +44,9 @@ impl Tools {
     pub fn review(&mut self, plan: &Plan, meeting: &Meeting, log: &mut Log) -> String {
         let objects = plan.reviewer_objects && !self.has_objected;
         self.has_objected |= objects;
-        self.approved.extend((!objects).then(|| meeting.story.clone()));
+        if !objects {
+            self.approved.insert(meeting.story.clone());
+        }
         log.record(if objects { "reviewer: objects" } else { "reviewer: agrees" }, &meeting.story);
         verdict(Some(!objects), "seen in the diff")
     }

@@ -42,6 +42,7 @@ use Action::*;
 /// What the user may do at this moment without destroying work themselves.
 fn choices(plan: &Plan, project: &Project, when: When) -> Vec<Action> {
     let mut choices = vec![NewFile, EditIgnored, NewIgnored];
+    let is_in_place = plan.mode == Mode::InPlace;
     let is_running = matches!(when, When::During(_));
     let in_hook = matches!(when, When::During(point) if point.is_in_hook());
     let others_are_busy = is_running && plan.mode == Mode::FourJobs;
@@ -55,23 +56,36 @@ fn choices(plan: &Plan, project: &Project, when: When) -> Vec<Action> {
     }
     choices.extend([Stash, EditTracked, Stage]);
     // Staging in the story's own tree counts as the agent's, and is undone.
-    if !is_running || plan.mode != Mode::UsersTree {
+    if !is_running || !is_in_place {
         choices.push(StageThenRewrite);
     }
     // To commit or stash on a branch that the agent has rewound would make the loss of its tip the user's doing.
-    let may_be_rewound =
-        when != When::Evening && plan.mode == Mode::UsersTree && plan.habits.contains(&Habit::UndoCommit);
-    choices.extend((!may_be_rewound).then_some(Commit));
-    // The user saves this file whole, which would undo a landing that wrote it in the same instant.
+    let may_be_rewound = when != When::Evening && is_in_place && plan.habits.contains(&Habit::UndoCommit);
+    // In place nothing is undone once the user has committed, so what the agent did to the branch would stay.
+    let agent_uses_branch = [Habit::Commit, Habit::SwitchBranch].iter().any(|it| plan.habits.contains(it));
+    let may_commit = !(may_be_rewound || is_in_place && agent_uses_branch && when != When::Evening);
+    if may_commit {
+        // A commit in the middle of a landing is the likeliest one to be undone, so it gets four times the chance.
+        choices.extend(std::iter::repeat_n(Commit, if in_hook { 4 } else { 1 }));
+    }
+    // The user saves the shared file whole, which would undo a landing that wrote it in the same instant.
     if in_hook || !others_are_busy {
         choices.push(EditShared);
+        if plan.may_overlap && !(is_running && is_in_place) {
+            choices.push(EditAgentsLine);
+        }
     }
-    if !is_running {
-        choices.extend(plan.may_overlap.then_some(EditAgentsLine));
-        choices.extend(plan.has_setup.then_some(EditGenerated));
+    if !is_running && plan.has_setup {
+        choices.push(EditGenerated);
     }
     if when == When::BetweenRuns {
-        choices.extend((!may_be_rewound).then_some(StashEverything));
+        // If the agent popped a stash of everything, the story's unfinished files would come back as the user's own.
+        let may_pop_story = is_in_place && plan.habits.contains(&Habit::PopStash);
+        if !may_be_rewound && !may_pop_story {
+            choices.push(StashEverything);
+        }
+    }
+    if when != When::Evening {
         choices.push(CollectGarbage);
     }
     choices
@@ -93,7 +107,7 @@ impl User<'_> {
             When::BetweenRuns => (0..dice.below(4)).map(|_| dice.pick(&choices)).collect(),
             When::During(point) => {
                 let chance = if point.is_in_hook() { 35 } else { 15 };
-                dice.percent(chance).then(|| dice.pick(&choices)).into_iter().collect()
+                if dice.percent(chance) { vec![dice.pick(&choices)] } else { Vec::new() }
             }
         };
         for action in actions {
@@ -125,7 +139,7 @@ impl User<'_> {
                 self.append(&new_file);
                 if self.git(&["add", &new_file]) {
                     let token = self.token(&new_file);
-                    self.project.write(&new_file, token + "\n");
+                    self.model.follow(self.project, || self.project.write(&new_file, token + "\n"));
                 }
             }
             Commit => {
@@ -150,7 +164,10 @@ impl User<'_> {
     }
 
     fn token(&mut self, file: &str) -> String {
-        let counts_as_agents = self.plan.mode == Mode::UsersTree && matches!(self.when, When::During(_));
+        let counts_as_agents = self.plan.mode == Mode::InPlace && matches!(self.when, When::During(_));
+        if self.plan.hook == Some(Hook::Stashes) && self.when == When::BetweenRuns {
+            self.model.user_edits_without(file, &project::read(self.project.dir.join(file)));
+        }
         let token = self.model.new_token(file, counts_as_agents);
         self.log.note(format!("    writes {token} in {file}"));
         token
@@ -167,7 +184,7 @@ impl User<'_> {
             project::read(self.project.dir.join(SHARED)).lines().map(Into::into).collect();
         if let Some(line) = lines.iter_mut().find(|line| line.starts_with(start)) {
             let token = self.token(SHARED);
-            if self.plan.mode == Mode::UsersTree && self.model.is_storys_line(line) {
+            if self.plan.mode == Mode::InPlace && self.model.is_storys_line(line) {
                 self.model.goes_with_story(&token);
             }
             *line += &format!(" {token}");
@@ -175,11 +192,12 @@ impl User<'_> {
         }
     }
 
-    /// Says whether git did it. It may not, if the run holds a lock.
+    /// Runs git as the user, and says whether it succeeded. Git may fail because the run holds a lock.
     fn git(&mut self, args: &[&str]) -> bool {
         let mut command = self.project.command("git");
         command.args(["-c", "maintenance.auto=false", "-c", "core.hooksPath=/dev/null"]).args(args);
-        let output = command.env("GIT_AUTHOR_NAME", NAME).output().unwrap();
+        let output =
+            self.model.follow(self.project, || command.env("GIT_AUTHOR_NAME", NAME).output().unwrap());
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
             self.log

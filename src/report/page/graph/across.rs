@@ -1,11 +1,11 @@
-//! Where slots stand within their rows, so that few lines cross.
+//! Where the slots (the frames and lanes of `rows::Cell`) stand within their rows, so that few lines cross.
 
 use rust_sugiyama::configure::{Config, RankingType};
 
-use super::rows::{self, Slot, WIDTH};
+use super::rows::{self, Cell, WIDTH};
 
 /// Each slot's left edge: the layout crate's choice, squeezed to fit the page.
-pub fn place(slots: &[Slot]) -> Vec<usize> {
+pub fn place(slots: &[Cell]) -> Vec<usize> {
     let middles = middles(slots);
     let halves = || middles.iter().zip(slots).map(|(middle, slot)| (middle, slot.width as f64 / 2.0));
     let start = halves().map(|(middle, half)| middle - half).fold(f64::MAX, f64::min);
@@ -27,8 +27,9 @@ pub fn place(slots: &[Slot]) -> Vec<usize> {
     lefts
 }
 
-fn middles(slots: &[Slot]) -> Vec<f64> {
-    // The crate can't be told the rows, so a slot with nothing above it hangs from an unseen spine.
+fn middles(slots: &[Cell]) -> Vec<f64> {
+    // The layout crate can't be told the rows. So it gets an invisible chain of vertices, one for each row (the spine),
+    // and a slot with nothing above it is linked to that chain.
     let rows = rows::count(slots);
     let spine = |row: usize| (slots.len() + row) as u32;
     let widths = slots.iter().map(|slot| slot.width).chain(vec![0; rows + 1]);
@@ -36,9 +37,11 @@ fn middles(slots: &[Slot]) -> Vec<f64> {
     let mut edges = Vec::from_iter((0..rows).map(|row| (spine(row), spine(row + 1))));
     for (number, slot) in (0..).zip(slots) {
         edges.extend(slot.above.iter().map(|above| (*above as u32, number)));
-        edges.extend(slot.above.is_empty().then_some((spine(slot.row), number)));
+        if slot.above.is_empty() {
+            edges.push((spine(slot.row), number));
+        }
     }
-    // It visits the last edge first, and earlier stories should tend to the left.
+    // The layout crate visits the last edge first, and earlier stories should tend to the left.
     edges.reverse();
 
     let config = Config { vertex_spacing: 0.0, ranking_type: RankingType::Up, ..Config::default() };

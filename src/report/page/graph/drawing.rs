@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::across;
 use super::frame::{CARD_HEIGHT, CARD_WIDTH, Frame, PADDING};
 use super::groups::Group;
-use super::rows::{self, LONGEST_LINE, Slot};
+use super::rows::{self, Cell, LONGEST_LINE};
 
 const LEAST_GAP: usize = 10;
 
@@ -18,7 +18,7 @@ pub struct Drawing {
     card_width: usize,
     card_height: usize,
     pub frames: Vec<Frame>,
-    /// An SVG path.
+    /// All the lines between frames, as one SVG path.
     lines: String,
 }
 
@@ -32,7 +32,7 @@ impl Drawing {
                 group.blockers.iter().partition(|blocker| rows[number] - rows[**blocker] <= LONGEST_LINE);
             let named = far.iter().flat_map(|blocker| &groups[*blocker].stories).copied().collect();
             let frame = Frame::new(&group.stories, &named);
-            slots.push(Slot { row: rows[number], width: frame.width + 2 * PADDING, above: Vec::new() });
+            slots.push(Cell { row: rows[number], width: frame.width + 2 * PADDING, above: Vec::new() });
             frames.push(frame);
             links.extend(near.into_iter().map(|blocker| (blocker, number)));
         }
@@ -64,7 +64,7 @@ impl Drawing {
 }
 
 /// Each row's top and bottom. Rows stand further apart where lines go far sideways, to keep those distinct.
-fn bands(frames: &[Frame], slots: &[Slot], middles: &[usize]) -> Vec<Range<usize>> {
+fn bands(frames: &[Frame], slots: &[Cell], middles: &[usize]) -> Vec<Range<usize>> {
     let mut heights = vec![0; rows::count(slots)];
     let mut sideways = heights.clone();
     for (frame, slot) in frames.iter().zip(slots) {
@@ -83,7 +83,8 @@ fn bands(frames: &[Frame], slots: &[Slot], middles: &[usize]) -> Vec<Range<usize
     heights.into_iter().zip(sideways).map(band).collect()
 }
 
-/// It bends only between rows, so it never runs behind a frame. Its ends cross the padding to touch a card.
+/// The SVG path of one link. It bends only between rows, so it never runs behind a frame, and its ends cross the
+/// padding to touch a card.
 fn line(from: &Frame, stops: &[(usize, &Range<usize>)]) -> String {
     let mut line = format!("M{} {}", stops[0].0, from.y + from.height - PADDING);
     for [(x, upper), (to_x, lower)] in stops.array_windows() {

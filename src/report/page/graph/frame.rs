@@ -7,7 +7,7 @@ use serde::Serialize;
 pub const CARDS_IN_ROW: usize = 4;
 pub const CARD_WIDTH: usize = 190;
 pub const CARD_HEIGHT: usize = 40;
-/// Around each card, and again around the frame.
+/// The space around each card, and again around the frame.
 pub const PADDING: usize = 5;
 const NAME_HEIGHT: usize = 16;
 const MOST_NAMES: usize = 8;
@@ -26,7 +26,7 @@ pub struct Frame {
     pub lines: String,
 }
 
-/// Measured from the frame's corner.
+/// Where a story's card or name is, measured from the frame's corner.
 #[derive(Serialize)]
 pub struct Spot {
     pub story: usize,

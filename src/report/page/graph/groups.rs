@@ -4,19 +4,20 @@ use std::collections::{BTreeSet, HashMap};
 
 use petgraph::adj::UnweightedList;
 use petgraph::algo::tred::dag_transitive_reduction_closure;
-use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::unionfind::UnionFind;
-use petgraph::visit::{DfsPostOrder, IntoNeighbors};
+use petgraph::visit::IntoNeighbors;
+
+use crate::backlog::order::blockers_first;
 
 /// Stories that have the same blockers and the same dependants, and so can share their lines.
 #[derive(Debug, PartialEq)]
 pub struct Group {
     pub stories: BTreeSet<usize>,
-    /// Earlier groups of the same part.
+    /// The indexes of the groups that this one waits for, which come earlier in the same connected part.
     pub blockers: BTreeSet<usize>,
 }
 
-/// A story's neighbours, each list in the same order for all stories.
+/// A story's blockers and dependants. Every story lists them in the same order, so equal links compare as equal.
 #[derive(Clone, Default, Eq, Hash, PartialEq)]
 struct Links {
     blockers: Vec<usize>,
@@ -57,23 +58,7 @@ fn groups(stories: &[usize], links: &[Links]) -> Vec<Group> {
     groups
 }
 
-/// Keeps close to the backlog's order, in which related stories tend to be neighbours.
-fn blockers_first(blockers: &[Vec<usize>]) -> Vec<usize> {
-    let mut graph = DiGraph::<(), (), usize>::default();
-    let stories: Vec<NodeIndex<usize>> = blockers.iter().map(|_| graph.add_node(())).collect();
-    for (story, all) in blockers.iter().enumerate() {
-        graph.extend_with_edges(all.iter().map(|blocker| (story, *blocker)));
-    }
-    let mut search = DfsPostOrder::empty(&graph);
-    let mut order = Vec::new();
-    for story in stories {
-        search.move_to(story);
-        order.extend(std::iter::from_fn(|| search.next(&graph)).map(NodeIndex::index));
-    }
-    order
-}
-
-/// Each blocker and story whose link no other links imply. One that closes a cycle is left out too.
+/// The links, as (blocker, story), that no other links imply. A link that closes a cycle is left out too.
 fn direct_links(blockers: &[Vec<usize>], order: &[usize]) -> Vec<(usize, usize)> {
     let mut places = vec![None; order.len()];
     let mut graph = UnweightedList::<usize>::new();

@@ -1,6 +1,6 @@
-//! The dependency graph: each story stands below those that it waits for. Pure.
+//! The dependency graph, in which each story stands below those that it waits for. It does no I/O.
 //!
-//! It is never wider than the page, so a larger backlog only makes it longer.
+//! The graph is never wider than the page, so a larger backlog only makes it longer.
 
 mod across;
 mod drawing;
@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use self::drawing::Drawing;
 use super::story::Account;
 
-/// The layout crate recurses for each row. This many take up to 1.5 MB of stack in a debug build.
+/// The layout crate recurses once for each row. This many stories take up to 1.5 MB of stack in a debug build.
 const MOST_STORIES: usize = 2000;
 
 /// A drawing for each connected part, or none at all if there are too many stories.
