@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 
 use crate::base::files;
-use crate::git::Project;
+use crate::git;
 use crate::report::err;
 use crate::settings::{Flags, ProjectArgs};
 
@@ -42,7 +42,7 @@ pub fn run(args: &DemoArgs) -> Result<u8> {
     for (name, content) in FILES {
         files::store(&folder.join(name), content.as_bytes())?;
     }
-    Project::create(&folder, "ralph-flow demo", "demo@example.invalid")?;
+    git::init::with_first_commit(&folder, "ralph-flow demo", "demo@example.invalid")?;
     err(&format!(
         "No model is involved: the agent and the reviewer are recordings.\n\
          The loop, the checks and the commits are real.\n\

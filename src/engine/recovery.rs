@@ -25,12 +25,12 @@ pub struct RunLock {
 
 impl RunLock {
     pub fn take(project: &Project) -> Result<Self> {
-        project.follow_rename()?;
+        git::last_place::follow_rename(project)?;
         project.prepare()?;
         let lock = Lock::take(&project.scratch())?;
         if !project.in_git {
             files::store(&project.journal().with_file_name(".gitignore"), b"*\n")?;
-            project.note_place()?;
+            git::last_place::note(project)?;
         }
         let remarks = adopt_journal_from_outside_git(project)?;
         let mut taken = Self { lock, journal: Journal::open(&project.journal())?, remarks };

@@ -19,6 +19,8 @@ pub mod hooks;
 pub mod housekeeping;
 mod ids;
 pub mod index;
+pub mod init;
+pub mod last_place;
 pub mod leaks;
 pub mod logs;
 pub mod merge;

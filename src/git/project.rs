@@ -1,8 +1,7 @@
 //! Where a project, its repository and our own files are.
 
-use std::ffi::OsString;
 use std::fs::DirBuilder;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -116,18 +115,6 @@ impl Project {
         }
     }
 
-    /// Runs `git init` in its folder, and gives the project that it then is.
-    pub fn make_repository(&self) -> Result<Self> {
-        if std::env::home_dir().is_some_and(|home| files::resolved(&home).starts_with(&self.dir)) {
-            bail!("{} holds your home folder; give the project a folder of its own", self.dir.display());
-        }
-        let git = Git::at(&self.dir);
-        let has_default = git.command(["config", "init.defaultBranch"]).run().is_ok();
-        git.command(["init", "-q"].into_iter().chain((!has_default).then_some("--initial-branch=main")))
-            .run()?;
-        Ok(Self { sandbox: self.sandbox.clone(), ..Self::find(&self.dir)? })
-    }
-
     /// Every project whose state may concern `folder`, nearest first. Git is run only for repositories.
     pub fn enclosing(folder: &Path) -> impl Iterator<Item = Self> {
         let folders: Vec<PathBuf> = files::resolved(folder).ancestors().map(Path::to_owned).collect();
@@ -184,23 +171,6 @@ impl Project {
             bail!("{} has been moved or removed; run ralph-flow again where it is now", self.root.display());
         }
         Ok(())
-    }
-
-    pub fn place_file(&self) -> PathBuf {
-        self.journal().with_file_name("place")
-    }
-
-    /// Outside git, our repository is named by the project's path. This notes that path in the project.
-    pub fn note_place(&self) -> Result<()> {
-        files::store(&self.place_file(), self.dir.as_os_str().as_bytes())
-    }
-
-    /// Outside git, moves our repository and its shelf to match the project's path, if the project has been renamed.
-    pub fn follow_rename(&self) -> Result<()> {
-        let noted = std::fs::read(self.place_file()).ok().filter(|_| !self.in_git);
-        let Some(old) = noted.map(|path| PathBuf::from(OsString::from_vec(path))) else { return Ok(()) };
-        let [from, to] = [&old, &self.dir].map(|dir| cache_for(dir));
-        if !old.exists() && from.exists() && !to.exists() { files::rename(&from, &to) } else { Ok(()) }
     }
 
     /// Creates the places for our own files.
@@ -357,22 +327,11 @@ impl Project {
         if !self.in_git {
             return Ok(Head::default());
         }
-        if let Some(head) = self.head_from_files() {
+        if let Some(head) = Head::from_files(&self.git_dir, &self.common_dir) {
             return Ok(head);
         }
         let branch = self.git.command(["symbolic-ref", "-q", "HEAD"]).run().ok();
         Ok(Head { branch, commit: self.resolve("HEAD") })
-    }
-
-    /// Reads `HEAD` without starting git, which saves two processes. `None` unless the branch is stored as a plain
-    /// file.
-    fn head_from_files(&self) -> Option<Head> {
-        let read = |path| std::fs::read_to_string(path).ok().map(|text| text.trim_end().to_owned());
-        let head = read(self.git_dir.join("HEAD"))?;
-        let branch = head.strip_prefix("ref: ").map(str::to_owned);
-        let commit = branch.as_ref().map_or(Some(head), |branch| read(self.common_dir.join(branch)))?;
-        let is_id = matches!(commit.len(), 40 | 64) && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_id.then_some(Head { branch, commit: Some(commit.into()) })
     }
 
     pub(super) fn resolve(&self, reference: &str) -> Option<CommitId> {
@@ -395,18 +354,6 @@ impl Project {
 
     pub fn included_configs(&self) -> Vec<PathBuf> {
         self.config().map(|config| config.included_files(&self.common_dir)).unwrap_or_default()
-    }
-
-    /// Makes a repository of `folder` with everything in one commit, whatever git's settings are.
-    pub fn create(folder: &Path, author: &str, email: &str) -> Result<()> {
-        let git = Git::at(folder);
-        git.command(["init", "-q", "--template=", "--initial-branch=main"]).run()?;
-        let own = [("user.name", author), ("user.email", email), ("commit.gpgsign", "false")];
-        for (key, value) in own.into_iter().chain([("core.hooksPath", ".git/hooks")]) {
-            git.command(["config", key, value]).run()?;
-        }
-        git.command(["add", "-A", "-f"]).run()?;
-        git.command(["commit", "-qm", "Start the project"]).run().map(drop)
     }
 }
 

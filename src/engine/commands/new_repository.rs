@@ -25,7 +25,7 @@ const NEVER_PRIVATE: &str = "*.example *.sample *.template *.md *.html *.css *.s
 
 /// Makes the repository and its first commit. Returns a sentence for each thing that the user should know.
 pub fn make(folder: &Project, timeout: Duration) -> Result<Vec<String>> {
-    let project = folder.make_repository()?;
+    let project = git::init::with_users_settings(folder)?;
     let RunLock { lock: _lock, mut remarks, .. } = RunLock::take(&project)?;
     clear_away_own_files(folder, &project)?;
     let mut tree = InUse::open(&project, Default::default(), &Default::default())?;
@@ -77,7 +77,7 @@ fn clear_away_own_files(folder: &Project, project: &Project) -> Result<()> {
         && !project.logs().exists()
     {
         files::rename(&folder.logs(), &project.logs())?;
-        files::remove(&folder.place_file())?;
+        files::remove(&git::last_place::file(folder))?;
         files::remove_with_empty_folders(&folder.journal().with_file_name(".gitignore"), 2)?;
     }
     Ok(())
