@@ -253,6 +253,19 @@ fn a_conflict_is_resolved_by_a_story_and_only_then_merged() {
 
 #[test]
 #[ignore = "needs gh, which .ci/run installs"]
+fn the_merge_of_a_base_is_signed_like_any_commit() {
+    let (p, _server) = passed_on_a_branch(json!({ "ci": "true" }));
+    p.sh("git switch -q main; echo theirs > US-001.txt; git add .; git commit -qm theirs; git push -q origin main
+        git switch -q -");
+    let signer = r"cat > /dev/null; printf '\n[GNUPG:] SIG_CREATED \n' >&2; echo a-signature";
+    p.program(&p.bin.join("signer"), signer);
+    p.sh("git config gpg.program signer; git config commit.gpgSign yes");
+    p.run(&["pr", "--fix"], "echo theirs >> US-001.txt").exits(0);
+    assert_has(&p.sh("git cat-file commit $(git rev-list --merges -1 HEAD)"), &["gpgsig a-signature"]);
+}
+
+#[test]
+#[ignore = "needs gh, which .ci/run installs"]
 fn only_open_requests_cost_a_call_and_none_is_passed_over() {
     let by = |id: u32, login: &str, association: &str, body: &str| json!({ "id": id, "user": { "login": login }, "author_association": association, "body": body });
     let comments = [by(1, "owner", "OWNER", "Delete it"), by(2, "owner", "OWNER", "Nice, thanks!")];
