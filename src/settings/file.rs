@@ -59,13 +59,8 @@ pub fn load(path: &Path) -> Result<(Flags, FileConfig)> {
 }
 
 fn parse(source: &str) -> Result<(Flags, FileConfig), Vec<Diagnostic>> {
-    let table: BTreeMap<Spanned<String>, Value> = toml::from_str(source).map_err(|error| {
-        vec![Diagnostic::new(
-            error.span().unwrap_or_default(),
-            error.message(),
-            "fix the TOML here; text needs quotes",
-        )]
-    })?;
+    let table: BTreeMap<Spanned<String>, Value> =
+        toml::from_str(source).map_err(|error| vec![explain(source, &error)])?;
     let places = DeTable::parse(source).ok();
     let command = Flags::augment_args(Command::new("config").no_binary_name(true).disable_help_flag(true));
     let (mut config, mut arguments, mut faults) = (FileConfig::default(), Vec::new(), Vec::new());
@@ -94,6 +89,26 @@ fn parse(source: &str) -> Result<(Flags, FileConfig), Vec<Diagnostic>> {
         Ok(flags) if faults.is_empty() => Ok((flags, config)),
         _ => Err(faults),
     }
+}
+
+/// Adds the fix to a syntax error. A line that was pasted from a web page can look right, so its cause is named.
+fn explain(source: &str, error: &toml::de::Error) -> Diagnostic {
+    let span = error.span().unwrap_or_default();
+    // The parser can stop just before the character that it can't read.
+    let read = &source[..source.ceil_char_boundary(span.end + 1)];
+    let line = read.trim_end_matches(['\r', '\n']).rsplit('\n').next().unwrap_or_default();
+    let is_invisible =
+        |c: char| (c.is_whitespace() && !c.is_ascii()) || ['\u{200b}', '\u{feff}'].contains(&c);
+    let fix = match line {
+        _ if line.starts_with("```") => "delete the lines of the Markdown fence",
+        _ if line.contains('\r') => "save the file with LF or CRLF line endings",
+        _ if line.contains(is_invisible) => {
+            "retype this line; it holds a no-break space or an invisible character"
+        }
+        _ if line.contains(['“', '”', '‘', '’']) => "put text in straight double quotes",
+        _ => "fix the TOML here; text needs quotes",
+    };
+    Diagnostic::new(span, error.message(), fix)
 }
 
 /// The position of the key inside `table` that the message quotes first.
@@ -244,6 +259,25 @@ mod tests {
             (flags.agent.agent, flags.limits.basic.timeout.map(|t| t.as_secs())),
             (Some(crate::agent::Program::Known(crate::agent::AgentKind::Claude)), Some(90))
         );
+    }
+
+    #[test]
+    fn a_syntax_error_that_is_hard_to_see_is_named() {
+        for (source, fix) in [
+            ("commit\u{a0}= true\n", "no-break space"),
+            ("jobs = 2\r\nmodel =\u{a0}'x'\r\n", "no-break space"),
+            ("model = 'x'\u{a0}", "no-break space"),
+            ("model = \u{200b}'x'\n", "invisible"),
+            ("model = “x”\n", "straight"),
+            ("model = \"x”\n", "straight"),
+            ("jobs = 2\rcommit = true\r", "line endings"),
+            ("```toml\ncommit = true\n```\n", "fence"),
+            ("# “a\u{a0}note”\r\nmodel = x # it’s\r\n", "text needs quotes"),
+            ("model =\r\n", "text needs quotes"),
+        ] {
+            let faults = parse(source).err().unwrap_or_default();
+            assert!(faults[0].fix.contains(fix), "{source:?}: {faults:?}");
+        }
     }
 
     #[test]
